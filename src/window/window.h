@@ -1,0 +1,127 @@
+/*
+ * window.h
+ *	  Where windows begin and end.
+ *
+ * Times are microseconds since PostgreSQL's epoch.  A "timestamp" or "date" is
+ * read as UTC.  This layer knows nothing of SQL or the executor.
+ */
+#ifndef WINDOWING_WINDOW_H
+#define WINDOWING_WINDOW_H
+
+#include "window/grid.h"
+
+#define MAX_WINDOWS_PER_ROW 1000000
+
+typedef struct Window
+{
+	Timestamp start;
+	Timestamp end;
+} Window;
+
+/* The earliest and the latest of a run of times. */
+typedef struct Span
+{
+	Timestamp first;
+	Timestamp last;
+} Span;
+
+typedef struct WindowSpec WindowSpec;
+typedef struct Framer Framer;
+
+/* A place in the sequence of a grid kind's windows, ordered by start, then end. */
+typedef struct WindowCursor
+{
+	Window window;
+	Timestamp period_end; /* where the start next moves, if the end moves alone */
+} WindowCursor;
+
+typedef struct WindowKind
+{
+	const char *name;		/* of its generator */
+	const char *size_name;	/* of the generator's first interval */
+	const char *slide_name; /* of its second, or NULL */
+	bool on_grid;			/* do a row's windows depend on that row alone? */
+	bool disjoint;			/* is a row in just one window? */
+	bool elastic;			/* do a window's bounds move as rows arrive? */
+
+	/* Check the arguments and fill in the rest of the spec. */
+	void (*prepare)(WindowSpec *spec);
+
+	/* A stretch of time around "time" whose rows all share their windows. */
+	Window (*pane)(const WindowSpec *spec, Timestamp time);
+
+	/* Grid kinds: go to the first window that holds "time", or to the next one. */
+	void (*seek)(const WindowSpec *spec, Timestamp time, WindowCursor *cursor);
+	void (*step)(const WindowSpec *spec, WindowCursor *cursor);
+
+	/* Find the next window over sorted panes; see frame.h. */
+	bool (*frame)(Framer *framer);
+} WindowKind;
+
+/* A kind of window with its arguments. */
+struct WindowSpec
+{
+	const WindowKind *kind;
+	Period size;  /* or gap */
+	Period slide; /* or step; the size if the kind has neither */
+	const pg_tz *zone;
+	Timestamp origin;
+
+	Grid starts;
+	Grid cuts;				 /* includes every start and end, unless ... */
+	int64 end_phase;		 /* ... ends come this long after a cut */
+	bool start_names_window; /* do no two windows share a start? */
+	bool end_names_window;
+};
+
+/* The generator's arguments as the user gave them; NULL where left out. */
+typedef struct WindowArguments
+{
+	const Interval *size;
+	const Interval *slide;
+	const char *zone;
+	const Timestamp *origin;
+} WindowArguments;
+
+extern const WindowKind tumble_kind;
+extern const WindowKind hop_kind;
+extern const WindowKind cumulate_kind;
+extern const WindowKind session_kind;
+extern const WindowKind sliding_kind;
+
+extern const WindowKind *window_kind_lookup(const char *name);
+extern void window_spec_init(WindowSpec *spec, const WindowKind *kind,
+							 const WindowArguments *arguments);
+extern void window_check_overlap(const WindowSpec *spec);
+extern bool window_next_holding(const WindowSpec *spec, Timestamp time,
+								WindowCursor *cursor);
+extern int64 window_longest(const WindowSpec *spec);
+extern void window_check_range(Window window);
+extern char *period_to_cstring(Period period);
+
+static inline bool
+window_in_range(Window window)
+{
+	return IS_VALID_TIMESTAMP(window.start) && IS_VALID_TIMESTAMP(window.end);
+}
+
+static inline bool
+window_holds(Window window, Timestamp time)
+{
+	return window.start <= time && time < window.end;
+}
+
+static inline bool
+window_equal(Window a, Window b)
+{
+	return a.start == b.start && a.end == b.end;
+}
+
+/* The first time at which a row can no longer belong to a window that ends at "end". */
+static inline Timestamp
+window_limit(const WindowKind *kind, Timestamp end)
+{
+	return kind->on_grid ? end : time_add(end, 1);
+}
+
+#endif
