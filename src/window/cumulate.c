@@ -26,7 +26,6 @@ cumulate_prepare(WindowSpec *spec)
 
 	spec->starts = grid_make(spec->size, spec->origin, spec->zone);
 	spec->cuts = grid_make(spec->slide, spec->origin, spec->zone);
-	spec->start_names_window = false;
 }
 
 static Window
@@ -58,6 +57,7 @@ const WindowKind cumulate_kind = {
 	.size_name = "size",
 	.slide_name = "step",
 	.on_grid = true,
+	.shares_starts = true,
 	.prepare = cumulate_prepare,
 	.pane = cumulate_pane,
 	.seek = cumulate_seek,

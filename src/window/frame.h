@@ -30,6 +30,27 @@ struct Framer
 	bool started;
 };
 
+/*
+ * A frame is summed in constant time, whatever the overlap, by splitting it at a
+ * pivot.  Each pane before the pivot has a stored sum from itself to the pivot,
+ * its suffix, and one running sum, the prefix, covers the panes from there on.
+ */
+typedef struct Pivot
+{
+	int64 at;
+	int64 reached; /* the prefix covers panes from "at" up to this one */
+} Pivot;
+
+/* Returns true if the pivot had to move: remake the suffixes and empty the prefix. */
+static inline bool
+pivot_move(Pivot *pivot, const Framer *framer)
+{
+	if (framer->head < pivot->at && pivot->reached <= framer->tail)
+		return false;
+	pivot->at = pivot->reached = framer->tail;
+	return true;
+}
+
 extern void framer_start(Framer *framer, const WindowSpec *spec, PaneFetcher fetch,
 						 void *arg);
 extern bool framer_next(Framer *framer);

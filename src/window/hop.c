@@ -58,7 +58,7 @@ hop_prepare(WindowSpec *spec)
 
 	spec->starts = grid_make(slide, spec->origin, spec->zone);
 	spec->cuts = grid_make(cut, spec->origin, spec->zone);
-	spec->end_names_window = spec->kind->disjoint || in_months || has_fixed_length(spec);
+	spec->shares_ends = !spec->kind->disjoint && !in_months && !has_fixed_length(spec);
 }
 
 static Window

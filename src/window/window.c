@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 
@@ -16,6 +17,8 @@
 #define MAX_PERIOD_USECS (USECS_PER_DAY * 366 * MAX_PERIOD_YEARS)
 
 #define DEFAULT_ORIGIN ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
+
+#define PANE_CACHE_PAIRS 2048
 
 static const WindowKind *const kinds[] = {
 	&tumble_kind, &hop_kind, &cumulate_kind, &session_kind, &sliding_kind,
@@ -84,7 +87,6 @@ window_spec_init(WindowSpec *spec, const WindowKind *kind,
 								   : spec->size;
 	spec->zone = arguments->zone ? zone_lookup(arguments->zone) : NULL;
 	spec->origin = arguments->origin ? *arguments->origin : DEFAULT_ORIGIN;
-	spec->start_names_window = spec->end_names_window = true;
 
 	if (TIMESTAMP_NOT_FINITE(spec->origin))
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
@@ -137,6 +139,35 @@ window_longest(const WindowSpec *spec)
 	return spec->zone ? size + Min(size, ZONE_REACH) : size;
 }
 
+/*
+ * The times of all rows that bear on the windows of a row in "times".  For
+ * sessions, which can reach any distance, this is just the next link.
+ */
+Window
+window_reach(const WindowSpec *spec, Window times)
+{
+	Window reach = times;
+	WindowCursor cursor;
+
+	if (!spec->kind->on_grid)
+		return (Window){time_add(times.start, -spec->size.usecs - 1),
+						time_add(times.end, spec->size.usecs + 1)};
+
+	if (IS_VALID_TIMESTAMP(times.start))
+	{
+		spec->kind->seek(spec, times.start, &cursor);
+		reach.start = cursor.window.start;
+	}
+	if (IS_VALID_TIMESTAMP(times.end))
+	{
+		spec->kind->seek(spec, times.end - 1, &cursor);
+		do
+			reach.end = Max(reach.end, cursor.window.end);
+		while (window_next_holding(spec, times.end - 1, &cursor));
+	}
+	return reach;
+}
+
 void
 window_check_range(Window window)
 {
@@ -144,4 +175,35 @@ window_check_range(Window window)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("window bound is out of range for a timestamp"),
 				errhint("Leave out times this extreme with WHERE, or use a shorter window."));
+}
+
+void
+pane_cache_init(PaneCache *cache, const WindowSpec *spec)
+{
+	*cache = (PaneCache){.spec = spec};
+	if (spec->zone == NULL && spec->cuts.period.months == 0)
+		return;
+
+	/* A slot is no wider than a pane, so it seldom meets more than two. */
+	cache->shift = pg_leftmost_one_pos64(period_shortest(spec->cuts.period));
+	cache->slots = palloc0(sizeof(Window) * 2 * PANE_CACHE_PAIRS);
+}
+
+Window
+pane_cache_find(PaneCache *cache, Timestamp time)
+{
+	Window *pair;
+
+	if (cache->slots == NULL)
+		return cache->spec->kind->pane(cache->spec, time);
+
+	pair = &cache->slots[((uint64) time >> cache->shift) % PANE_CACHE_PAIRS * 2];
+	if (window_holds(pair[1], time))
+		return pair[1];
+	if (!window_holds(pair[0], time))
+	{
+		pair[1] = pair[0];
+		pair[0] = cache->spec->kind->pane(cache->spec, time);
+	}
+	return pair[0];
 }

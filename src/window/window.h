@@ -43,6 +43,7 @@ typedef struct WindowKind
 	bool on_grid;			/* do a row's windows depend on that row alone? */
 	bool disjoint;			/* is a row in just one window? */
 	bool elastic;			/* do a window's bounds move as rows arrive? */
+	bool shares_starts;		/* can two windows have the same start? */
 
 	/* Check the arguments and fill in the rest of the spec. */
 	void (*prepare)(WindowSpec *spec);
@@ -70,8 +71,7 @@ struct WindowSpec
 	Grid starts;
 	Grid cuts;				 /* includes every start and end, unless ... */
 	int64 end_phase;		 /* ... ends come this long after a cut */
-	bool start_names_window; /* do no two windows share a start? */
-	bool end_names_window;
+	bool shares_ends; /* can two windows have the same end? */
 };
 
 /* The generator's arguments as the user gave them; NULL where left out. */
@@ -82,6 +82,14 @@ typedef struct WindowArguments
 	const char *zone;
 	const Timestamp *origin;
 } WindowArguments;
+
+/* Panes lately asked for, since finding one on a calendar is costly. */
+typedef struct PaneCache
+{
+	const WindowSpec *spec;
+	int shift;	   /* a time's slot is found from its bits above this one */
+	Window *slots; /* in pairs; NULL if the panes are cheap to find */
+} PaneCache;
 
 extern const WindowKind tumble_kind;
 extern const WindowKind hop_kind;
@@ -96,7 +104,10 @@ extern void window_check_overlap(const WindowSpec *spec);
 extern bool window_next_holding(const WindowSpec *spec, Timestamp time,
 								WindowCursor *cursor);
 extern int64 window_longest(const WindowSpec *spec);
+extern Window window_reach(const WindowSpec *spec, Window times);
 extern void window_check_range(Window window);
+extern void pane_cache_init(PaneCache *cache, const WindowSpec *spec);
+extern Window pane_cache_find(PaneCache *cache, Timestamp time);
 extern char *period_to_cstring(Period period);
 
 static inline bool
@@ -115,6 +126,18 @@ static inline bool
 window_equal(Window a, Window b)
 {
 	return a.start == b.start && a.end == b.end;
+}
+
+static inline bool
+window_overlaps(Window a, Window b)
+{
+	return a.start < b.end && b.start < a.end;
+}
+
+static inline bool
+window_covers(Window outer, Window inner)
+{
+	return outer.start <= inner.start && inner.end <= outer.end;
 }
 
 /* The first time at which a row can no longer belong to a window that ends at "end". */

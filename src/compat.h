@@ -1,0 +1,116 @@
+/*
+ * compat.h
+ *	  Lets the rest of the source speak to every server as to the newest.
+ *
+ * A macro that changes a function's arguments must follow that function's
+ * declaration, so this file includes the headers concerned.
+ */
+#ifndef WINDOWING_COMPAT_H
+#define WINDOWING_COMPAT_H
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "windowing supports PostgreSQL 15 to 18"
+#endif
+#if !defined(HAVE_INT128) || SIZEOF_VOID_P < 8
+#error "windowing needs a 64-bit platform"
+#endif
+
+#include "access/genam.h"
+#include "commands/explain.h"
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/paths.h"
+#include "parser/parse_relation.h"
+#include "pgstat.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/rangetypes.h"
+#include "utils/rel.h"
+
+#if PG_VERSION_NUM < 160000
+
+/* 16 hides a library's symbols, as our Makefile does, and so exports its functions. */
+#undef PG_FUNCTION_INFO_V1
+#define PG_FUNCTION_INFO_V1(name) \
+	extern PGDLLEXPORT const Pg_finfo_record *pg_finfo_##name(void); \
+	const Pg_finfo_record *pg_finfo_##name(void) \
+	{ \
+		static const Pg_finfo_record record = {1}; \
+		return &record; \
+	} \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS)
+
+/* 16 made one function of the checks for each kind of object. */
+#define object_aclcheck(class, object, role, mode) pg_proc_aclcheck(object, role, mode)
+#define object_ownercheck(class, object, role) pg_class_ownercheck(object, role)
+
+/* 16 gave these more to work with. */
+#define make_range(type, lower, upper, empty, errors) make_range(type, lower, upper, empty)
+#define flatten_join_alias_vars(root, query, node) flatten_join_alias_vars(query, node)
+#define generate_join_implied_equalities(root, all, outer, inner, join) \
+	generate_join_implied_equalities(root, all, outer, inner)
+#define EvalPlanQualInit(state, estate, plan, marks, param, results) \
+	EvalPlanQualInit(state, estate, plan, marks, param)
+#define ExecInitRangeTable(estate, rtable, permissions, unpruned) ExecInitRangeTable(estate, rtable)
+
+/* 16 keeps the simplified GROUP BY apart from the query's. */
+#define processed_groupClause parse->groupClause
+
+/* 16 can presort an aggregate's input, and moved permissions out of the range table. */
+#define aggref_forget_presorted(aggref) ((void) (aggref))
+#define rte_forget_permissions(rte) ((rte)->requiredPerms = 0)
+#define rte_add_permissions(permissions, rte) ((void) (permissions))
+
+/* 16 renamed the counter. */
+#define tuples_returned_by(counts) ((counts)->t_counts.t_tuples_returned)
+
+#else
+
+#include "varatt.h"
+
+#define aggref_forget_presorted(aggref) ((aggref)->aggpresorted = false)
+#define rte_forget_permissions(rte) ((rte)->perminfoindex = 0)
+#define rte_add_permissions(permissions, rte) addRTEPermissionInfo(permissions, rte)
+#define tuples_returned_by(counts_of) ((counts_of)->counts.tuples_returned)
+
+#endif
+
+#if PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 180000
+#define ExecInitRangeTable(estate, rtable, permissions, unpruned) ExecInitRangeTable(estate, rtable, permissions)
+#endif
+
+#if PG_VERSION_NUM < 180000
+
+/* 18 keeps a compact copy of each attribute, and GROUP BY in the range table. */
+#define populate_compact_attribute(desc, attribute) ((void) 0)
+#define flatten_group_exprs(root, query, node) (node)
+#define query_forget_group_rte(query) ((void) 0)
+
+/* 18 changed these arguments. */
+#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
+#define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys) \
+	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+
+/* 18 added this kind of column. */
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+
+#else
+
+/* 18 split explain.h. */
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+
+#define query_forget_group_rte(query) \
+	((query)->hasGroupRTE = false, (query)->rtable = list_delete_last((query)->rtable))
+
+#endif
+
+/* pgstat_count_heap_getnext(), many times over. */
+static inline void
+pgstat_count_heap_getnexts(Relation relation, int count)
+{
+	if (pgstat_should_count_relation(relation))
+		tuples_returned_by(relation->pgstat_info) += count;
+}
+
+#endif

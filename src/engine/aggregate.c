@@ -1,0 +1,317 @@
+/*
+ * aggregate.c
+ *	  The aggregates of a query, with their states as one unit.
+ *
+ * Each aggregate runs as a kernel if it has one, and otherwise through its
+ * support functions.  Those that can share a transition do.
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+#include "catalog/pg_proc_d.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+
+#include "engine/aggregate.h"
+#include "engine/general.h"
+#include "engine/kernel.h"
+#include "engine/pack.h"
+
+/* A part of the state, and how rows reach it. */
+typedef struct Transition
+{
+	const Aggref *aggref;
+	const Kernel *kernel; /* one of these two is set */
+	GeneralAggregate *general;
+	int offset;
+	int filter;	  /* column, or -1 */
+	int argument; /* a kernel's column, or -1 */
+	int spare_bits;
+} Transition;
+
+/* How an aggregate's value comes from a transition's state. */
+typedef struct Outcome
+{
+	const Transition *transition;
+	const KernelAggregate *kernel; /* one of these two is set */
+	GeneralAggregate *general;
+} Outcome;
+
+bool
+aggregates_combine(List *aggrefs)
+{
+	ListCell *cell;
+
+	foreach(cell, aggrefs)
+	{
+		if (!general_combines(lfirst_node(Aggref, cell)))
+			return false;
+	}
+	return true;
+}
+
+/* Find an expression among the input columns, or add it, and return a Var for it. */
+Var *
+inputs_bind(List **inputs, Expr *expression)
+{
+	Node *node = (Node *) expression;
+	int position = 0;
+
+	while (position < list_length(*inputs) && !equal(list_nth(*inputs, position), node))
+		position++;
+	if (position == list_length(*inputs))
+		*inputs = lappend(*inputs, node);
+	return makeVar(1, (AttrNumber) (position + 1), exprType(node), exprTypmod(node), exprCollation(node), 0);
+}
+
+/* An argument is not computed for rows that FILTER rejects, as it might fail on them. */
+static Expr *
+guard_argument(Expr *argument, Expr *filter)
+{
+	CaseExpr *guarded;
+	CaseWhen *when;
+
+	if (filter == NULL || IsA(argument, Var) || IsA(argument, Const))
+		return argument;
+
+	when = makeNode(CaseWhen);
+	when->expr = copyObject(filter);
+	when->result = argument;
+	guarded = makeNode(CaseExpr);
+	guarded->casetype = exprType((Node *) argument);
+	guarded->casecollid = exprCollation((Node *) argument);
+	guarded->args = list_make1(when);
+	guarded->defresult = (Expr *) makeNullConst(guarded->casetype, -1, guarded->casecollid);
+	return (Expr *) guarded;
+}
+
+/* Copy an Aggref, moving its arguments and filter to the input columns. */
+Aggref *
+aggregate_bind(Aggref *aggref, List **inputs)
+{
+	Aggref *bound = copyObject(aggref);
+	ListCell *cell;
+
+	foreach(cell, bound->args)
+	{
+		TargetEntry *argument = lfirst_node(TargetEntry, cell);
+
+		argument->expr = (Expr *) inputs_bind(inputs, guard_argument(argument->expr, bound->aggfilter));
+	}
+	if (bound->aggfilter != NULL)
+		bound->aggfilter = (Expr *) inputs_bind(inputs, bound->aggfilter);
+	return bound;
+}
+
+/* The executor's check, for a function whose work we do without it. */
+void
+function_check_execute(Oid function, ObjectType type)
+{
+	AclResult result = object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, type, get_func_name(function));
+	InvokeFunctionExecuteHook(function);
+}
+
+static const Transition *
+transition_for(Aggregates *aggregates, const Aggref *aggref, const Outcome *outcome)
+{
+	const Kernel *kernel = outcome->kernel ? outcome->kernel->kernel : NULL;
+	Transition *transition;
+
+	for (int i = 0; i < aggregates->ntransitions; i++)
+	{
+		transition = &aggregates->transitions[i];
+		if (transition->kernel == kernel && equal(transition->aggref->args, aggref->args) &&
+			equal(transition->aggref->aggfilter, aggref->aggfilter) &&
+			(kernel != NULL || general_can_share(transition->general, outcome->general)))
+			return transition;
+	}
+
+	transition = &aggregates->transitions[aggregates->ntransitions++];
+	*transition = (Transition){aggref, kernel, outcome->general, aggregates->size, -1, -1, 0};
+	aggregates->size += MAXALIGN(kernel ? (Size) kernel->size : sizeof(GeneralState));
+	if (aggref->aggfilter != NULL)
+		transition->filter = castNode(Var, aggref->aggfilter)->varattno - 1;
+	if (kernel != NULL && aggref->args != NIL)
+	{
+		Var *argument = castNode(Var, linitial_node(TargetEntry, aggref->args)->expr);
+
+		transition->argument = argument->varattno - 1;
+		transition->spare_bits = 64 - BITS_PER_BYTE * get_typlen(argument->vartype);
+	}
+	return transition;
+}
+
+/* The Aggrefs must combine, and have come from aggregate_bind(). */
+Aggregates *
+aggregates_create(List *bound, EState *estate)
+{
+	Aggregates *aggregates = palloc0(sizeof(Aggregates));
+
+	aggregates->count = list_length(bound);
+	aggregates->estate = estate;
+	aggregates->transitions = palloc(aggregates->count * sizeof(Transition));
+	aggregates->outcomes = palloc0(aggregates->count * sizeof(Outcome));
+
+	for (int i = 0; i < aggregates->count; i++)
+	{
+		Aggref *aggref = list_nth_node(Aggref, bound, i);
+		Outcome *outcome = &aggregates->outcomes[i];
+
+		function_check_execute(aggref->aggfnoid, OBJECT_AGGREGATE);
+		outcome->kernel = kernel_lookup(aggref->aggfnoid);
+		if (outcome->kernel != NULL)
+			outcome->transition = transition_for(aggregates, aggref, outcome);
+	}
+	aggregates->flat_size = aggregates->size;
+	for (int i = 0; i < aggregates->count; i++)
+	{
+		Aggref *aggref = list_nth_node(Aggref, bound, i);
+		Outcome *outcome = &aggregates->outcomes[i];
+
+		if (outcome->kernel != NULL)
+			continue;
+		outcome->general = general_create(aggref, estate);
+		outcome->transition = transition_for(aggregates, aggref, outcome);
+	}
+
+	aggregates->scratch = palloc(aggregates->flat_size);
+	aggregates->initial = palloc0(aggregates->size);
+	for (int i = 0; i < aggregates->ntransitions; i++)
+	{
+		const Transition *transition = &aggregates->transitions[i];
+
+		if (transition->kernel != NULL)
+			memcpy(aggregates->initial + transition->offset, transition->kernel->initial, transition->kernel->size);
+	}
+	return aggregates;
+}
+
+/* Keep the rows where a column is not NULL and, if it is a filter, is true. */
+static void
+narrow(Batch *batch, RowNumber *rows, const Column *column, bool is_filter)
+{
+	int kept = 0;
+
+	for (int i = 0; i < batch->count; i++)
+	{
+		RowNumber row = batch->rows[i];
+
+		rows[kept] = row;
+		kept += !column->nulls[row] && (!is_filter || DatumGetBool(column->values[row]));
+	}
+	batch->count = kept;
+	batch->rows = rows;
+}
+
+/* Row r of the batch goes to states[r]. */
+void
+aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states, ExprContext *memory)
+{
+	RowNumber rows[BATCH_ROWS];
+
+	for (int i = 0; i < aggregates->ntransitions; i++)
+	{
+		const Transition *transition = &aggregates->transitions[i];
+		const Column *argument = transition->argument >= 0 ? batch->columns[transition->argument] : NULL;
+		Batch input = *batch;
+
+		if (transition->filter >= 0)
+			narrow(&input, rows, batch->columns[transition->filter], true);
+		if (argument != NULL && argument->has_nulls)
+			narrow(&input, rows, argument, false);
+
+		if (transition->kernel != NULL)
+			transition->kernel->add((KernelInput){input.count, input.rows, states, transition->offset,
+												  argument ? argument->values : NULL, transition->spare_bits});
+		else
+			general_add(transition->general, &input, states, transition->offset, memory);
+	}
+}
+
+void
+aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext *memory)
+{
+	pack_bytes(out, state, aggregates->flat_size);
+	for (int i = 0; i < aggregates->ntransitions && aggregates->size > aggregates->flat_size; i++)
+	{
+		const Transition *transition = &aggregates->transitions[i];
+
+		if (transition->general != NULL)
+			general_pack(transition->general, (GeneralState *) (state + transition->offset), out, memory);
+	}
+}
+
+void
+aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprContext *memory)
+{
+	unpack_bytes(&packed, aggregates->scratch, aggregates->flat_size);
+	for (int i = 0; i < aggregates->ntransitions; i++)
+	{
+		const Transition *transition = &aggregates->transitions[i];
+
+		if (transition->kernel != NULL)
+			transition->kernel->combine(state + transition->offset, aggregates->scratch + transition->offset);
+		else
+			general_merge(transition->general, (GeneralState *) (state + transition->offset), &packed, memory);
+	}
+}
+
+Accumulator *
+accumulator_create(Aggregates *aggregates)
+{
+	Accumulator *accumulator = palloc(sizeof(Accumulator));
+
+	accumulator->aggregates = aggregates;
+	accumulator->state = palloc(aggregates->size);
+	accumulator->memory = CreateExprContext(aggregates->estate);
+	initStringInfo(&accumulator->packed);
+	aggregates_init(aggregates, accumulator->state);
+	return accumulator;
+}
+
+void
+accumulator_reset(Accumulator *accumulator)
+{
+	if (!accumulator->memory->ecxt_per_tuple_memory->isReset || accumulator->memory->ecxt_callbacks != NULL)
+		ReScanExprContext(accumulator->memory);
+	aggregates_init(accumulator->aggregates, accumulator->state);
+}
+
+void
+accumulator_merge(Accumulator *accumulator, const char *packed)
+{
+	aggregates_merge(accumulator->aggregates, accumulator->state, packed, accumulator->memory);
+}
+
+/* The result is valid until the next call. */
+bytea *
+accumulator_pack(Accumulator *accumulator)
+{
+	pack_start(&accumulator->packed);
+	aggregates_pack(accumulator->aggregates, accumulator->state, &accumulator->packed, accumulator->memory);
+	return pack_finish(&accumulator->packed);
+}
+
+/* The values are valid until a reset, which must come before any other use. */
+void
+accumulator_finish(Accumulator *accumulator, Datum *values, bool *nulls)
+{
+	MemoryContext caller = MemoryContextSwitchTo(accumulator->memory->ecxt_per_tuple_memory);
+
+	for (int i = 0; i < accumulator->aggregates->count; i++)
+	{
+		const Outcome *outcome = &accumulator->aggregates->outcomes[i];
+		char *state = accumulator->state + outcome->transition->offset;
+
+		values[i] = outcome->kernel ? outcome->kernel->finish(state, &nulls[i])
+									: general_finish(outcome->general, (GeneralState *) state, &nulls[i], accumulator->memory);
+	}
+	MemoryContextSwitchTo(caller);
+}

@@ -1,0 +1,61 @@
+/*
+ * aggregate.h
+ *	  The aggregates of a query, with their states as one unit.
+ *
+ * A state is "size" bytes of the caller's, and may own more in an ExprContext.
+ * States meet only in packed form: one is merged into another by unpacking it.
+ * The same bytes pass between plan nodes and are stored for open windows.
+ */
+#ifndef WINDOWING_AGGREGATE_H
+#define WINDOWING_AGGREGATE_H
+
+#include "nodes/execnodes.h"
+
+#include "engine/batch.h"
+
+typedef struct Aggregates
+{
+	int count;
+	int size;	   /* of a state; maximally aligned */
+	int flat_size; /* of its leading part, which belongs to kernels */
+	char *initial;
+	char *scratch; /* to align the flat part of a packed state */
+	EState *estate;
+
+	int ntransitions;
+	struct Transition *transitions;
+	struct Outcome *outcomes;
+} Aggregates;
+
+/* One state with memory of its own. */
+typedef struct Accumulator
+{
+	Aggregates *aggregates;
+	char *state;
+	ExprContext *memory;
+	StringInfoData packed;
+} Accumulator;
+
+extern bool aggregates_combine(List *aggrefs);
+extern Var *inputs_bind(List **inputs, Expr *expression);
+extern Aggref *aggregate_bind(Aggref *aggref, List **inputs);
+extern void function_check_execute(Oid function, ObjectType type);
+
+extern Aggregates *aggregates_create(List *bound, EState *estate);
+extern void aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states, ExprContext *memory);
+extern void aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext *memory);
+extern void aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprContext *memory);
+
+extern Accumulator *accumulator_create(Aggregates *aggregates);
+extern void accumulator_reset(Accumulator *accumulator);
+extern void accumulator_merge(Accumulator *accumulator, const char *packed);
+extern bytea *accumulator_pack(Accumulator *accumulator);
+extern void accumulator_finish(Accumulator *accumulator, Datum *values, bool *nulls);
+
+static inline void
+aggregates_init(const Aggregates *aggregates, char *state)
+{
+	memcpy(state, aggregates->initial, aggregates->size);
+}
+
+#endif

@@ -1,0 +1,323 @@
+/*
+ * projection.c
+ *	  Filtering a batch, and computing expressions over it.
+ *
+ * A Var stands for the input column of its attribute number, whatever its
+ * varno.  Quals are applied in the order given, each only to the rows that
+ * passed those before it, so a security qual still guards the rest.
+ *
+ * A bare column costs nothing, and a comparison of a column with a constant has
+ * a loop of its own.  Everything else goes to PostgreSQL's interpreter.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/pg_type_d.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/datum.h"
+#include "utils/float.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "engine/pack.h"
+#include "engine/projection.h"
+
+/* How a value can stand to a constant. */
+#define BELOW 1
+#define EQUAL 2
+#define ABOVE 4
+
+typedef struct Term
+{
+	ExprState *state; /* the expression, or a comparison's constant */
+	List *inputs;	  /* the columns that "state" reads */
+	int column;		  /* the bare or compared column, or -1 */
+	Storage storage;  /* of the result */
+
+	int passes;		/* a comparison's outcomes that are true */
+	Oid type;		/* of its column */
+	int spare_bits; /* that an integer column lacks of 64 */
+} Term;
+
+struct Projection
+{
+	int nquals;
+	Term *quals;
+	Term *outputs;
+	Bitmapset *inputs;
+
+	TupleTableSlot *slot;  /* shows one row to the interpreter */
+	ExprContext *econtext; /* reset for each row */
+	MemoryContext results; /* reset for each batch */
+	Batch batch;
+	RowNumber rows[BATCH_ROWS];
+};
+
+static bool
+needs_executor(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varattno <= 0;
+	if (IsA(node, SubPlan) || IsA(node, SubLink) || IsA(node, AlternativeSubPlan))
+		return true;
+	return expression_tree_walker(node, needs_executor, context);
+}
+
+/* Subqueries, whole rows and system columns need a real plan node. */
+bool
+projection_supports(List *expressions)
+{
+	return !needs_executor((Node *) expressions, NULL);
+}
+
+static int
+bare_column(Expr *expression)
+{
+	while (IsA(expression, RelabelType))
+		expression = ((RelabelType *) expression)->arg;
+	return IsA(expression, Var) ? ((Var *) expression)->varattno - 1 : -1;
+}
+
+static bool
+is_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+/* If a qual is a comparison that has its own loop, return the constant side. */
+static Expr *
+match_comparison(Term *term, Expr *qual)
+{
+	static const int passes[BTMaxStrategyNumber + 1] = {
+		[BTLessStrategyNumber] = BELOW,
+		[BTLessEqualStrategyNumber] = BELOW | EQUAL,
+		[BTEqualStrategyNumber] = EQUAL,
+		[BTGreaterEqualStrategyNumber] = EQUAL | ABOVE,
+		[BTGreaterStrategyNumber] = ABOVE,
+	};
+	OpExpr *op = (OpExpr *) qual;
+	Expr *column;
+	Node *constant;
+	Oid type;
+	int strategy;
+
+	if (!IsA(qual, OpExpr) || list_length(op->args) != 2)
+		return NULL;
+	column = linitial(op->args);
+	constant = lsecond(op->args);
+	type = exprType((Node *) column);
+	if (bare_column(column) < 0 || contain_var_clause(constant) || contain_volatile_functions(constant))
+		return NULL;
+	if (is_integer(type) ? !is_integer(exprType(constant))
+						 : type != exprType(constant) || (type != TIMESTAMPTZOID && type != TIMESTAMPOID &&
+														  type != DATEOID && type != FLOAT8OID))
+		return NULL;
+
+	strategy = get_op_opfamily_strategy(op->opno, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
+	if (strategy == InvalidStrategy)
+		return NULL;
+
+	term->column = bare_column(column);
+	term->passes = passes[strategy];
+	term->type = type;
+	term->spare_bits = 64 - BITS_PER_BYTE * get_typlen(type);
+	return (Expr *) constant;
+}
+
+static void
+term_init(Projection *projection, Term *term, Expr *expression, bool is_qual)
+{
+	ListCell *cell;
+
+	term->column = is_qual ? -1 : bare_column(expression);
+	if (is_qual)
+	{
+		Expr *constant = match_comparison(term, expression);
+
+		expression = constant ? constant : expression;
+	}
+	if (term->column >= 0)
+		projection->inputs = bms_add_member(projection->inputs, term->column);
+	if (term->column >= 0 && !is_qual)
+		return;
+
+	term->state = ExecInitExpr(expression, NULL);
+	term->storage = storage_of(exprType((Node *) expression));
+	foreach(cell, pull_var_clause((Node *) expression, 0))
+	{
+		int column = lfirst_node(Var, cell)->varattno - 1;
+
+		term->inputs = list_append_unique_int(term->inputs, column);
+		projection->inputs = bms_add_member(projection->inputs, column);
+	}
+}
+
+/* The expressions must have been through the planner.  "estate" supplies Params. */
+Projection *
+projection_create(TupleDesc input, List *quals, List *expressions, EState *estate)
+{
+	Projection *projection = palloc0(sizeof(Projection));
+
+	projection->nquals = list_length(quals);
+	projection->quals = palloc0(list_length(quals) * sizeof(Term));
+	for (int i = 0; i < list_length(quals); i++)
+		term_init(projection, &projection->quals[i], list_nth(quals, i), true);
+
+	batch_init(&projection->batch, list_length(expressions));
+	projection->outputs = palloc0(list_length(expressions) * sizeof(Term));
+	for (int i = 0; i < list_length(expressions); i++)
+	{
+		term_init(projection, &projection->outputs[i], list_nth(expressions, i), false);
+		if (projection->outputs[i].state != NULL)
+			projection->batch.columns[i] = column_create();
+	}
+
+	projection->slot = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, input, &TTSOpsVirtual));
+	projection->econtext = CreateExprContext(estate);
+	projection->econtext->ecxt_scantuple = projection->slot;
+	projection->econtext->ecxt_outertuple = projection->slot;
+	projection->results = AllocSetContextCreate(CurrentMemoryContext, "windowing projection", ALLOCSET_DEFAULT_SIZES);
+	return projection;
+}
+
+/* The input columns that are read, numbered from zero. */
+const Bitmapset *
+projection_inputs(const Projection *projection)
+{
+	return projection->inputs;
+}
+
+static inline Datum
+term_evaluate(Projection *projection, const Term *term, const Batch *input, int row, bool *isnull)
+{
+	ListCell *cell;
+
+	foreach(cell, term->inputs)
+	{
+		int column = lfirst_int(cell);
+
+		projection->slot->tts_values[column] = input->columns[column]->values[row];
+		projection->slot->tts_isnull[column] = input->columns[column]->nulls[row];
+	}
+	CHECK_FOR_INTERRUPTS();
+	ResetExprContext(projection->econtext);
+	return ExecEvalExprSwitchContext(term->state, projection->econtext, isnull);
+}
+
+/* Narrow the batch to the rows that pass a comparison, with no branch on the outcome. */
+static int
+filter_by_comparison(Projection *projection, const Term *qual, const Batch *input)
+{
+	const Column *column = input->columns[qual->column];
+	const RowNumber *rows = projection->batch.rows;
+	int count = projection->batch.count;
+	int passes = qual->passes;
+	int kept = 0;
+	bool isnull;
+	Datum constant = term_evaluate(projection, qual, input, 0, &isnull);
+
+	if (isnull)
+		return 0;
+	if (qual->type == FLOAT8OID)
+	{
+		float8 bound = DatumGetFloat8(constant);
+
+		for (int i = 0; i < count; i++)
+		{
+			RowNumber row = rows[i];
+			float8 value = DatumGetFloat8(column->values[row]);
+			int order = unlikely(isunordered(value, bound)) ? float8_ge(value, bound) + float8_gt(value, bound)
+															: (value >= bound) + (value > bound);
+
+			projection->rows[kept] = row;
+			kept += (passes >> order) & !column->nulls[row];
+		}
+	}
+	else
+	{
+		int64 bound = datum_to_int64(constant, 64 - BITS_PER_BYTE * qual->storage.length);
+
+		for (int i = 0; i < count; i++)
+		{
+			RowNumber row = rows[i];
+			int64 value = datum_to_int64(column->values[row], qual->spare_bits);
+
+			projection->rows[kept] = row;
+			kept += (passes >> ((value >= bound) + (value > bound))) & !column->nulls[row];
+		}
+	}
+	return kept;
+}
+
+static int
+filter_by_expression(Projection *projection, const Term *qual, const Batch *input)
+{
+	int kept = 0;
+
+	for (int i = 0; i < projection->batch.count; i++)
+	{
+		RowNumber row = projection->batch.rows[i];
+		bool isnull;
+		Datum passes = term_evaluate(projection, qual, input, row, &isnull);
+
+		projection->rows[kept] = row;
+		kept += !isnull && DatumGetBool(passes);
+	}
+	return kept;
+}
+
+static void
+compute_column(Projection *projection, const Term *term, const Batch *input, Column *output)
+{
+	MemoryContext caller = MemoryContextSwitchTo(projection->results);
+
+	column_clear_nulls(output);
+	for (int i = 0; i < projection->batch.count; i++)
+	{
+		RowNumber row = projection->batch.rows[i];
+		bool isnull;
+		Datum value = term_evaluate(projection, term, input, row, &isnull);
+
+		if (!isnull && !term->storage.by_value)
+			value = datumCopy(value, false, term->storage.length);
+		column_set(output, row, value, isnull);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Rows keep their numbers.  The result is valid for as long as the input. */
+const Batch *
+projection_apply(Projection *projection, const Batch *input)
+{
+	Batch *batch = &projection->batch;
+
+	MemoryContextReset(projection->results);
+	batch->count = input->count;
+	batch->rows = input->rows;
+	for (int i = 0; i < projection->nquals && batch->count > 0; i++)
+	{
+		const Term *qual = &projection->quals[i];
+
+		batch->count = qual->column >= 0 ? filter_by_comparison(projection, qual, input)
+										 : filter_by_expression(projection, qual, input);
+		batch->rows = projection->rows;
+	}
+
+	for (int i = 0; i < batch->ncolumns; i++)
+	{
+		const Term *term = &projection->outputs[i];
+
+		if (term->state == NULL)
+			batch->columns[i] = input->columns[term->column];
+		else
+			compute_column(projection, term, input, batch->columns[i]);
+	}
+	return batch;
+}

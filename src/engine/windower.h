@@ -1,0 +1,65 @@
+/*
+ * windower.h
+ *	  Turning input sorted by key and time into windows.
+ *
+ * The input is either the output of pane tables, and each window then has a
+ * merged state, or raw rows, which each window then gives back.  Windows come
+ * out in order of key, start and end.
+ */
+#ifndef WINDOWING_WINDOWER_H
+#define WINDOWING_WINDOWER_H
+
+#include "utils/tuplestore.h"
+
+#include "engine/aggregate.h"
+#include "engine/grouping.h"
+#include "engine/plan_reader.h"
+#include "window/frame.h"
+
+typedef struct Windower
+{
+	/* The current window. */
+	Key key;
+	Window window;
+
+	const WindowSpec *spec;
+	const Grouping *grouping;
+	MemoryContext lifetime;
+	MemoryContext key_memory; /* for the key and its panes */
+	PaneCache bounds;
+	Framer framer;
+
+	RowSource source;
+	void *source_arg;
+	bool started;
+	TupleTableSlot *ahead; /* read but not used; NULL at the end */
+	bool ahead_in_key;
+
+	/* The panes numbered from "first" up to "end", in a ring. */
+	struct HeldPane *ring;
+	int64 ring_size;
+	int64 first;
+	int64 end;
+
+	/* For panes with states. */
+	Accumulator *merged;
+	Accumulator *prefix;
+	Accumulator *scratch;
+	Pivot pivot;
+	bool direct; /* have suffixes proved too big to keep? */
+
+	/* For raw rows, which are numbered within the key. */
+	Tuplestorestate *rows;
+	TupleTableSlot *row;
+	int64 rows_stored;
+	int64 rows_passed; /* by the tuplestore's first read pointer */
+	int64 rows_left;   /* in the current window */
+} Windower;
+
+extern Windower *windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates, RowSource source, void *source_arg);
+extern bool windower_next(Windower *windower);
+extern Accumulator *windower_merge(Windower *windower);
+extern TupleTableSlot *windower_next_row(Windower *windower);
+extern void windower_destroy(Windower *windower);
+
+#endif

@@ -1,0 +1,210 @@
+/*
+ * table.c
+ *	  The table forms: each row of a table or view, with its window.
+ *
+ * Each runs one query, with the caller's rights, that joins the table to the
+ * generator of the same name or labels it with session_of().  The rows go
+ * straight to the tuplestore that the function returns.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "executor/spi.h"
+#include "executor/tstoreReceiver.h"
+#include "funcapi.h"
+#include "parser/scansup.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/varlena.h"
+
+#include "compat.h"
+#include "window/call.h"
+
+PG_FUNCTION_INFO_V1(windowing_table);
+
+/* The table and the time column come before the generator's own arguments. */
+#define FIRST_WINDOW_ARGUMENT 2
+
+typedef struct TableCall
+{
+	const WindowKind *kind;
+	const char *schema; /* of the extension, quoted */
+	Oid relid;
+	const char *table;
+	const char *event; /* the expression for the event column */
+	const char *time;
+	Oid time_type;
+} TableCall;
+
+static Oid
+table_from_name(const WindowKind *kind, const char *name)
+{
+	List *names;
+	Oid relid = InvalidOid;
+
+	if (SplitIdentifierString(pstrdup(name), '.', &names) && names != NIL &&
+		list_length(names) <= 2)
+		relid = RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))),
+								 AccessShareLock, true);
+	if (!OidIsValid(relid))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation \"%s\" does not exist", name),
+				isdigit((unsigned char) name[0])
+					? errhint("If this is a time, cast it, as in %s(timestamptz '2000-01-01', ...).", kind->name)
+					: errhint("Write the name as in SQL, with double quotes around capitals or spaces."));
+	return relid;
+}
+
+static void
+find_table(TableCall *call, FunctionCallInfo fcinfo, bool by_name)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+
+	if (!by_name)
+		call->relid = get_typ_typrelid(type);
+	else if (!PG_ARGISNULL(0))
+		call->relid = table_from_name(call->kind, text_to_cstring(PG_GETARG_TEXT_PP(0)));
+
+	if (!OidIsValid(call->relid) || get_rel_relkind(call->relid) == RELKIND_COMPOSITE_TYPE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("first argument of %s() is neither a time nor a table", call->kind->name),
+				errdetail("It has type %s.", format_type_be(type)),
+				errhint("Give a timestamptz, timestamp or date, or a table as NULL::orders or 'orders'."));
+
+	call->table = quote_qualified_identifier(get_namespace_name(get_rel_namespace(call->relid)),
+											 get_rel_name(call->relid));
+	call->event = by_name ? "pg_catalog.to_jsonb(t.*)"
+						  : psprintf("t.*::%s", format_type_be_qualified(type));
+}
+
+/* Find a column by its exact name, or else by its name as written in SQL. */
+static AttrNumber
+find_column(const TableCall *call, Datum value, bool isnull)
+{
+	char *name = isnull ? "" : TextDatumGetCString(value);
+	AttrNumber attnum = get_attnum(call->relid, name);
+	List *names;
+
+	if (attnum <= 0 && SplitIdentifierString(pstrdup(name), '.', &names) &&
+		list_length(names) == 1)
+		attnum = get_attnum(call->relid, linitial(names));
+	if (attnum <= 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+					   get_rel_name(call->relid)),
+				errhint("Give the name of a column. For an expression, join the table to the generator instead."));
+	return attnum;
+}
+
+static const char *
+column_reference(const TableCall *call, AttrNumber attnum)
+{
+	return psprintf("t.%s", quote_identifier(get_attname(call->relid, attnum, false)));
+}
+
+static void
+find_time(TableCall *call, NullableDatum name)
+{
+	AttrNumber attnum = find_column(call, name.value, name.isnull);
+
+	call->time = column_reference(call, attnum);
+	call->time_type = getBaseType(get_atttype(call->relid, attnum));
+	if (call->time_type != TIMESTAMPTZOID && time_bound_type(call->time_type) != TIMESTAMPOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" has type %s, which is not a time",
+					   get_attname(call->relid, attnum, false), format_type_be(call->time_type)),
+				errhint("Name a column of type timestamptz, timestamp or date."));
+}
+
+static char *
+grid_query(const TableCall *call)
+{
+	return psprintf("SELECT w.window_start, w.window_end, %s FROM %s t, %s.%s(%s, $1, $2, $3%s) w",
+					call->event, call->table, call->schema, call->kind->name, call->time,
+					call->kind->slide_name ? ", $4" : "");
+}
+
+static char *
+session_query(const TableCall *call, NullableDatum partition_by)
+{
+	StringInfoData partition;
+
+	initStringInfo(&partition);
+	if (!partition_by.isnull)
+	{
+		ArrayIterator names = array_create_iterator(DatumGetArrayTypeP(partition_by.value), 0, NULL);
+		Datum name;
+		bool isnull;
+
+		while (array_iterate(names, &name, &isnull))
+			appendStringInfo(&partition, "%s %s", partition.len ? "," : "PARTITION BY",
+							 column_reference(call, find_column(call, name, isnull)));
+	}
+	return psprintf("SELECT pg_catalog.lower(w), pg_catalog.upper(w), e "
+					"FROM (SELECT %s.session_of(%s, $1) OVER (%s ORDER BY %s), %s FROM %s t) s (w, e) "
+					"WHERE w IS NOT NULL",
+					call->schema, call->time, partition.data, call->time, call->event, call->table);
+}
+
+/* The generator's own arguments, as parameters.  Lengths may have come as text. */
+static ParamListInfo
+window_parameters(const TableCall *call, FunctionCallInfo fcinfo, const Oid *types)
+{
+	int count = call_count_arguments(call->kind);
+	ParamListInfo parameters = makeParamList(count);
+	NullableDatum arguments[MAX_WINDOW_ARGUMENTS];
+	WindowSpec spec;
+
+	for (int i = 0; i < count; i++)
+	{
+		Oid type = types[FIRST_WINDOW_ARGUMENT + i];
+
+		arguments[i] = fcinfo->args[FIRST_WINDOW_ARGUMENT + i];
+		if (i < (call->kind->slide_name ? 2 : 1) && type == TEXTOID)
+		{
+			type = INTERVALOID;
+			if (!arguments[i].isnull)
+				arguments[i].value = DirectFunctionCall3(interval_in, CStringGetDatum(TextDatumGetCString(arguments[i].value)),
+														 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+		}
+		parameters->params[i] = (ParamExternData){arguments[i].value, arguments[i].isnull, PARAM_FLAG_CONST, type};
+	}
+
+	/* Report bad arguments even if the table is empty. */
+	(void) call_make_spec(&spec, call->kind, call->time_type, arguments);
+	return parameters;
+}
+
+Datum
+windowing_table(PG_FUNCTION_ARGS)
+{
+	Oid function = fcinfo->flinfo->fn_oid;
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	SPIExecuteOptions options = {.read_only = true};
+	TableCall call = {
+		.kind = window_kind_lookup(get_func_name(function)),
+		.schema = quote_identifier(get_namespace_name(get_func_namespace(function))),
+	};
+	Oid *types;
+	int ntypes;
+	char *query;
+
+	get_func_signature(function, &types, &ntypes);
+	find_table(&call, fcinfo, types[0] == TEXTOID);
+	find_time(&call, fcinfo->args[1]);
+	options.params = window_parameters(&call, fcinfo, types);
+	query = call.kind->on_grid ? grid_query(&call)
+							   : session_query(&call, fcinfo->args[FIRST_WINDOW_ARGUMENT + 1]);
+
+	/* Bounds of type timestamp are stored unchanged, which reads them as UTC. */
+	InitMaterializedSRF(fcinfo, 0);
+	options.dest = CreateDestReceiver(DestTuplestore);
+	SetTuplestoreDestReceiverParams(options.dest, result->setResult, CurrentMemoryContext, false, NULL, NULL);
+
+	SPI_connect();
+	if (SPI_execute_extended(query, &options) < 0)
+		elog(ERROR, "could not run \"%s\"", query);
+	SPI_finish();
+	return (Datum) 0;
+}

@@ -1,0 +1,88 @@
+/*
+ * node.c
+ *	  What the two executor nodes of the pane plan share.
+ *
+ * Their input is an ordinary outer plan, so that the executor passes parameter
+ * changes and parallel set-up down to it, and EXPLAIN can resolve its columns.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "utils/lsyscache.h"
+
+#include "plan/node.h"
+#include "window/call.h"
+
+List *
+node_settings_to_list(const NodeSettings *settings)
+{
+	return list_make5(list_make1_oid(settings->generator), makeInteger(settings->nkeys), makeBoolean(settings->raw),
+					  settings->order, settings->aggregates);
+}
+
+static NodeSettings
+node_settings_from_list(List *list)
+{
+	return (NodeSettings){linitial_oid((List *) linitial(list)), intVal(lsecond(list)), boolVal(lthird(list)), lfourth(list), llast(list)};
+}
+
+Node *
+node_create(Size size, const CustomExecMethods *methods)
+{
+	CustomScanState *state = (CustomScanState *) newNode(size, T_CustomScanState);
+
+	state->methods = methods;
+	return (Node *) state;
+}
+
+void
+node_begin(WindowNode *node, EState *estate, int eflags)
+{
+	PlanState *state = &node->scan.ss.ps;
+	CustomScan *plan = castNode(CustomScan, state->plan);
+	NodeSettings *settings = &node->settings;
+
+	*settings = node_settings_from_list(plan->custom_private);
+	function_check_execute(settings->generator, OBJECT_FUNCTION);
+
+	outerPlanState(state) = ExecInitNode(outerPlan(plan), estate, eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
+	node->arguments = ExecInitExprList(plan->custom_exprs, state);
+	node->grouping = grouping_create(ExecGetResultType(outerPlanState(state)), settings->nkeys, settings->order);
+	if (!settings->raw)
+		node->aggregates = aggregates_create(settings->aggregates, estate);
+}
+
+/* Evaluate the generator's arguments.  Returns false if there can be no windows. */
+bool
+node_make_spec(WindowNode *node)
+{
+	const WindowKind *kind = window_kind_lookup(get_func_name(node->settings.generator));
+	NullableDatum arguments[MAX_WINDOW_ARGUMENTS];
+	ListCell *cell;
+
+	foreach(cell, node->arguments)
+	{
+		NullableDatum *argument = &arguments[foreach_current_index(cell)];
+
+		argument->value = ExecEvalExprSwitchContext(lfirst(cell), node->scan.ss.ps.ps_ExprContext, &argument->isnull);
+	}
+	return call_make_spec(&node->spec, kind, node->grouping->time_type, arguments);
+}
+
+void
+node_rescan_input(WindowNode *node)
+{
+	PlanState *input = outerPlanState(node);
+
+	/* If a parameter has changed, the input rescans itself when next read. */
+	if (input->chgParam == NULL)
+		ExecReScan(input);
+	ExecScanReScan(&node->scan.ss);
+}
+
+/* EvalPlanQual never reaches into a grouped query. */
+bool
+node_recheck(ScanState *state, TupleTableSlot *slot)
+{
+	return true;
+}

@@ -1,0 +1,403 @@
+/*
+ * paths.c
+ *	  Giving a windowed query the pane plan.
+ *
+ * When the aggregates combine, the plan is
+ *
+ *		Windows <- [Gather Merge] <- Panes <- the rows
+ *
+ * and otherwise
+ *
+ *		GroupAggregate <- Windows <- [Gather Merge] <- Sort <- the rows
+ *
+ * These replace the planner's own paths rather than compete with them: they are
+ * always faster, and for session() and sliding() the only ones that work.  Where
+ * we decline, the generator runs as a plain function, which is right for a grid
+ * and an error for the others.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
+#include "optimizer/prep.h"
+#include "optimizer/tlist.h"
+#include "utils/selfuncs.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "plan/node.h"
+#include "plan/paths.h"
+#include "plan/rows.h"
+
+/* With no statistics, assume that this many rows share a pane. */
+#define DEFAULT_ROWS_PER_PANE 100.0
+
+bool enable_panes = true;
+
+static create_upper_paths_hook_type next_hook;
+
+typedef struct PanePlanner
+{
+	PlannerInfo *root;
+	RelOptInfo *grouped;
+	List *having;
+	WindowedQuery windowed;
+	NodeSettings settings;
+
+	List *keys;			/* with the columns that are only carried along */
+	PathTarget *input;	/* of Panes, or of Sort */
+	List *input_order;	/* pathkeys: the key and the time */
+	PathTarget *output; /* of Windows ... */
+	List *scanned;		/* ... computed from these ... */
+	List *quals;		/* ... if these hold */
+	double rows;
+	double panes;
+	double overlap;
+} PanePlanner;
+
+/* A path's custom_private has the plan's fields, in this order. */
+static Plan *
+make_plan(CustomPath *path, List *tlist, List *children, const CustomScanMethods *methods)
+{
+	CustomScan *plan = makeNode(CustomScan);
+
+	plan->scan.plan.targetlist = tlist;
+	plan->scan.plan.lefttree = linitial(children);
+	plan->flags = path->flags;
+	plan->methods = methods;
+	plan->custom_private = linitial(path->custom_private);
+	plan->custom_exprs = copyObject(lsecond(path->custom_private));
+	plan->custom_scan_tlist = lthird(path->custom_private);
+	plan->scan.plan.qual = lfourth(path->custom_private);
+	return &plan->scan.plan;
+}
+
+static Plan *
+plan_panes(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses, List *children)
+{
+	return make_plan(path, tlist, children, &panes_scan_methods);
+}
+
+static Plan *
+plan_windows(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses, List *children)
+{
+	return make_plan(path, tlist, children, &windows_scan_methods);
+}
+
+static const CustomPathMethods panes_path_methods = {.CustomName = "Panes", .PlanCustomPath = plan_panes};
+static const CustomPathMethods windows_path_methods = {.CustomName = "Windows", .PlanCustomPath = plan_windows};
+
+static PathTarget *
+target_of(PlannerInfo *root, List *expressions)
+{
+	PathTarget *target = create_empty_pathtarget();
+
+	target->exprs = expressions;
+	return set_pathtarget_cost_width(root, target);
+}
+
+static CustomPath *
+make_path(const PanePlanner *planner, const CustomPathMethods *methods, Path *input, PathTarget *target, List *scanned, List *quals)
+{
+	CustomPath *custom = makeNode(CustomPath);
+	Path *path = &custom->path;
+
+	*path = *input;
+	path->type = T_CustomPath;
+	path->pathtype = T_CustomScan;
+	path->parent = planner->grouped;
+	path->pathtarget = target;
+	path->parallel_aware = false;
+	path->parallel_safe = input->parallel_safe && is_parallel_safe(planner->root, (Node *) list_make3(planner->windowed.arguments, target->exprs, quals));
+
+	custom->methods = methods;
+	custom->custom_paths = list_make1(input);
+	custom->custom_private = list_make4(node_settings_to_list(&planner->settings), planner->windowed.arguments,
+										make_tlist_from_pathtarget(target_of(planner->root, scanned)), quals);
+	return custom;
+}
+
+static Path *
+panes_path(const PanePlanner *planner, Path *input)
+{
+	/* Never called: it names the state's column, here and in EXPLAIN. */
+	Expr *state = (Expr *) makeFuncExpr(windowing_function("pane_state", 0, NULL), BYTEAOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	List *columns = list_concat_copy(planner->keys, list_make2(planner->windowed.time, state));
+	Path *path = &make_path(planner, &panes_path_methods, input, target_of(planner->root, columns), columns, NIL)->path;
+	int operations = list_length(planner->keys) + 1 + list_length(planner->settings.aggregates);
+
+	path->pathkeys = planner->input_order;
+	path->rows = Min(planner->panes, input->rows);
+	path->startup_cost = input->total_cost + cpu_operator_cost * operations * input->rows;
+	path->total_cost = path->startup_cost + cpu_tuple_cost * path->rows;
+	return path;
+}
+
+/* Pathkeys for expressions, sorted by their clauses, and past those ascending. */
+static List *
+make_order(PlannerInfo *root, List *expressions, List *clauses)
+{
+	List *tlist = NIL;
+	List *numbered = NIL;
+
+	for (int i = 0; i < list_length(expressions); i++)
+	{
+		TargetEntry *entry = makeTargetEntry(list_nth(expressions, i), (AttrNumber) (i + 1), NULL, false);
+		SortGroupClause *clause = makeNode(SortGroupClause);
+
+		if (i < list_length(clauses))
+			*clause = *list_nth_node(SortGroupClause, clauses, i);
+		else
+		{
+			TypeCacheEntry *type = lookup_type_cache(exprType((Node *) entry->expr), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR);
+
+			clause->eqop = type->eq_opr;
+			clause->sortop = type->lt_opr;
+		}
+		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
+		tlist = lappend(tlist, entry);
+		numbered = lappend(numbered, clause);
+	}
+	return make_pathkeys_for_sortclauses(root, numbered, tlist);
+}
+
+static Path *
+windows_path(const PanePlanner *planner, Path *input)
+{
+	const WindowedQuery *windowed = &planner->windowed;
+	CustomPath *custom = make_path(planner, &windows_path_methods, input, planner->output, planner->scanned, planner->quals);
+	Path *path = &custom->path;
+	List *sorted = list_copy(windowed->keys);
+	double rows = input->rows * (planner->settings.raw ? planner->overlap : 1);
+	QualCost filter;
+
+	if (windowed->start_grouped)
+		sorted = lappend(sorted, windowed->start);
+	if (windowed->start_grouped && windowed->end_grouped)
+		sorted = lappend(sorted, windowed->end);
+	cost_qual_eval(&filter, planner->quals, planner->root);
+
+	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->pathkeys = make_order(planner->root, sorted, windowed->order);
+	path->parallel_workers = 0;
+	path->rows = clamp_row_est(rows * clauselist_selectivity(planner->root, planner->quals, 0, JOIN_INNER, NULL));
+	path->total_cost += (cpu_tuple_cost + filter.per_tuple) * rows + planner->output->cost.per_tuple * path->rows;
+	return path;
+}
+
+/* Finish the plan over one way to read the rows, which may be partial. */
+static void
+add_pane_path(const PanePlanner *planner, Path *path, bool partial)
+{
+	PlannerInfo *root = planner->root;
+	RelOptInfo *grouped = planner->grouped;
+
+	path = (Path *) create_projection_path(root, path->parent, path, planner->input);
+	if (!planner->settings.raw)
+		path = panes_path(planner, path);
+	else if (!pathkeys_contained_in(planner->input_order, path->pathkeys))
+		path = (Path *) create_sort_path(root, grouped, path, planner->input_order, -1);
+
+	if (partial)
+	{
+		double rows = path->rows * (path->parallel_workers + 1);
+
+		if (!path->parallel_safe || planner->input_order == NIL)
+			return;
+		path = (Path *) create_gather_merge_path(root, grouped, path, path->pathtarget, planner->input_order, NULL, &rows);
+		path->rows = Min(rows, planner->settings.raw ? planner->rows : planner->panes);
+	}
+
+	path = windows_path(planner, path);
+	if (planner->settings.raw)
+	{
+		AggClauseCosts costs = {0};
+
+		get_agg_clause_costs(root, AGGSPLIT_SIMPLE, &costs);
+		path = (Path *) create_agg_path(root, grouped, path, grouped->reltarget, AGG_SORTED, AGGSPLIT_SIMPLE,
+										root->processed_groupClause, planner->having, &costs, planner->panes);
+	}
+	add_path(grouped, path);
+}
+
+/*
+ * The planner has no idea how many groups there are, and without one it would
+ * never think a parallel plan worth gathering.
+ */
+static void
+estimate_panes(PanePlanner *planner)
+{
+	const WindowedQuery *windowed = &planner->windowed;
+	double keys = estimate_num_groups(planner->root, windowed->keys, planner->rows, NULL, NULL);
+	double span = rows_time_span(planner->root, windowed);
+	double panes = Max(keys, planner->rows / DEFAULT_ROWS_PER_PANE);
+	WindowSpec spec;
+
+	planner->overlap = 1;
+	if (match_constant_spec(windowed, true, &spec))
+	{
+		planner->overlap = (double) period_longest(spec.size) / (double) period_longest(spec.slide);
+		if (span >= 0)
+			panes = keys * (1 + span / (double) period_longest(spec.cuts.period));
+	}
+	planner->panes = clamp_row_est(Min(panes, planner->rows));
+}
+
+static bool
+needs_raw_rows(const WindowedQuery *windowed, List *aggregates)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregates)
+	{
+		if (!IsA(lfirst(cell), Aggref))
+			return true;
+	}
+	return !aggregates_combine(aggregates) || reads_bounds(windowed, (Node *) aggregates) ||
+		   contain_volatile_functions((Node *) aggregates);
+}
+
+static bool
+forget_presorted(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, Aggref))
+		aggref_forget_presorted((Aggref *) node);
+	return expression_tree_walker(node, forget_presorted, context);
+}
+
+/* Decide what each node reads and returns.  "joined" has the input of a stock Agg. */
+static void
+lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
+{
+	const WindowedQuery *windowed = &planner->windowed;
+	NodeSettings *settings = &planner->settings;
+	Node *computed = (Node *) list_concat_copy(planner->grouped->reltarget->exprs, planner->having);
+	List *aggregates = collect_aggregates(computed, NIL);
+	List *bounds = list_make2(windowed->start, windowed->end);
+	List *inputs;
+	ListCell *cell;
+
+	settings->generator = windowed->function;
+	settings->order = windowed->order;
+	settings->raw = needs_raw_rows(windowed, aggregates);
+	if (settings->raw)
+	{
+		planner->keys = windowed->keys;
+		planner->output = joined->reltarget;
+		inputs = lappend(list_copy(planner->keys), windowed->time);
+		inputs = collect_ungrouped(windowed, (Node *) joined->reltarget->exprs, inputs);
+		planner->scanned = list_concat_copy(inputs, bounds);
+
+		/* The planner may have promised aggregates an order that ours is not. */
+		forget_presorted(computed, NULL);
+	}
+	else
+	{
+		/* A column that is selected but not grouped depends on a grouped primary key. */
+		planner->keys = collect_ungrouped(windowed, computed, list_copy(windowed->keys));
+		planner->output = planner->grouped->reltarget;
+		planner->quals = list_concat(planner->quals, planner->having);
+		inputs = lappend(list_copy(planner->keys), windowed->time);
+		foreach(cell, aggregates)
+			settings->aggregates = lappend(settings->aggregates, aggregate_bind(lfirst(cell), &inputs));
+		planner->scanned = list_concat(list_concat_copy(planner->keys, bounds), aggregates);
+	}
+	settings->nkeys = list_length(planner->keys);
+	planner->input = target_of(planner->root, inputs);
+	planner->input_order = make_order(planner->root, lappend(list_copy(windowed->keys), windowed->time), windowed->order);
+}
+
+static bool
+is_plannable(PanePlanner *planner, RelOptInfo *joined)
+{
+	WindowedQuery *windowed = &planner->windowed;
+	RelOptInfo *generator = planner->root->simple_rel_array[windowed->generator];
+	Node *arguments = (Node *) windowed->arguments;
+
+	/* Attribute zero is the generator's whole row. */
+	if (contain_var_clause(arguments) || contain_subplans(arguments) || contain_volatile_functions(arguments) ||
+		contain_volatile_functions((Node *) windowed->time) || !bms_is_empty(generator->attr_needed[0 - generator->min_attr]) ||
+		!rows_separable(planner->root, windowed) || match_grouping(windowed, planner->root->parse) != NULL)
+		return false;
+
+	planner->quals = rows_window_quals(planner->root, windowed, joined);
+	return collect_ungrouped(windowed, (Node *) planner->quals, NIL) == NIL && !contain_volatile_functions((Node *) planner->quals);
+}
+
+static bool
+plan_generator(PanePlanner *planner, RelOptInfo *joined)
+{
+	RelOptInfo *rows;
+	Path *serial;
+
+	if (!is_plannable(planner, joined))
+		return false;
+
+	rows = rows_relation(planner->root, &planner->windowed, joined);
+	serial = rows ? rows->cheapest_total_path : (Path *) create_group_result_path(planner->root, joined, create_empty_pathtarget(), NIL);
+	if (serial->param_info != NULL)
+		return false;
+
+	planner->rows = Max(serial->rows, 1);
+	lay_out_columns(planner, joined);
+	estimate_panes(planner);
+
+	planner->grouped->pathlist = planner->grouped->partial_pathlist = NIL;
+	add_pane_path(planner, serial, false);
+	if (rows != NULL && rows->partial_pathlist != NIL && planner->grouped->consider_parallel)
+		add_pane_path(planner, linitial(rows->partial_pathlist), true);
+	return true;
+}
+
+/* Try each generator of one sort: those on a grid, or the others. */
+static bool
+plan_any_generator(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *grouped, List *having, bool on_grid)
+{
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		PanePlanner planner = {.root = root, .grouped = grouped, .having = having};
+		FuncExpr *call;
+
+		if (root->simple_rel_array[i] == NULL || !bms_is_member(i, joined->relids))
+			continue;
+		call = generator_call(root->simple_rte_array[i]);
+		if (call == NULL)
+			continue;
+		match_generator(&planner.windowed, i, call);
+		if (planner.windowed.kind->on_grid == on_grid && plan_generator(&planner, joined))
+			return true;
+	}
+	return false;
+}
+
+static void
+create_window_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
+{
+	List *having;
+
+	if (next_hook != NULL)
+		next_hook(root, stage, input, output, extra);
+	if (stage != UPPERREL_GROUP_AGG || IS_OTHER_REL(output) || root->parse->groupClause == NIL || IS_DUMMY_REL(input))
+		return;
+
+	/* A grid can be left to run as a function, so the others come first. */
+	having = (List *) ((GroupPathExtraData *) extra)->havingQual;
+	if (!plan_any_generator(root, input, output, having, false) && enable_panes)
+		plan_any_generator(root, input, output, having, true);
+}
+
+void
+paths_init(void)
+{
+	DefineCustomBoolVariable("windowing.enable_panes", "Enables the pane plan for tumble, hop and cumulate.",
+							 "If off, they run as plain functions, once for each row.", &enable_panes, true, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+	RegisterCustomScanMethods(&panes_scan_methods);
+	RegisterCustomScanMethods(&windows_scan_methods);
+	next_hook = create_upper_paths_hook;
+	create_upper_paths_hook = create_window_paths;
+}

@@ -1,0 +1,181 @@
+/*
+ * support.c
+ *	  The generators' planner support function.
+ *
+ * Its first job is done by existing: to call it, the planner loads this library,
+ * which installs our hook in time for the same query.
+ *
+ * Its second is to turn a condition on window_start or window_end into one on
+ * the rows' time, so that "the last hour" of a big table can use an index and
+ * prune partitions.  The planner simplifies the functions in FROM before it looks
+ * at WHERE, which is our one chance to add to it without being preloaded.  The
+ * added conditions are implied by the given ones, which stay.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/supportnodes.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "plan/match.h"
+#include "plan/paths.h"
+
+PG_FUNCTION_INFO_V1(windowing_support);
+PG_FUNCTION_INFO_V1(windowing_shift);
+
+/* windowing.shift(time, microseconds): addition that cannot fail. */
+Datum
+windowing_shift(PG_FUNCTION_ARGS)
+{
+	Timestamp time = time_add(PG_GETARG_TIMESTAMP(0), PG_GETARG_INT64(1));
+
+	if (!IS_VALID_TIMESTAMP(time))
+		time = time < 0 ? DT_NOBEGIN : DT_NOEND;
+	PG_RETURN_TIMESTAMP(time);
+}
+
+static Oid
+time_family(void)
+{
+	return lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+}
+
+/* Add "time <strategy> limit + shift". */
+static List *
+add_condition(List *implied, const WindowedQuery *windowed, int strategy, Expr *limit, int64 shift)
+{
+	Oid type = getBaseType(exprType((Node *) limit));
+	Oid operator = get_opfamily_member(time_family(), windowed->time_type, type, (int16) strategy);
+
+	limit = copyObject(limit);
+	if (shift != 0 && type != windowed->start->vartype)
+		return implied;
+	if (shift != 0)
+		limit = (Expr *) makeFuncExpr(windowing_function("shift", 2, (Oid[]){type, INT8OID}), type,
+									  list_make2(limit, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(shift), false, true)),
+									  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return lappend(implied, make_opclause(operator, BOOLOID, false, copyObject(windowed->time), limit, InvalidOid, InvalidOid));
+}
+
+static bool
+is_fixed(Node *node)
+{
+	return !contain_vars_of_level(node, 0) && !contain_aggs_of_level(node, 0) && !checkExprHasSubLink(node) &&
+		   !contain_volatile_functions(node);
+}
+
+/* A row's time is in [start, end), and neither is further from it than "longest". */
+static List *
+imply(List *implied, const WindowedQuery *windowed, Node *qual, int64 longest)
+{
+	OpExpr *op = (OpExpr *) qual;
+	ListCell *cell;
+
+	if (is_andclause(qual))
+	{
+		foreach(cell, ((BoolExpr *) qual)->args)
+			implied = imply(implied, windowed, lfirst(cell), longest);
+		return implied;
+	}
+	if (!is_opclause(qual) || list_length(op->args) != 2)
+		return implied;
+
+	for (int side = 0; side < 2; side++)
+	{
+		Node *bound = list_nth(op->args, side);
+		Expr *limit = list_nth(op->args, 1 - side);
+		bool is_start = equal(bound, windowed->start);
+		int strategy;
+
+		if (!(is_start || equal(bound, windowed->end)) || !is_fixed((Node *) limit))
+			continue;
+		strategy = get_op_opfamily_strategy(side == 0 ? op->opno : get_commutator(op->opno), time_family());
+
+		/* Across time zones, comparisons need not be transitive. */
+		if (strategy == InvalidStrategy ||
+			(getBaseType(exprType((Node *) limit)) == TIMESTAMPTZOID && windowed->time_type != TIMESTAMPTZOID))
+			continue;
+		if (strategy >= BTEqualStrategyNumber && (is_start || longest >= 0))
+			implied = add_condition(implied, windowed, BTGreaterEqualStrategyNumber, limit, is_start ? 0 : -longest);
+		if (strategy <= BTEqualStrategyNumber && (!is_start || longest >= 0))
+			implied = add_condition(implied, windowed, BTLessEqualStrategyNumber, limit, is_start ? longest : 0);
+	}
+	return implied;
+}
+
+/* The range table index of the only call in FROM to a function, or zero. */
+static Index
+find_call(const Query *query, Oid function)
+{
+	Index found = 0;
+
+	for (int i = 0; i < list_length(query->rtable); i++)
+	{
+		RangeTblEntry *rte = list_nth_node(RangeTblEntry, query->rtable, i);
+		FuncExpr *call = generator_call(rte);
+
+		if (rte->rtekind == RTE_FUNCTION && call == NULL && (list_length(rte->functions) > 1 || rte->funcordinality))
+			return 0;
+		if (call == NULL || call->funcid != function)
+			continue;
+		if (found != 0)
+			return 0;
+		found = i + 1;
+	}
+	return found;
+}
+
+static void
+narrow_scan(Query *query, const FuncExpr *call)
+{
+	Node *where = query->jointree->quals;
+	Node *having = query->groupingSets ? NULL : query->havingQual;
+	WindowedQuery windowed;
+	Index generator;
+	List *implied;
+	ListCell *cell;
+
+	/* Once the planner has made lists of the conditions, it is too late. */
+	if ((where == NULL && having == NULL) || (where && IsA(where, List)) || (having && IsA(having, List)) ||
+		query->hasTargetSRFs || query->commandType != CMD_SELECT)
+		return;
+
+	generator = find_call(query, call->funcid);
+	if (!list_member_int(inner_join_members((Node *) query->jointree), (int) generator))
+		return;
+	match_generator(&windowed, generator, call);
+	if (!windowed.kind->on_grid || !IsA(windowed.time, Var))
+		return;
+
+	having = flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, having));
+	implied = imply(NIL, &windowed, flatten_join_alias_vars(NULL, query, where), match_longest(&windowed));
+	implied = imply(implied, &windowed, having, match_longest(&windowed));
+	foreach(cell, implied)
+	{
+		List *given = make_ands_implicit((Expr *) query->jointree->quals);
+
+		query->jointree->quals = (Node *) make_ands_explicit(list_append_unique(list_copy(given), lfirst(cell)));
+	}
+}
+
+Datum
+windowing_support(PG_FUNCTION_ARGS)
+{
+	Node *request = (Node *) PG_GETARG_POINTER(0);
+
+	if (IsA(request, SupportRequestSimplify) && enable_panes)
+	{
+		SupportRequestSimplify *simplify = (SupportRequestSimplify *) request;
+
+		/* Outside the planner proper there is no query, or only a dummy. */
+		if (simplify->root != NULL && simplify->root->parse != NULL && simplify->root->parse->jointree != NULL)
+			narrow_scan(simplify->root->parse, simplify->fcall);
+	}
+	PG_RETURN_POINTER(NULL);
+}
