@@ -243,3 +243,168 @@ CREATE FUNCTION cumulate(ts timestamptz, size interval, step interval, misplaced
     RETURNS TABLE (window_start timestamptz, window_end timestamptz)
     AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
 COMMENT ON FUNCTION cumulate(timestamptz, interval, interval, timestamptz) IS 'raises an error that shows how to pass an origin';
+
+
+--
+-- What streams keep.  The library reads these tables by position, and users have
+-- no rights on them.  A stream's definition is a rule on its own table.
+--
+
+CREATE TABLE windowing.progress (
+    stream           regclass PRIMARY KEY,
+    home             bigint NOT NULL,
+    shape            text,
+    paused           boolean NOT NULL,
+    rebuild          boolean NOT NULL,
+    recount          boolean NOT NULL,
+    resettle         boolean NOT NULL,
+    loaded           boolean NOT NULL,
+    load_from        timestamptz NOT NULL,
+    load_done        timestamptz NOT NULL,
+    load_changed_from timestamptz NOT NULL,
+    load_changed_to  timestamptz NOT NULL,
+    load_fraction    float8 NOT NULL,
+    clock            timestamptz NOT NULL,
+    horizon          timestamptz NOT NULL,
+    settled          timestamptz NOT NULL,
+    expired          timestamptz NOT NULL,
+    closed_until     timestamptz NOT NULL,
+    drained          bytea,
+    rows_in          bigint NOT NULL,
+    rows_late        bigint NOT NULL,
+    last_late_id     bigint NOT NULL,
+    last_emission_id bigint NOT NULL,
+    last_row_at      timestamptz NOT NULL,
+    last_step_at     timestamptz NOT NULL,
+    wake_at          timestamptz NOT NULL,
+    not_before       timestamptz NOT NULL,
+    failures         bigint NOT NULL,
+    last_error       text
+) WITH (fillfactor = 25, vacuum_truncate = false);
+COMMENT ON TABLE windowing.progress IS 'internal: each stream''s clock and counters';
+
+-- Truncating would block writers.  A chunk fills a page, and is not worth compressing.
+CREATE TABLE windowing.queue (
+    stream    regclass NOT NULL,
+    row_count integer NOT NULL,
+    writer    xid8 NOT NULL,
+    queued_at timestamptz NOT NULL,
+    chunk     bytea NOT NULL,
+    PRIMARY KEY (stream, writer, queued_at)
+) WITH (vacuum_truncate = false, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+ALTER TABLE windowing.queue ALTER chunk SET STORAGE EXTERNAL, ALTER chunk SET STATISTICS 0;
+COMMENT ON TABLE windowing.queue IS 'internal: captured rows that no step has taken yet';
+
+CREATE TABLE windowing.state (
+    stream        regclass NOT NULL,
+    key_hash      integer NOT NULL,
+    window_end    timestamptz NOT NULL,
+    window_start  timestamptz NOT NULL,
+    due           bigint NOT NULL,
+    shown_start   timestamptz NOT NULL,
+    shown_end     timestamptz NOT NULL,
+    emissions     bigint NOT NULL,
+    new_rows      bigint NOT NULL,
+    waiting_since timestamptz NOT NULL,
+    phase         smallint NOT NULL,
+    flags         smallint NOT NULL,
+    key           bytea NOT NULL,
+    key_text      text[] NOT NULL,
+    state         bytea,
+    delta         bytea
+) WITH (fillfactor = 70, vacuum_truncate = false);
+CREATE INDEX state_by_key ON windowing.state (stream, key_hash, window_end);
+CREATE INDEX state_by_due ON windowing.state (stream, phase, due);
+ALTER TABLE windowing.state REPLICA IDENTITY FULL;
+COMMENT ON TABLE windowing.state IS 'internal: the windows that are not yet final';
+
+REVOKE ALL ON windowing.progress, windowing.queue, windowing.state FROM PUBLIC;
+SELECT pg_catalog.pg_extension_config_dump('windowing.progress', ''),
+       pg_catalog.pg_extension_config_dump('windowing.queue', ''),
+       pg_catalog.pg_extension_config_dump('windowing.state', '');
+
+CREATE FUNCTION windowing.capture() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'windowing_capture' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.capture IS 'internal: sends a source''s changes to a stream';
+
+CREATE FUNCTION windowing.forget_dropped() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_forget_dropped' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE
+    SET search_path = pg_catalog, pg_temp;
+COMMENT ON FUNCTION windowing.forget_dropped IS 'internal: removes what a dropped stream kept';
+
+CREATE EVENT TRIGGER windowing_forget_dropped ON sql_drop EXECUTE FUNCTION windowing.forget_dropped();
+ALTER EVENT TRIGGER windowing_forget_dropped ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_forget_dropped IS 'internal: removes what a dropped stream kept';
+
+
+--
+-- Managing streams
+--
+
+CREATE FUNCTION windowing.create_stream(
+    name text, query text,
+    grace interval DEFAULT NULL, on_late text DEFAULT 'record', late_deletes boolean DEFAULT false,
+    idle interval DEFAULT NULL, emit text DEFAULT 'continuous', early text DEFAULT NULL,
+    close_when text DEFAULT NULL, changes text DEFAULT NULL, since timestamptz DEFAULT NULL,
+    retention interval DEFAULT NULL, min_interval interval DEFAULT NULL, paused boolean DEFAULT false
+) RETURNS regclass
+    AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.create_stream IS 'makes a table that keeps a windowed query current';
+
+-- NULL unsets an option, so the defaults that mean "unchanged" are values that none can have.
+CREATE FUNCTION windowing.alter_stream(
+    stream regclass,
+    grace interval DEFAULT '-1000000 years', on_late text DEFAULT 'unchanged', late_deletes boolean DEFAULT NULL,
+    idle interval DEFAULT '-1000000 years', emit text DEFAULT 'unchanged', early text DEFAULT 'unchanged',
+    close_when text DEFAULT 'unchanged', changes text DEFAULT 'unchanged', since timestamptz DEFAULT 'infinity',
+    retention interval DEFAULT '-1000000 years', min_interval interval DEFAULT '-1000000 years',
+    paused boolean DEFAULT NULL
+) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_alter_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.alter_stream IS 'changes the options that are given; NULL unsets one';
+
+CREATE FUNCTION windowing.drop_stream(stream text, if_exists boolean DEFAULT false) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.drop_stream(text, boolean) IS 'removes all that a stream made';
+
+CREATE FUNCTION windowing.drop_stream(stream regclass, if_exists boolean DEFAULT false) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.drop_stream(regclass, boolean) IS 'removes all that a stream made';
+
+CREATE FUNCTION windowing.refresh(stream regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_refresh' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.refresh IS 'brings a stream up to date, in this transaction';
+
+CREATE FUNCTION windowing.advance(stream regclass, to_ts timestamptz) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_advance' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.advance IS 'refreshes a stream, then moves its clock forward';
+
+CREATE FUNCTION windowing.repair(stream regclass, from_ts timestamptz, to_ts timestamptz DEFAULT NULL) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_repair' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.repair IS 'makes the windows that overlap a range match the source, final ones too';
+
+CREATE FUNCTION windowing.verify(stream regclass, from_ts timestamptz DEFAULT NULL, to_ts timestamptz DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, key jsonb, stored jsonb, expected jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_verify' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.verify IS 'the windows that differ from the query run now';
+
+CREATE FUNCTION windowing.pause(stream regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_pause' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.pause IS 'has the worker leave a stream alone; capture goes on';
+
+CREATE FUNCTION windowing.resume(stream regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_resume' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.resume IS 'has the worker take up a paused stream again';
+
+CREATE FUNCTION windowing.status() RETURNS TABLE (
+    stream regclass, source regclass, query text,
+    grace interval, on_late text, late_deletes boolean, idle interval, emit text, early text, close_when text,
+    changes text, since timestamptz, retention interval, min_interval interval, paused boolean,
+    state text, clock timestamptz, pending_rows bigint, lag interval, rows_in bigint, rows_late bigint,
+    last_step_at timestamptz, last_error text, worker_pid integer, load_progress float8
+) AS 'MODULE_PATHNAME', 'windowing_status' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10;
+COMMENT ON FUNCTION windowing.status IS 'internal: the rows of windowing.streams';
+
+CREATE VIEW windowing.streams AS SELECT stream::text AS name, * FROM windowing.status();
+GRANT SELECT ON windowing.streams TO PUBLIC;
+COMMENT ON VIEW windowing.streams IS 'each stream that the current role can read, with its options and state';

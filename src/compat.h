@@ -51,15 +51,13 @@
 	generate_join_implied_equalities(root, all, outer, inner)
 #define EvalPlanQualInit(state, estate, plan, marks, param, results) \
 	EvalPlanQualInit(state, estate, plan, marks, param)
-#define ExecInitRangeTable(estate, rtable, permissions, unpruned) ExecInitRangeTable(estate, rtable)
 
 /* 16 keeps the simplified GROUP BY apart from the query's. */
 #define processed_groupClause parse->groupClause
 
 /* 16 can presort an aggregate's input, and moved permissions out of the range table. */
 #define aggref_forget_presorted(aggref) ((void) (aggref))
-#define rte_forget_permissions(rte) ((rte)->requiredPerms = 0)
-#define rte_add_permissions(permissions, rte) ((void) (permissions))
+#define query_take_permissions(query, pstate) ((void) 0)
 
 /* 16 renamed the counter. */
 #define tuples_returned_by(counts) ((counts)->t_counts.t_tuples_returned)
@@ -69,14 +67,9 @@
 #include "varatt.h"
 
 #define aggref_forget_presorted(aggref) ((aggref)->aggpresorted = false)
-#define rte_forget_permissions(rte) ((rte)->perminfoindex = 0)
-#define rte_add_permissions(permissions, rte) addRTEPermissionInfo(permissions, rte)
+#define query_take_permissions(query, pstate) ((query)->rteperminfos = (pstate)->p_rteperminfos)
 #define tuples_returned_by(counts_of) ((counts_of)->counts.tuples_returned)
 
-#endif
-
-#if PG_VERSION_NUM >= 160000 && PG_VERSION_NUM < 180000
-#define ExecInitRangeTable(estate, rtable, permissions, unpruned) ExecInitRangeTable(estate, rtable, permissions)
 #endif
 
 #if PG_VERSION_NUM < 180000
@@ -90,6 +83,9 @@
 #define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
 #define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys) \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+
+/* 18 took up C11's way to say this. */
+#define pg_noreturn _Noreturn
 
 /* 18 added this kind of column. */
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'

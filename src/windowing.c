@@ -11,6 +11,9 @@
 
 #include "compat.h"
 #include "plan/paths.h"
+#include "stream/capture.h"
+#include "stream/stream.h"
+#include "stream/wake.h"
 
 PG_MODULE_MAGIC;
 
@@ -20,5 +23,9 @@ void
 _PG_init(void)
 {
 	paths_init();
+	capture_init();
+	wake_init();
+	DefineCustomIntVariable("windowing.load_batch_rows", "Sets the least number of rows in a batch of a first load.", NULL,
+							&load_batch_rows, load_batch_rows, 1, INT_MAX, PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("windowing");
 }

@@ -263,6 +263,16 @@ aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprCo
 	}
 }
 
+/* The value of an aggregate that is a count(), straight from a packed state. */
+int64
+aggregates_read_count(const Aggregates *aggregates, const char *packed, int which)
+{
+	int64 count;
+
+	memcpy(&count, packed + aggregates->outcomes[which].transition->offset, sizeof(int64));
+	return count;
+}
+
 Accumulator *
 accumulator_create(Aggregates *aggregates)
 {

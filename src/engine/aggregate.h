@@ -46,6 +46,8 @@ extern void aggregates_add(Aggregates *aggregates, const Batch *batch, char *con
 extern void aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext *memory);
 extern void aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprContext *memory);
 
+extern int64 aggregates_read_count(const Aggregates *aggregates, const char *packed, int which);
+
 extern Accumulator *accumulator_create(Aggregates *aggregates);
 extern void accumulator_reset(Accumulator *accumulator);
 extern void accumulator_merge(Accumulator *accumulator, const char *packed);

@@ -6,7 +6,7 @@
  * varno.  Quals are applied in the order given, each only to the rows that
  * passed those before it, so a security qual still guards the rest.
  *
- * A bare column costs nothing, and a comparison of a column with a constant has
+ * A bare column or a constant costs nothing, and a comparison of a column with a constant has
  * a loop of its own.  Everything else goes to PostgreSQL's interpreter.
  */
 #include "postgres.h"
@@ -145,7 +145,7 @@ term_init(Projection *projection, Term *term, Expr *expression, bool is_qual)
 	}
 	if (term->column >= 0)
 		projection->inputs = bms_add_member(projection->inputs, term->column);
-	if (term->column >= 0 && !is_qual)
+	if (!is_qual && (term->column >= 0 || IsA(expression, Const)))
 		return;
 
 	term->state = ExecInitExpr(expression, NULL);
@@ -157,6 +157,13 @@ term_init(Projection *projection, Term *term, Expr *expression, bool is_qual)
 		term->inputs = list_append_unique_int(term->inputs, column);
 		projection->inputs = bms_add_member(projection->inputs, column);
 	}
+}
+
+static void
+fill_column(Column *column, const Const *constant)
+{
+	for (int row = 0; row < BATCH_ROWS; row++)
+		column_set(column, row, constant->constvalue, constant->constisnull);
 }
 
 /* The expressions must have been through the planner.  "estate" supplies Params. */
@@ -175,8 +182,10 @@ projection_create(TupleDesc input, List *quals, List *expressions, EState *estat
 	for (int i = 0; i < list_length(expressions); i++)
 	{
 		term_init(projection, &projection->outputs[i], list_nth(expressions, i), false);
-		if (projection->outputs[i].state != NULL)
+		if (projection->outputs[i].column < 0)
 			projection->batch.columns[i] = column_create();
+		if (IsA(list_nth(expressions, i), Const))
+			fill_column(projection->batch.columns[i], list_nth(expressions, i));
 	}
 
 	projection->slot = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, input, &TTSOpsVirtual));
@@ -314,9 +323,9 @@ projection_apply(Projection *projection, const Batch *input)
 	{
 		const Term *term = &projection->outputs[i];
 
-		if (term->state == NULL)
+		if (term->column >= 0)
 			batch->columns[i] = input->columns[term->column];
-		else
+		else if (term->state != NULL)
 			compute_column(projection, term, input, batch->columns[i]);
 	}
 	return batch;

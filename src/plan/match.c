@@ -18,17 +18,17 @@
 #include "plan/match.h"
 #include "window/zone.h"
 
-static const Refusal no_bound = {"It does not group by window_start or window_end.",
+static const Refusal no_bound = {"it does not group by window_start or window_end",
 								 "Add window_start and window_end to GROUP BY."};
-static const Refusal shared_bound = {"Several of its windows can share the one bound that it groups by.",
+static const Refusal shared_bound = {"several of its windows can share the one bound that it groups by",
 									 "Group by both window_start and window_end."};
-static const Refusal grouping_sets = {"It uses GROUPING SETS, ROLLUP or CUBE.",
+static const Refusal grouping_sets = {"it uses GROUPING SETS, ROLLUP or CUBE",
 									  "Group by the finest set, and sum that up in a view."};
-static const Refusal unsortable = {"It groups by a value that cannot be sorted.",
+static const Refusal unsortable = {"it groups by a value that cannot be sorted",
 								   "Cast the value to a type that can be, such as text."};
-static const Refusal unstable_key = {"It groups by a volatile or set-returning expression.",
+static const Refusal unstable_key = {"it groups by a volatile or set-returning expression",
 									 "Call a set-returning function in FROM, and store a volatile value in a column."};
-static const Refusal mixed_key = {"It groups by an expression that mixes a window's bounds with columns of the rows.",
+static const Refusal mixed_key = {"it groups by an expression that mixes a window's bounds with columns of the rows",
 								  "Group by those columns and the bounds separately."};
 
 typedef struct Collection

@@ -30,8 +30,8 @@ month_number(Timestamp wall, int *day)
 }
 
 /* Move by whole months, keeping the day where the new month has it. */
-static Timestamp
-add_months(Timestamp wall, int64 months)
+Timestamp
+time_add_months(Timestamp wall, int64 months)
 {
 	int day;
 	int64 target = month_number(wall, &day) + months;
@@ -59,7 +59,7 @@ months_from_origin(const Grid *grid, Timestamp wall)
 	int64 months = month_number(wall, &day) - month_number(grid->origin, &day);
 
 	months -= floor_mod(months, grid->period.months);
-	if (add_months(grid->origin, months) > wall)
+	if (time_add_months(grid->origin, months) > wall)
 		months -= grid->period.months;
 	return months;
 }
@@ -74,7 +74,7 @@ wall_floor(const Grid *grid, Timestamp wall)
 		return wall;
 	if (usecs > 0)
 		return wall - floor_mod(wall - grid->origin, usecs);
-	return add_months(grid->origin, months_from_origin(grid, wall));
+	return time_add_months(grid->origin, months_from_origin(grid, wall));
 }
 
 /* The first grid time after "wall". */
@@ -83,7 +83,7 @@ wall_next(const Grid *grid, Timestamp wall)
 {
 	if (grid->period.usecs > 0 || wall == DT_NOEND)
 		return time_add(wall_floor(grid, wall), grid->period.usecs);
-	return add_months(grid->origin, months_from_origin(grid, wall) + grid->period.months);
+	return time_add_months(grid->origin, months_from_origin(grid, wall) + grid->period.months);
 }
 
 Grid
@@ -194,9 +194,9 @@ grid_add(const Grid *grid, Boundary from, Period length)
 	{
 		/* Count from the origin where possible, so that the 31st does not drift. */
 		Timestamp wall = grid->period.months > 0
-							 ? add_months(grid->origin,
+							 ? time_add_months(grid->origin,
 										  months_from_origin(grid, from.wall) + length.months)
-							 : add_months(from.wall, length.months);
+							 : time_add_months(from.wall, length.months);
 
 		return zone_first_showing(grid->zone, wall);
 	}

@@ -72,6 +72,7 @@ period_longest(Period period)
 	return period.usecs + period.months * (31 * USECS_PER_DAY);
 }
 
+extern Timestamp time_add_months(Timestamp wall, int64 months);
 extern Grid grid_make(Period period, Timestamp origin, const pg_tz *zone);
 extern Boundary grid_floor(const Grid *grid, Timestamp time);
 extern Boundary grid_next(const Grid *grid, Timestamp time);

@@ -140,11 +140,29 @@ window_covers(Window outer, Window inner)
 	return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+/* Does each row both belong to windows and bring new ones about, as for sliding? */
+static inline bool
+window_is_row_aligned(const WindowKind *kind)
+{
+	return !kind->on_grid && !kind->elastic;
+}
+
 /* The first time at which a row can no longer belong to a window that ends at "end". */
 static inline Timestamp
 window_limit(const WindowKind *kind, Timestamp end)
 {
 	return kind->on_grid ? end : time_add(end, 1);
+}
+
+/* The times of the rows that make a window what it is. */
+static inline Window
+window_extent(const WindowSpec *spec, Window window)
+{
+	if (spec->kind->on_grid)
+		return window;
+	if (spec->kind->elastic)
+		return (Window){window.start, window.end - spec->size.usecs + 1};
+	return (Window){window.start - 1, window.end + 1};
 }
 
 #endif

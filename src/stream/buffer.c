@@ -1,0 +1,199 @@
+/*
+ * buffer.c
+ *	  A writer's captured rows, until they fill a chunk or it commits.
+ *
+ * A transaction has one buffer for each stream, shared by its subtransactions, so
+ * that chunks are full and in order however many savepoints there are.  Before a
+ * subtransaction first changes a buffer it leaves a mark, and if it aborts, the
+ * buffer goes back to the mark.  Chunks that it wrote vanish with it, though they
+ * may hold its parent's rows; a mark therefore keeps a copy of the bytes before it
+ * once they have been flushed.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "stream/buffer.h"
+#include "stream/definition.h"
+#include "stream/queue.h"
+
+typedef struct Contents
+{
+	int length;
+	int nrows;
+	uint64 layout_version; /* of the last layout record; zero if none */
+} Contents;
+
+typedef struct Mark
+{
+	int level;
+	Contents contents;
+	char *saved; /* NULL while the bytes are still in the buffer */
+	struct Mark *outer;
+} Mark;
+
+struct CaptureBuffer
+{
+	Oid stream;
+	StringInfoData bytes;
+	Contents contents; /* up to the last whole record */
+	int record_start; /* of the one being written */
+	uint64 record_layout;
+	Mark *marks;
+};
+
+/* In TopTransactionContext. */
+static List *buffers;
+
+static const Contents nothing = {VARHDRSZ, 0, 0};
+
+CaptureBuffer *
+buffer_for(Oid stream)
+{
+	CaptureBuffer *buffer;
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach(cell, buffers)
+	{
+		if (((CaptureBuffer *) lfirst(cell))->stream == stream)
+			return lfirst(cell);
+	}
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	buffer = palloc0(sizeof(CaptureBuffer));
+	buffer->stream = stream;
+	buffer->contents = nothing;
+	initStringInfo(&buffer->bytes);
+	buffers = lappend(buffers, buffer);
+	MemoryContextSwitchTo(caller);
+	return buffer;
+}
+
+static void
+leave_mark(CaptureBuffer *buffer)
+{
+	int level = GetCurrentTransactionNestLevel();
+	Mark *mark;
+
+	if (level == (buffer->marks ? buffer->marks->level : 1))
+		return;
+	mark = MemoryContextAlloc(TopTransactionContext, sizeof(Mark));
+	*mark = (Mark){level, buffer->contents, NULL, buffer->marks};
+	buffer->marks = mark;
+}
+
+static void
+flush(CaptureBuffer *buffer)
+{
+	if (buffer->contents.length == nothing.length)
+		return;
+
+	leave_mark(buffer);
+	for (Mark *mark = buffer->marks; mark != NULL && mark->saved == NULL; mark = mark->outer)
+		mark->saved = memcpy(MemoryContextAlloc(TopTransactionContext, mark->contents.length), buffer->bytes.data, mark->contents.length);
+
+	/* This transaction may have dropped the stream since. */
+	buffer->bytes.len = buffer->contents.length;
+	if (OidIsValid(definition_rule(buffer->stream)))
+		queue_append(buffer->stream, buffer->contents.nrows, pack_finish(&buffer->bytes));
+	buffer->contents = nothing;
+}
+
+/* Returns where to pack a record.  A layout's version must never be reused. */
+StringInfo
+buffer_begin_record(CaptureBuffer *buffer, const Layout *layout, uint64 layout_version)
+{
+	StringInfo out = &buffer->bytes;
+
+	leave_mark(buffer);
+	out->len = buffer->contents.length;
+	if (buffer->contents.layout_version != layout_version)
+	{
+		pack_bytes(out, &(char){RECORD_LAYOUT}, 1);
+		pack_bytes(out, &layout->header, sizeof(LayoutHeader));
+		pack_bytes(out, layout->columns, layout->header.ncolumns * (int) sizeof(LayoutColumn));
+	}
+	buffer->record_start = out->len;
+	buffer->record_layout = layout_version;
+	return out;
+}
+
+/* Keep the record.  One that is begun and not ended is simply overwritten. */
+void
+buffer_end_record(CaptureBuffer *buffer)
+{
+	int length = buffer->bytes.len;
+
+	buffer->contents = (Contents){length, buffer->contents.nrows + 1, buffer->record_layout};
+
+	/* Would another record of this size still fit? */
+	if (length + (length - buffer->record_start) > CHUNK_BYTES)
+		flush(buffer);
+}
+
+void
+buffer_flush_all(void)
+{
+	ListCell *cell;
+
+	foreach(cell, buffers)
+		flush(lfirst(cell));
+}
+
+static void
+at_transaction_end(XactEvent event, void *arg)
+{
+	/* Deferred triggers have run by now, so no more rows can come. */
+	if (buffers != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
+	{
+		PushActiveSnapshot(GetTransactionSnapshot());
+		buffer_flush_all();
+		PopActiveSnapshot();
+	}
+	buffers = NIL;
+}
+
+/* Must not fail: a buffer never shrinks, so saved bytes always fit. */
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *arg)
+{
+	int level = GetCurrentTransactionNestLevel();
+	ListCell *cell;
+
+	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	foreach(cell, buffers)
+	{
+		CaptureBuffer *buffer = lfirst(cell);
+		Mark *mark = buffer->marks;
+
+		if (mark == NULL || mark->level != level)
+			continue;
+		if (event == SUBXACT_EVENT_ABORT_SUB)
+		{
+			buffer->contents = mark->contents;
+			if (mark->saved != NULL)
+				memcpy(buffer->bytes.data, mark->saved, mark->contents.length);
+		}
+		else if (level - 1 > (mark->outer ? mark->outer->level : 1))
+		{
+			/* The parent has no mark of its own, so it inherits this one. */
+			mark->level--;
+			continue;
+		}
+		buffer->marks = mark->outer;
+		if (mark->saved != NULL)
+			pfree(mark->saved);
+		pfree(mark);
+	}
+}
+
+void
+buffer_init(void)
+{
+	RegisterXactCallback(at_transaction_end, NULL);
+	RegisterSubXactCallback(at_subtransaction_end, NULL);
+}

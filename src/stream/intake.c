@@ -1,0 +1,329 @@
+/*
+ * intake.c
+ *	  Taking in the queue: judging each row, and merging the rest into windows.
+ *
+ * An old image, from an update or a delete, is judged like a new one and goes the
+ * same way.  No aggregate can take a row back, so any window that it reaches goes
+ * stale, and is later recomputed from the source.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "stream/drain.h"
+#include "stream/internal.h"
+
+typedef struct Intake
+{
+	Reader reader; /* the drain, as the evaluator sees it */
+	Stream *stream;
+	Drain *drain;
+	Evaluator *evaluator;
+	bool counts_only;
+	Fold *fold; /* one of these, unless every row means a recompute */
+	Eager *eager;
+	Key key;
+	Timestamp latest;
+	int64 rows_in;
+} Intake;
+
+/* What the row joined to when it came is not known, so neither is its key. */
+static void
+note_joined_removals(Intake *intake, const Batch *raw)
+{
+	Stream *stream = intake->stream;
+
+	for (int i = 0; i < raw->count; i++)
+	{
+		RawRow row = {raw->columns, raw->rows[i]};
+		NullableDatum time = raw_is_removed(stream, row) ? evaluator_time(intake->evaluator, row) : (NullableDatum){.isnull = true};
+		Timestamp at = DatumGetTimestamp(time.value);
+
+		if (!time.isnull && IS_VALID_TIMESTAMP(at) && (stream->spec->kind->elastic || at >= time_add(stream->old_horizon, -stream->query->longest - 1)))
+			regions_add_times(stream->dirty, NULL, (Window){at, at + 2});
+	}
+}
+
+static const Batch *
+read_queue(Reader *reader)
+{
+	Intake *intake = (Intake *) reader;
+	const Batch *raw = intake->drain->reader.read(&intake->drain->reader);
+
+	if (raw != NULL && intake->stream->query->joined)
+		note_joined_removals(intake, raw);
+	return raw;
+}
+
+static void
+reject_bad_row(void *arg, RawRow raw, NullableDatum time, const char *reason)
+{
+	Intake *intake = arg;
+
+	if (raw_is_removed(intake->stream, raw))
+		return;
+	intake->rows_in++;
+	late_record(intake->stream, raw, time, reason, true);
+}
+
+static Verdict
+judge_on_grid(const Stream *stream, const Batch *batch, int row, Timestamp time)
+{
+	Verdict verdict = {0};
+	WindowCursor cursor;
+
+	pipeline_seek(stream, batch, row, time, &cursor);
+	do
+	{
+		if (cursor.window.start >= stream->options->since)
+			*(cursor.window.end > stream->old_horizon ? &verdict.counted : &verdict.missed) = true;
+	} while (!(verdict.counted && verdict.missed) && window_next_holding(stream->spec, time, &cursor));
+	return verdict;
+}
+
+/* The first of the key's sessions to end at or after the row decides. */
+static Verdict
+judge_session(Stream *stream, Key key, Timestamp time)
+{
+	MemoryContext caller = MemoryContextSwitchTo(stream->window_memory);
+	StoreScan *scan = store_scan_key(stream, key, time);
+	OpenWindow *session = store_next(scan);
+	bool counted;
+
+	if (session != NULL && (session->flags & WINDOW_FINAL))
+		counted = false;
+	else
+		counted = (session != NULL && session->window.start <= time) || time + stream->spec->size.usecs >= stream->old_horizon;
+	store_end_scan(scan);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(stream->window_memory);
+	return (Verdict){counted, !counted && time >= stream->options->since};
+}
+
+/* Judge a row that is behind the horizon; any other counts in all its windows. */
+static Verdict
+judge(Intake *intake, const Batch *batch, int row, Timestamp time)
+{
+	Stream *stream = intake->stream;
+
+	if (stream->spec->kind->on_grid)
+		return judge_on_grid(stream, batch, row, time);
+	if (!stream->spec->kind->elastic)
+		return (Verdict){time + stream->spec->size.usecs >= stream->old_horizon, time >= stream->options->since};
+	pipeline_key(stream, batch, row, intake->key);
+	return judge_session(stream, intake->key, time);
+}
+
+static void
+handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, Verdict verdict)
+{
+	Stream *stream = intake->stream;
+	RawRow raw = {batch->columns + stream->pipeline.raw_column, row};
+	bool repair = stream->options->on_late == LATE_REPAIR || stream->query->chained;
+
+	if ((raw_event(stream, raw) & 0xFF) == RECORD_DELETE && !stream->options->late_deletes && !stream->query->chained)
+		return;
+	late_record(stream, raw, (NullableDatum){TimestampGetDatum(time), false}, verdict.counted ? REASON_PARTLY_LATE : REASON_LATE, !repair);
+	if (repair)
+	{
+		pipeline_key(stream, batch, row, intake->key);
+		regions_add_times(stream->repairs, &intake->key, (Window){time, time + (window_is_row_aligned(stream->spec->kind) ? 2 : 1)});
+	}
+}
+
+/* Is there a row that is behind the horizon, or an old image? */
+static bool
+needs_judging(const Stream *stream, const Batch *batch, const Timestamp *times)
+{
+	const Column *removed = batch->columns[stream->pipeline.raw_column + stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
+	bool needed = false;
+
+	for (int i = 0; i < batch->count; i++)
+		needed |= (times[batch->rows[i]] < stream->old_horizon) | !removed->nulls[batch->rows[i]];
+	return needed;
+}
+
+static void
+take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
+{
+	Stream *stream = intake->stream;
+	RowNumber rows[BATCH_ROWS];
+	Batch counted = {batch->ncolumns, batch->columns, 0, rows};
+
+	clock_observe(stream, batch, times, &intake->latest);
+	if (intake->fold != NULL && !needs_judging(stream, batch, times))
+	{
+		intake->rows_in += batch->count;
+		fold_add(intake->fold, batch);
+		return;
+	}
+
+	if (intake->eager != NULL)
+		eager_begin_batch(intake->eager, batch);
+	for (int i = 0; i < batch->count; i++)
+	{
+		RowNumber row = batch->rows[i];
+		Timestamp time = times[row];
+		bool removed = raw_is_removed(stream, (RawRow){batch->columns + stream->pipeline.raw_column, row});
+		Verdict verdict = time < stream->old_horizon ? judge(intake, batch, row, time) : (Verdict){true, false};
+
+		if (removed && stream->query->processing_time)
+			continue;
+		intake->rows_in += !removed;
+		if (verdict.counted && intake->eager != NULL)
+		{
+			Verdict taken = eager_add(intake->eager, batch, i, time);
+
+			verdict = (Verdict){taken.counted, verdict.missed || taken.missed};
+		}
+		else if (verdict.counted && intake->fold != NULL)
+			rows[counted.count++] = row;
+		else if (verdict.counted)
+		{
+			/* A row also brings about the sliding window that starts just after it. */
+			pipeline_key(stream, batch, row, intake->key);
+			regions_add_times(stream->dirty, &intake->key, (Window){time, time + 2});
+		}
+		if (verdict.missed)
+			handle_missed(intake, batch, row, time, verdict);
+	}
+	if (intake->fold != NULL)
+		fold_add(intake->fold, &counted);
+}
+
+/* Settle a window that new rows have reached, unless it is about to be recomputed. */
+void
+intake_settle(Stream *stream, OpenWindow *window)
+{
+	if (!regions_are_empty(stream->dirty) && !(window->flags & WINDOW_FINAL) &&
+		(stream->spec->kind->elastic || regions_want(stream->dirty, window->key, window->window)))
+		window_take(stream, window, NULL, 0);
+	window_settle(stream, window);
+}
+
+static void
+take_folded(Intake *intake, OpenWindow *window)
+{
+	bytea *state = fold_state(intake->fold);
+	int64 removed = aggregates_read_count(intake->fold->aggregates, VARDATA(state), 1);
+
+	window_take(intake->stream, window, intake->counts_only || removed > 0 ? NULL : state, window_count_rows(state) - removed);
+}
+
+static void
+merge_on_grid(Intake *intake)
+{
+	Stream *stream = intake->stream;
+	Fold *fold = intake->fold;
+
+	while (fold_next(fold))
+	{
+		OpenWindow *window;
+
+		if (fold->window.end <= stream->old_horizon || fold->window.start < stream->options->since)
+			continue;
+		window = store_find(stream, fold->key, fold->window);
+		if (window == NULL)
+			window = window_create(stream, fold->key, fold->window);
+		window->key = fold->key;
+		take_folded(intake, window);
+		intake_settle(stream, window);
+		MemoryContextReset(stream->window_memory);
+	}
+}
+
+/* Merge into a session the stored ones that some new rows reach. */
+static void
+absorb_stored(Stream *stream, OpenWindow *session, Window reach)
+{
+	StoreScan *scan = store_scan_key(stream, session->key, reach.start);
+	List *reached = NIL;
+	OpenWindow *stored;
+	ListCell *cell;
+
+	while ((stored = store_next(scan)) != NULL && stored->window.start <= reach.end)
+	{
+		if (session->stored == NULL || !ItemPointerEquals(&stored->stored->t_self, &session->stored->t_self))
+			reached = lappend(reached, stored);
+	}
+	store_end_scan(scan);
+	foreach(cell, reached)
+		window_absorb(stream, session, lfirst(cell));
+}
+
+/* A stored session can link two runs of new rows, so one is settled only on seeing the next. */
+static void
+merge_sessions(Intake *intake)
+{
+	Stream *stream = intake->stream;
+	const Grouping *grouping = stream->pipeline.grouping;
+	Fold *fold = intake->fold;
+	OpenWindow *session = NULL;
+
+	while (fold_next(fold))
+	{
+		if (session != NULL && (fold->window.start > session->window.end || key_compare(grouping, fold->key, session->key) != 0))
+		{
+			intake_settle(stream, session);
+			MemoryContextReset(stream->window_memory);
+			session = NULL;
+		}
+		if (session == NULL)
+		{
+			session = window_create(stream, key_create(grouping), fold->window);
+			key_copy(grouping, session->key, fold->key);
+		}
+		session->window.end = Max(session->window.end, fold->window.end);
+		absorb_stored(stream, session, fold->window);
+		take_folded(intake, session);
+	}
+	if (session != NULL)
+		intake_settle(stream, session);
+}
+
+/* Drain the queue, move the clock, and settle the windows that the rows reach. */
+void
+intake_run(Stream *stream)
+{
+	Progress *progress = &stream->progress;
+	Intake intake = {
+		.reader.read = read_queue,
+		.stream = stream,
+		.drain = drain_begin(stream->pipeline.layout, progress, stream->snapshot),
+		.counts_only = !stream->query->combines || progress->recount || progress->rebuild,
+		.key = key_create(stream->pipeline.grouping),
+		.latest = DT_NOBEGIN,
+	};
+	const Timestamp *times;
+	const Batch *batch;
+	MemoryContext caller;
+
+	/* Only the row-at-a-time path can tell that a row is late for a window closed early. */
+	if ((stream_has_conditions(stream) || progress->closed_until > progress->horizon) && !window_is_row_aligned(stream->spec->kind))
+		intake.eager = eager_create(stream, intake.counts_only);
+	else if (!window_is_row_aligned(stream->spec->kind))
+		intake.fold = fold_create(stream, intake.counts_only);
+
+	intake.evaluator = evaluator_create(stream, &intake.reader, reject_bad_row, &intake);
+	while ((batch = evaluator_read(intake.evaluator, &times)) != NULL)
+		take_batch(&intake, batch, times);
+	evaluator_destroy(intake.evaluator);
+
+	if ((intake.drain->unknown || progress->rebuild) && !stream->query->processing_time)
+		regions_add_times(stream->dirty, NULL, (Window){stream->old_horizon, DT_NOEND});
+	drain_end(intake.drain, progress);
+	progress->rows_in += intake.rows_in;
+	clock_tick(stream, intake.latest, intake.rows_in > 0);
+
+	if (intake.eager != NULL)
+		eager_flush(intake.eager);
+	if (intake.fold == NULL)
+		return;
+	caller = MemoryContextSwitchTo(stream->window_memory);
+	if (stream->spec->kind->elastic)
+		merge_sessions(&intake);
+	else
+		merge_on_grid(&intake);
+	MemoryContextSwitchTo(caller);
+	fold_destroy(intake.fold);
+}

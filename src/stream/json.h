@@ -1,0 +1,15 @@
+/*
+ * json.h
+ *	  Turning some columns into a jsonb object, whatever they hold.
+ */
+#ifndef WINDOWING_JSON_H
+#define WINDOWING_JSON_H
+
+#include "access/tupdesc.h"
+
+typedef struct JsonWriter JsonWriter;
+
+extern JsonWriter *json_writer_create(TupleDesc desc, int ncolumns);
+extern Datum json_write(JsonWriter *writer, Datum *values, bool *nulls);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * parse.h
+ *	  From the text that users give to the parts of a definition.
+ */
+#ifndef WINDOWING_PARSE_H
+#define WINDOWING_PARSE_H
+
+#include "nodes/parsenodes.h"
+
+extern RangeVar *parse_name(text *name);
+extern Query *parse_select(const char *source);
+extern Query *parse_condition(Oid stream, const char *option, const char *source);
+
+#endif

@@ -1,0 +1,207 @@
+/*
+ * recompute.c
+ *	  Making the windows of some regions match the source.
+ *
+ * This one routine serves the first load, updates and deletes, aggregates that do
+ * not combine, sliding windows, restores and repairs.  It reads the source with
+ * the snapshot that drained the queue, so it sees exactly the changes taken in.
+ *
+ * No late row can creep into an open window this way.  On a grid, no row is late
+ * for a window that is still open.  A session is read only from its own first row
+ * to its last, and any row between those was taken.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "stream/internal.h"
+
+typedef struct Applier
+{
+	Stream *stream;
+	Scope scope;
+} Applier;
+
+/* Fold the source's rows in some regions.  "watch" and "reject" may be NULL. */
+Fold *
+recompute_scan(Stream *stream, Regions *regions, bool counts_only, BatchWatcher watch, Rejecter reject, void *arg)
+{
+	Window hull = ranges_hull(&regions->rows);
+	bool one_range = regions->nkeys == 0 && regions->rows.count == 1;
+	Fold *fold = fold_create(stream, counts_only);
+	Reader *source = source_open(stream, regions, reject != NULL && hull.end == DT_NOEND);
+	Evaluator *evaluator = evaluator_create(stream, source, reject, arg);
+	Key key = key_create(stream->pipeline.grouping);
+	const Timestamp *times;
+	const Batch *batch;
+
+	while ((batch = evaluator_read(evaluator, &times)) != NULL)
+	{
+		RowNumber rows[BATCH_ROWS];
+		Batch wanted = {batch->ncolumns, batch->columns, 0, rows};
+
+		for (int i = 0; i < batch->count; i++)
+		{
+			RowNumber row = batch->rows[i];
+
+			if (!one_range)
+				pipeline_key(stream, batch, row, key);
+			rows[wanted.count] = row;
+			wanted.count += one_range ? window_holds(hull, times[row]) : regions_meet(regions, key, (Window){times[row], times[row] + 1});
+		}
+		if (watch != NULL)
+			watch(arg, &wanted, times);
+		fold_add(fold, &wanted);
+	}
+	evaluator_destroy(evaluator);
+	source_close(source);
+	return fold;
+}
+
+/* Reopen a final window that has left windowing.state, from what the table says. */
+static OpenWindow *
+reopen(Stream *stream, const StoredWindow *stored)
+{
+	OpenWindow *window = window_create(stream, stored->key, stored->window);
+
+	window->flags = WINDOW_FINAL | WINDOW_SHOWN | WINDOW_ON_TIME;
+	window->shown_as = stored->window;
+	feed_recall(stream, window);
+	return window;
+}
+
+/* The window to replace, or NULL if it is not in scope. */
+static OpenWindow *
+window_in_scope(const Applier *applier, Fold *computed, StoredWindow *stored)
+{
+	Stream *stream = applier->stream;
+	bool elastic = stream->spec->kind->elastic;
+	OpenWindow *window;
+
+	if (stored == NULL)
+	{
+		if (!elastic && (applier->scope == SCOPE_STALE || computed->window.start < stream->options->since ||
+						 (applier->scope == SCOPE_OPEN && stream_is_final(stream, computed->window, stream->old_horizon))))
+			return NULL;
+		return window_create(stream, computed->key, computed->window);
+	}
+	window = stored->in_state ? store_fetch(stream, &stored->place) : reopen(stream, stored);
+	if (applier->scope == SCOPE_STALE && !elastic && !(window->flags & WINDOW_STALE))
+		return NULL;
+	return applier->scope == SCOPE_ALL || !(window->flags & WINDOW_FINAL) ? window : NULL;
+}
+
+static void
+apply_pair(void *arg, Fold *computed, StoredWindow *stored)
+{
+	Stream *stream = ((Applier *) arg)->stream;
+	OpenWindow *window = window_in_scope(arg, computed, stored);
+	bytea *state;
+
+	if (window == NULL)
+		return;
+
+	/* Only a stale window has had its new rows counted. */
+	state = computed ? fold_state(computed) : NULL;
+	if (!(window->flags & WINDOW_STALE))
+		window->new_rows += Max(window_count_rows(state) - window_count_rows(window->state), 0);
+	if (computed != NULL)
+	{
+		window->key = computed->key;
+		window->window = computed->window;
+	}
+	window->state = state;
+	window->delta = NULL;
+	window->flags = (window->flags & ~WINDOW_STALE) | WINDOW_CHANGED | WINDOW_WHOLE;
+
+	/* A repair can join a final session to an open one, or leave none to remember. */
+	if (stream->spec->kind->elastic)
+		window->flags &= ~WINDOW_FINAL;
+	window_settle(stream, window);
+}
+
+/* Store a fold of some regions, and destroy it.  Returns as pair_windows() does. */
+Timestamp
+recompute_apply(Stream *stream, Regions *regions, Scope scope, Fold *fold)
+{
+	Timestamp unfinished = pair_windows(stream, regions, FROM_STATE | (scope == SCOPE_ALL ? FROM_FINAL_ROWS : 0), fold, apply_pair, &(Applier){stream, scope});
+
+	fold_destroy(fold);
+	return unfinished;
+}
+
+/* The regions are freed. */
+static void
+recompute(Stream *stream, Regions *regions, Scope scope)
+{
+	MemoryContext caller = MemoryContextSwitchTo(regions->memory);
+
+	if (!regions_are_empty(regions))
+		recompute_apply(stream, regions, scope, recompute_scan(stream, regions, false, NULL, NULL, NULL));
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(regions->memory);
+}
+
+/* Add the stored windows that are not final, until the regions take so much memory. */
+static bool
+add_stored_windows(Stream *stream, Regions *regions, StoreScan *scan, Size limit)
+{
+	MemoryContext caller = MemoryContextSwitchTo(stream->window_memory);
+	OpenWindow *window;
+
+	while (regions->memory->mem_allocated < limit && (window = store_next(scan)) != NULL)
+	{
+		Window extent = window_extent(stream->spec, window->window);
+
+		if (!(window->flags & WINDOW_FINAL))
+			regions_add(regions, &window->key, extent, extent);
+		MemoryContextReset(stream->window_memory);
+	}
+	MemoryContextSwitchTo(caller);
+	store_end_scan(scan);
+	return regions->memory->mem_allocated >= limit;
+}
+
+/* Recompute the stale windows that are due. */
+void
+recompute_stale(Stream *stream)
+{
+	bool more;
+
+	do
+	{
+		Regions *regions = regions_create(stream);
+
+		more = add_stored_windows(stream, regions, store_scan_due(stream, PHASE_RECOMPUTE, DT_NOEND), Max(get_hash_memory_limit(), 1024 * 1024));
+		recompute(stream, regions, SCOPE_STALE);
+	} while (more);
+}
+
+/* Recompute the open windows that the intake could not pin down. */
+void
+recompute_dirty(Stream *stream)
+{
+	Regions *regions = stream->dirty;
+
+	/* Behind the horizon, only the open sessions themselves tell which rows count. */
+	if (stream->spec->kind->elastic && !regions_are_empty(regions))
+	{
+		regions = regions_create(stream);
+		regions_add_times(regions, NULL, (Window){stream->old_horizon, DT_NOEND});
+		add_stored_windows(stream, regions, store_scan_all(stream, false), SIZE_MAX);
+	}
+	recompute(stream, regions, SCOPE_OPEN);
+	stream->dirty = regions_create(stream);
+}
+
+/* Recompute the windows to be repaired, final ones too. */
+void
+recompute_repairs(Stream *stream)
+{
+	if (regions_are_empty(stream->repairs))
+		return;
+	pair_widen_to_sessions(stream, stream->repairs, FROM_STATE | FROM_FINAL_ROWS);
+	recompute(stream, stream->repairs, SCOPE_ALL);
+	stream->repairs = regions_create(stream);
+}

@@ -1,0 +1,180 @@
+/*
+ * attempt.c
+ *	  The worker's transactions: a step that may fail, and a vacuum.
+ *
+ * A failed step is rolled back whole, so its rows are still in the queue.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/vacuum.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "stream/catalog.h"
+#include "stream/queue.h"
+#include "stream/stream.h"
+#include "worker/attempt.h"
+
+/* The wait after a failure doubles from the first of these to the second. */
+#define FIRST_RETRY (USECS_PER_SEC / 4)
+#define LAST_RETRY (16 * USECS_PER_SEC)
+
+#define VACUUM_AFTER_BYTES (INT64CONST(32) * 1024 * 1024)
+
+/* A parallel restore can finish a stream's definition before its data. */
+static bool
+restore_is_running(void)
+{
+	bool running;
+
+	SPI_connect();
+	if (SPI_execute("SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pg_restore'", true, 1) != SPI_OK_SELECT)
+		elog(ERROR, "could not read pg_stat_activity");
+	running = SPI_processed > 0;
+	SPI_finish();
+	return running;
+}
+
+/* Returns false if the stream is someone else's for now, or is no more. */
+static bool
+hold(Oid stream)
+{
+	/* Give way long before a deadlock with us could be blamed on someone else. */
+	(void) set_config_option("lock_timeout", "100ms", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+
+	if (!progress_try_lock(stream))
+		return false;
+	if (OidIsValid(parts_source(stream)))
+		LockRelationOid(parts_source(stream), AccessShareLock);
+	LockRelationOid(stream, AccessShareLock);
+	return OidIsValid(definition_rule(stream));
+}
+
+static bool
+step(Oid stream, const ErrorData *unused)
+{
+	Progress progress;
+
+	if (!hold(stream))
+		return false;
+	progress = progress_read_latest(stream);
+	if (progress.paused || ((progress.home != catalog_home(stream) || !ItemPointerIsValid(&progress.place)) && restore_is_running()))
+		return false;
+
+	pgstat_report_activity(STATE_RUNNING, psprintf("step of %s", stream_qualified_name(stream)));
+	step_run(stream, &plain_step);
+	return true;
+}
+
+static bool
+record_failure(Oid stream, const ErrorData *error)
+{
+	char *message = error->detail ? psprintf("%s: %s", error->message, error->detail) : error->message;
+	Progress progress;
+
+	if (!hold(stream))
+		return false;
+	progress = progress_read_latest(stream);
+
+	/* Say it once, however long it goes on. */
+	if (progress.failures == 0)
+		ereport(LOG, errcode(error->sqlerrcode), errmsg("stream %s is failing: %s", stream_qualified_name(stream), message),
+				errhint("It will be retried. See windowing.streams."));
+
+	progress.not_before = GetCurrentTimestamp() + Min(FIRST_RETRY << Min(progress.failures, 16), LAST_RETRY);
+	progress.wake_at = DT_NOBEGIN;
+	progress.failures++;
+	progress.last_error = message;
+
+	/* If a sum overflowed, deleting the row must put it right, though both are queued. */
+	progress.recount |= ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
+	progress_write(&progress);
+	return true;
+}
+
+/* Do some work in a transaction.  If it fails, return false and set "error". */
+static bool
+transact(bool (*work)(Oid, const ErrorData *), Oid stream, ErrorData **error)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile bool done = false;
+
+	PG_TRY();
+	{
+		bool worked;
+
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		worked = work(stream, *error);
+		PopActiveSnapshot();
+		CommitTransactionCommand();
+		done = worked;
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		*error = CopyErrorData();
+		HOLD_INTERRUPTS();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	return done;
+}
+
+/* Returns false if no step was taken.  Waiting for a lock is no failure. */
+bool
+attempt_step(Oid stream)
+{
+	ErrorData *error = NULL;
+
+	if (transact(step, stream, &error))
+		return true;
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE && error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+		(void) transact(record_failure, stream, &error);
+	return false;
+}
+
+static bool
+vacuum_queue(Oid unused, const ErrorData *error)
+{
+	VacuumStmt *statement;
+
+	pgstat_report_activity(STATE_RUNNING, "VACUUM windowing.queue");
+	MemoryContextSwitchTo(PortalContext);
+	statement = makeNode(VacuumStmt);
+	statement->is_vacuumcmd = true;
+	statement->options = list_make1(makeDefElem("skip_locked", NULL, -1));
+	statement->rels = list_make1(makeVacuumRelation(NULL, catalog_relation("queue"), NIL));
+	ExecVacuum(make_parsestate(NULL), statement, true);
+
+	/* It commits transactions of its own, and leaves a new one with no snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	return true;
+}
+
+/* A busy queue would grow by gigabytes between visits from autovacuum. */
+void
+attempt_vacuum(void)
+{
+	ErrorData *error = NULL;
+
+	if (queue_garbage < VACUUM_AFTER_BYTES)
+		return;
+	queue_garbage = 0;
+
+	/* VACUUM keeps its own memory under this, which outside a portal we must supply. */
+	PortalContext = CurrentMemoryContext;
+	(void) transact(vacuum_queue, InvalidOid, &error);
+	PortalContext = NULL;
+}

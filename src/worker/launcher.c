@@ -1,0 +1,254 @@
+/*
+ * launcher.c
+ *	  The process that keeps a worker running in each database with streams.
+ *
+ * It is connected to no database, so it is in the way of nothing.  It stops a
+ * worker whose database someone wants to drop, rename or copy, and starts it again
+ * afterwards.  It exits when no database has streams.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/lock.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "stream/wake.h"
+
+/* DROP DATABASE waits five seconds for others to leave. */
+#define POLL_MS 500
+#define RESTART_DELAY_MS 1000
+
+PGDLLEXPORT void windowing_launcher_main(Datum arg);
+
+/* What we know of each slot's worker. */
+typedef struct Launch
+{
+	BackgroundWorkerHandle *handle;
+	TimestampTz at;
+} Launch;
+
+static Launch launches[MAX_DATABASES];
+
+/* The caller holds the mutex. */
+static void
+vacate(WakeBoard *board)
+{
+	board->launcher_pid = 0;
+	board->launcher_latch = NULL;
+	board->launcher_requested_at = 0;
+}
+
+static void
+leave_board(int code, Datum arg)
+{
+	WakeBoard *board = wake_board();
+
+	SpinLockAcquire(&board->mutex);
+	if (board->launcher_pid == MyProcPid)
+		vacate(board);
+	SpinLockRelease(&board->mutex);
+}
+
+/* Returns false if there is a launcher already. */
+static bool
+join_board(WakeBoard *board)
+{
+	bool joined;
+
+	before_shmem_exit(leave_board, (Datum) 0);
+	SpinLockAcquire(&board->mutex);
+	joined = board->launcher_pid == 0;
+	if (joined)
+	{
+		board->launcher_pid = MyProcPid;
+		board->launcher_latch = MyLatch;
+	}
+	SpinLockRelease(&board->mutex);
+	return joined;
+}
+
+static bool
+is_connectable(Form_pg_database database)
+{
+	return database->datallowconn && database->datconnlimit != DATCONNLIMIT_INVALID_DB;
+}
+
+/* After a start or a crash, only looking tells which databases have streams. */
+static void
+try_every_database(WakeBoard *board)
+{
+	Relation databases = table_open(DatabaseRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(databases, 0, NULL);
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
+
+		if (!is_connectable(database) || database->datistemplate)
+			continue;
+		SpinLockAcquire(&board->mutex);
+		(void) wake_find_slot(database->oid, true);
+		SpinLockRelease(&board->mutex);
+	}
+	table_endscan(scan);
+	table_close(databases, AccessShareLock);
+	board->searched = true;
+}
+
+static bool
+can_connect(Oid database)
+{
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+	bool can = HeapTupleIsValid(tuple) && is_connectable((Form_pg_database) GETSTRUCT(tuple));
+
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return can;
+}
+
+/* Commands that need a database to themselves lock it against new connections. */
+static bool
+is_claimed(Oid database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database, 0);
+	return LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL;
+}
+
+static void
+launch_worker(Launch *launch, Oid database)
+{
+	static bool complained;
+	BackgroundWorker worker = {
+		.bgw_name = "windowing worker",
+		.bgw_type = "windowing worker",
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_library_name = "windowing",
+		.bgw_function_name = "windowing_worker_main",
+		.bgw_main_arg = ObjectIdGetDatum(database),
+		.bgw_notify_pid = MyProcPid,
+	};
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	bool started = RegisterDynamicBackgroundWorker(&worker, &launch->handle);
+
+	MemoryContextSwitchTo(caller);
+	wake_note_starved(!started);
+	if (started)
+		launch->at = GetCurrentTimestamp();
+	else if (!complained)
+		ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED), errmsg("windowing is waiting for a free background worker slot"),
+				errhint("It needs one of max_worker_processes, and one more for each database with streams."));
+	complained |= !started;
+}
+
+static void
+tend_slot(WakeBoard *board, int index)
+{
+	Launch *launch = &launches[index];
+	WakeSlot slot;
+	pid_t pid;
+
+	SpinLockAcquire(&board->mutex);
+	slot = board->slots[index];
+	SpinLockRelease(&board->mutex);
+
+	if (launch->handle != NULL && GetBackgroundWorkerPid(launch->handle, &pid) == BGWH_STOPPED)
+	{
+		pfree(launch->handle);
+		launch->handle = NULL;
+	}
+
+	if (!OidIsValid(slot.database))
+		return;
+
+	if (is_claimed(slot.database))
+	{
+		if (slot.pid != 0)
+			kill(slot.pid, SIGTERM);
+	}
+	else if (slot.pid != 0 || launch->handle != NULL)
+		return;
+	else if (!can_connect(slot.database))
+	{
+		SpinLockAcquire(&board->mutex);
+		board->slots[index].database = InvalidOid;
+		SpinLockRelease(&board->mutex);
+	}
+	else if (slot.fresh || TimestampDifferenceExceeds(launch->at, GetCurrentTimestamp(), RESTART_DELAY_MS))
+	{
+		SpinLockAcquire(&board->mutex);
+		board->slots[index].fresh = false;
+		SpinLockRelease(&board->mutex);
+		launch_worker(launch, slot.database);
+	}
+}
+
+/* Leave the board if it is empty, in one go so that no call can be missed. */
+static bool
+retire_if_idle(WakeBoard *board)
+{
+	bool idle = true;
+
+	SpinLockAcquire(&board->mutex);
+	for (int i = 0; i < MAX_DATABASES; i++)
+		idle &= !OidIsValid(board->slots[i].database);
+	if (idle)
+		vacate(board);
+	SpinLockRelease(&board->mutex);
+	return idle;
+}
+
+void
+windowing_launcher_main(Datum arg)
+{
+	WakeBoard *board = wake_board();
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	if (!join_board(board))
+		return;
+
+	for (;;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+
+		StartTransactionCommand();
+		if (!board->searched)
+			try_every_database(board);
+		for (int i = 0; i < MAX_DATABASES; i++)
+			tend_slot(board, i);
+		CommitTransactionCommand();
+		if (retire_if_idle(board))
+			return;
+
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+	}
+}
