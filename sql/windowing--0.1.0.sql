@@ -292,7 +292,8 @@ CREATE TABLE windowing.queue (
     chunk     bytea NOT NULL,
     PRIMARY KEY (stream, writer, queued_at)
 ) WITH (vacuum_truncate = false, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
-ALTER TABLE windowing.queue ALTER chunk SET STORAGE EXTERNAL, ALTER chunk SET STATISTICS 0;
+ALTER TABLE windowing.queue ALTER chunk SET STORAGE EXTERNAL;
+ALTER TABLE windowing.queue ALTER chunk SET STATISTICS 0;
 COMMENT ON TABLE windowing.queue IS 'internal: captured rows that no step has taken yet';
 
 CREATE TABLE windowing.state (
@@ -319,9 +320,9 @@ ALTER TABLE windowing.state REPLICA IDENTITY FULL;
 COMMENT ON TABLE windowing.state IS 'internal: the windows that are not yet final';
 
 REVOKE ALL ON windowing.progress, windowing.queue, windowing.state FROM PUBLIC;
-SELECT pg_catalog.pg_extension_config_dump('windowing.progress', ''),
-       pg_catalog.pg_extension_config_dump('windowing.queue', ''),
-       pg_catalog.pg_extension_config_dump('windowing.state', '');
+SELECT pg_catalog.pg_extension_config_dump('windowing.progress', '');
+SELECT pg_catalog.pg_extension_config_dump('windowing.queue', '');
+SELECT pg_catalog.pg_extension_config_dump('windowing.state', '');
 
 CREATE FUNCTION windowing.capture() RETURNS trigger
     AS 'MODULE_PATHNAME', 'windowing_capture' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;

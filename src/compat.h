@@ -31,13 +31,13 @@
 
 /* 16 hides a library's symbols, as our Makefile does, and so exports its functions. */
 #undef PG_FUNCTION_INFO_V1
-#define PG_FUNCTION_INFO_V1(name) \
-	extern PGDLLEXPORT const Pg_finfo_record *pg_finfo_##name(void); \
-	const Pg_finfo_record *pg_finfo_##name(void) \
-	{ \
-		static const Pg_finfo_record record = {1}; \
-		return &record; \
-	} \
+#define PG_FUNCTION_INFO_V1(name)                                                        \
+	extern PGDLLEXPORT const Pg_finfo_record *pg_finfo_##name(void);                     \
+	const Pg_finfo_record *pg_finfo_##name(void)                                         \
+	{                                                                                    \
+		static const Pg_finfo_record record = {1};                                       \
+		return &record;                                                                  \
+	}                                                                                    \
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS)
 
 /* 16 made one function of the checks for each kind of object. */
@@ -45,11 +45,12 @@
 #define object_ownercheck(class, object, role) pg_class_ownercheck(object, role)
 
 /* 16 gave these more to work with. */
-#define make_range(type, lower, upper, empty, errors) make_range(type, lower, upper, empty)
+#define make_range(type, lower, upper, empty, errors)                                    \
+	make_range(type, lower, upper, empty)
 #define flatten_join_alias_vars(root, query, node) flatten_join_alias_vars(query, node)
-#define generate_join_implied_equalities(root, all, outer, inner, join) \
+#define generate_join_implied_equalities(root, all, outer, inner, join)                  \
 	generate_join_implied_equalities(root, all, outer, inner)
-#define EvalPlanQualInit(state, estate, plan, marks, param, results) \
+#define EvalPlanQualInit(state, estate, plan, marks, param, results)                     \
 	EvalPlanQualInit(state, estate, plan, marks, param)
 
 /* 16 keeps the simplified GROUP BY apart from the query's. */
@@ -67,7 +68,8 @@
 #include "varatt.h"
 
 #define aggref_forget_presorted(aggref) ((aggref)->aggpresorted = false)
-#define query_take_permissions(query, pstate) ((query)->rteperminfos = (pstate)->p_rteperminfos)
+#define query_take_permissions(query, pstate)                                            \
+	((query)->rteperminfos = (pstate)->p_rteperminfos)
 #define tuples_returned_by(counts_of) ((counts_of)->counts.tuples_returned)
 
 #endif
@@ -81,7 +83,7 @@
 
 /* 18 changed these arguments. */
 #define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
-#define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys) \
+#define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys)               \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
 
 /* 18 took up C11's way to say this. */
@@ -96,7 +98,7 @@
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 
-#define query_forget_group_rte(query) \
+#define query_forget_group_rte(query)                                                    \
 	((query)->hasGroupRTE = false, (query)->rtable = list_delete_last((query)->rtable))
 
 #endif

@@ -25,7 +25,9 @@ _PG_init(void)
 	paths_init();
 	capture_init();
 	wake_init();
-	DefineCustomIntVariable("windowing.load_batch_rows", "Sets the least number of rows in a batch of a first load.", NULL,
-							&load_batch_rows, load_batch_rows, 1, INT_MAX, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("windowing.load_batch_rows",
+							"Sets the least number of rows in a batch of a first load.",
+							NULL, &load_batch_rows, load_batch_rows, 1, INT_MAX,
+							PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("windowing");
 }

@@ -46,7 +46,7 @@ aggregates_combine(List *aggrefs)
 {
 	ListCell *cell;
 
-	foreach(cell, aggrefs)
+	foreach (cell, aggrefs)
 	{
 		if (!general_combines(lfirst_node(Aggref, cell)))
 			return false;
@@ -65,7 +65,8 @@ inputs_bind(List **inputs, Expr *expression)
 		position++;
 	if (position == list_length(*inputs))
 		*inputs = lappend(*inputs, node);
-	return makeVar(1, (AttrNumber) (position + 1), exprType(node), exprTypmod(node), exprCollation(node), 0);
+	return makeVar(1, (AttrNumber) (position + 1), exprType(node), exprTypmod(node),
+				   exprCollation(node), 0);
 }
 
 /* An argument is not computed for rows that FILTER rejects, as it might fail on them. */
@@ -85,7 +86,8 @@ guard_argument(Expr *argument, Expr *filter)
 	guarded->casetype = exprType((Node *) argument);
 	guarded->casecollid = exprCollation((Node *) argument);
 	guarded->args = list_make1(when);
-	guarded->defresult = (Expr *) makeNullConst(guarded->casetype, -1, guarded->casecollid);
+	guarded->defresult =
+		(Expr *) makeNullConst(guarded->casetype, -1, guarded->casecollid);
 	return (Expr *) guarded;
 }
 
@@ -96,11 +98,12 @@ aggregate_bind(Aggref *aggref, List **inputs)
 	Aggref *bound = copyObject(aggref);
 	ListCell *cell;
 
-	foreach(cell, bound->args)
+	foreach (cell, bound->args)
 	{
 		TargetEntry *argument = lfirst_node(TargetEntry, cell);
 
-		argument->expr = (Expr *) inputs_bind(inputs, guard_argument(argument->expr, bound->aggfilter));
+		argument->expr = (Expr *) inputs_bind(
+			inputs, guard_argument(argument->expr, bound->aggfilter));
 	}
 	if (bound->aggfilter != NULL)
 		bound->aggfilter = (Expr *) inputs_bind(inputs, bound->aggfilter);
@@ -111,7 +114,8 @@ aggregate_bind(Aggref *aggref, List **inputs)
 void
 function_check_execute(Oid function, ObjectType type)
 {
-	AclResult result = object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE);
+	AclResult result =
+		object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE);
 
 	if (result != ACLCHECK_OK)
 		aclcheck_error(result, type, get_func_name(function));
@@ -127,14 +131,16 @@ transition_for(Aggregates *aggregates, const Aggref *aggref, const Outcome *outc
 	for (int i = 0; i < aggregates->ntransitions; i++)
 	{
 		transition = &aggregates->transitions[i];
-		if (transition->kernel == kernel && equal(transition->aggref->args, aggref->args) &&
+		if (transition->kernel == kernel &&
+			equal(transition->aggref->args, aggref->args) &&
 			equal(transition->aggref->aggfilter, aggref->aggfilter) &&
 			(kernel != NULL || general_can_share(transition->general, outcome->general)))
 			return transition;
 	}
 
 	transition = &aggregates->transitions[aggregates->ntransitions++];
-	*transition = (Transition){aggref, kernel, outcome->general, aggregates->size, -1, -1, 0};
+	*transition =
+		(Transition){aggref, kernel, outcome->general, aggregates->size, -1, -1, 0};
 	aggregates->size += MAXALIGN(kernel ? (Size) kernel->size : sizeof(GeneralState));
 	if (aggref->aggfilter != NULL)
 		transition->filter = castNode(Var, aggref->aggfilter)->varattno - 1;
@@ -188,7 +194,8 @@ aggregates_create(List *bound, EState *estate)
 		const Transition *transition = &aggregates->transitions[i];
 
 		if (transition->kernel != NULL)
-			memcpy(aggregates->initial + transition->offset, transition->kernel->initial, transition->kernel->size);
+			memcpy(aggregates->initial + transition->offset, transition->kernel->initial,
+				   transition->kernel->size);
 	}
 	return aggregates;
 }
@@ -212,14 +219,16 @@ narrow(Batch *batch, RowNumber *rows, const Column *column, bool is_filter)
 
 /* Row r of the batch goes to states[r]. */
 void
-aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states, ExprContext *memory)
+aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states,
+			   ExprContext *memory)
 {
 	RowNumber rows[BATCH_ROWS];
 
 	for (int i = 0; i < aggregates->ntransitions; i++)
 	{
 		const Transition *transition = &aggregates->transitions[i];
-		const Column *argument = transition->argument >= 0 ? batch->columns[transition->argument] : NULL;
+		const Column *argument =
+			transition->argument >= 0 ? batch->columns[transition->argument] : NULL;
 		Batch input = *batch;
 
 		if (transition->filter >= 0)
@@ -228,8 +237,9 @@ aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states, 
 			narrow(&input, rows, argument, false);
 
 		if (transition->kernel != NULL)
-			transition->kernel->add((KernelInput){input.count, input.rows, states, transition->offset,
-												  argument ? argument->values : NULL, transition->spare_bits});
+			transition->kernel->add((KernelInput){
+				input.count, input.rows, states, transition->offset,
+				argument ? argument->values : NULL, transition->spare_bits});
 		else
 			general_add(transition->general, &input, states, transition->offset, memory);
 	}
@@ -239,17 +249,20 @@ void
 aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext *memory)
 {
 	pack_bytes(out, state, aggregates->flat_size);
-	for (int i = 0; i < aggregates->ntransitions && aggregates->size > aggregates->flat_size; i++)
+	for (int i = 0;
+		 i < aggregates->ntransitions && aggregates->size > aggregates->flat_size; i++)
 	{
 		const Transition *transition = &aggregates->transitions[i];
 
 		if (transition->general != NULL)
-			general_pack(transition->general, (GeneralState *) (state + transition->offset), out, memory);
+			general_pack(transition->general,
+						 (GeneralState *) (state + transition->offset), out, memory);
 	}
 }
 
 void
-aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprContext *memory)
+aggregates_merge(Aggregates *aggregates, char *state, const char *packed,
+				 ExprContext *memory)
 {
 	unpack_bytes(&packed, aggregates->scratch, aggregates->flat_size);
 	for (int i = 0; i < aggregates->ntransitions; i++)
@@ -257,9 +270,11 @@ aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprCo
 		const Transition *transition = &aggregates->transitions[i];
 
 		if (transition->kernel != NULL)
-			transition->kernel->combine(state + transition->offset, aggregates->scratch + transition->offset);
+			transition->kernel->combine(state + transition->offset,
+										aggregates->scratch + transition->offset);
 		else
-			general_merge(transition->general, (GeneralState *) (state + transition->offset), &packed, memory);
+			general_merge(transition->general,
+						  (GeneralState *) (state + transition->offset), &packed, memory);
 	}
 }
 
@@ -269,7 +284,8 @@ aggregates_read_count(const Aggregates *aggregates, const char *packed, int whic
 {
 	int64 count;
 
-	memcpy(&count, packed + aggregates->outcomes[which].transition->offset, sizeof(int64));
+	memcpy(&count, packed + aggregates->outcomes[which].transition->offset,
+		   sizeof(int64));
 	return count;
 }
 
@@ -289,7 +305,8 @@ accumulator_create(Aggregates *aggregates)
 void
 accumulator_reset(Accumulator *accumulator)
 {
-	if (!accumulator->memory->ecxt_per_tuple_memory->isReset || accumulator->memory->ecxt_callbacks != NULL)
+	if (!accumulator->memory->ecxt_per_tuple_memory->isReset ||
+		accumulator->memory->ecxt_callbacks != NULL)
 		ReScanExprContext(accumulator->memory);
 	aggregates_init(accumulator->aggregates, accumulator->state);
 }
@@ -297,7 +314,8 @@ accumulator_reset(Accumulator *accumulator)
 void
 accumulator_merge(Accumulator *accumulator, const char *packed)
 {
-	aggregates_merge(accumulator->aggregates, accumulator->state, packed, accumulator->memory);
+	aggregates_merge(accumulator->aggregates, accumulator->state, packed,
+					 accumulator->memory);
 }
 
 /* The result is valid until the next call. */
@@ -305,7 +323,8 @@ bytea *
 accumulator_pack(Accumulator *accumulator)
 {
 	pack_start(&accumulator->packed);
-	aggregates_pack(accumulator->aggregates, accumulator->state, &accumulator->packed, accumulator->memory);
+	aggregates_pack(accumulator->aggregates, accumulator->state, &accumulator->packed,
+					accumulator->memory);
 	return pack_finish(&accumulator->packed);
 }
 
@@ -313,15 +332,18 @@ accumulator_pack(Accumulator *accumulator)
 void
 accumulator_finish(Accumulator *accumulator, Datum *values, bool *nulls)
 {
-	MemoryContext caller = MemoryContextSwitchTo(accumulator->memory->ecxt_per_tuple_memory);
+	MemoryContext caller =
+		MemoryContextSwitchTo(accumulator->memory->ecxt_per_tuple_memory);
 
 	for (int i = 0; i < accumulator->aggregates->count; i++)
 	{
 		const Outcome *outcome = &accumulator->aggregates->outcomes[i];
 		char *state = accumulator->state + outcome->transition->offset;
 
-		values[i] = outcome->kernel ? outcome->kernel->finish(state, &nulls[i])
-									: general_finish(outcome->general, (GeneralState *) state, &nulls[i], accumulator->memory);
+		values[i] = outcome->kernel
+						? outcome->kernel->finish(state, &nulls[i])
+						: general_finish(outcome->general, (GeneralState *) state,
+										 &nulls[i], accumulator->memory);
 	}
 	MemoryContextSwitchTo(caller);
 }

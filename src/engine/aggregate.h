@@ -42,11 +42,15 @@ extern Aggref *aggregate_bind(Aggref *aggref, List **inputs);
 extern void function_check_execute(Oid function, ObjectType type);
 
 extern Aggregates *aggregates_create(List *bound, EState *estate);
-extern void aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states, ExprContext *memory);
-extern void aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext *memory);
-extern void aggregates_merge(Aggregates *aggregates, char *state, const char *packed, ExprContext *memory);
+extern void aggregates_add(Aggregates *aggregates, const Batch *batch,
+						   char *const *states, ExprContext *memory);
+extern void aggregates_pack(Aggregates *aggregates, char *state, StringInfo out,
+							ExprContext *memory);
+extern void aggregates_merge(Aggregates *aggregates, char *state, const char *packed,
+							 ExprContext *memory);
 
-extern int64 aggregates_read_count(const Aggregates *aggregates, const char *packed, int which);
+extern int64 aggregates_read_count(const Aggregates *aggregates, const char *packed,
+								   int which);
 
 extern Accumulator *accumulator_create(Aggregates *aggregates);
 extern void accumulator_reset(Accumulator *accumulator);

@@ -43,7 +43,9 @@ dictionary_resize(Dictionary *dictionary, int bits)
 	DictionarySlot *old = dictionary->slots;
 	uint64 mask = (UINT64CONST(1) << bits) - 1;
 
-	dictionary->slots = MemoryContextAllocExtended(dictionary->memory, (mask + 1) * sizeof(DictionarySlot), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	dictionary->slots = MemoryContextAllocExtended(dictionary->memory,
+												   (mask + 1) * sizeof(DictionarySlot),
+												   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	for (uint64 i = 0; old != NULL && i < UINT64CONST(1) << dictionary->bits; i++)
 	{
 		uint64 place = scatter(old[i].tag, bits);
@@ -57,8 +59,11 @@ dictionary_resize(Dictionary *dictionary, int bits)
 	dictionary->bits = bits;
 	if (old != NULL)
 		pfree(old);
-	dictionary->entries = old ? repalloc_huge(dictionary->entries, (capacity(bits) + 2) * sizeof(DictionaryEntry *))
-							  : MemoryContextAlloc(dictionary->memory, (capacity(bits) + 2) * sizeof(DictionaryEntry *));
+	dictionary->entries =
+		old ? repalloc_huge(dictionary->entries,
+							(capacity(bits) + 2) * sizeof(DictionaryEntry *))
+			: MemoryContextAlloc(dictionary->memory,
+								 (capacity(bits) + 2) * sizeof(DictionaryEntry *));
 }
 
 /* The dictionary is freed by resetting "memory". */
@@ -79,7 +84,8 @@ entry_create(Dictionary *dictionary, const Batch *batch, int row)
 {
 	const Grouping *grouping = dictionary->grouping;
 	MemoryContext caller = MemoryContextSwitchTo(dictionary->memory);
-	DictionaryEntry *entry = palloc0(sizeof(DictionaryEntry) + grouping->ncolumns * (sizeof(Datum) + sizeof(bool)));
+	DictionaryEntry *entry = palloc0(sizeof(DictionaryEntry) +
+									 grouping->ncolumns * (sizeof(Datum) + sizeof(bool)));
 
 	entry->key.values = (Datum *) (entry + 1);
 	entry->key.nulls = (bool *) (entry->key.values + grouping->ncolumns);
@@ -124,7 +130,9 @@ short_word(const char *bytes, Size length)
 	uint32 tail;
 
 	if (length < sizeof(uint32))
-		return length == 0 ? 0 : (uint8) bytes[0] | (uint8) bytes[length / 2] << 8 | (uint8) bytes[length - 1] << 16;
+		return length == 0 ? 0
+						   : (uint8) bytes[0] | (uint8) bytes[length / 2] << 8 |
+								 (uint8) bytes[length - 1] << 16;
 	memcpy(&head, bytes, sizeof(uint32));
 	memcpy(&tail, bytes + length - sizeof(uint32), sizeof(uint32));
 	return (uint64) head << 32 | tail;
@@ -179,7 +187,8 @@ compute_tags(const Grouping *grouping, const Batch *batch, uint64 *tags)
 }
 
 static inline bool
-entry_matches(const Grouping *grouping, const DictionaryEntry *entry, const Batch *batch, int row)
+entry_matches(const Grouping *grouping, const DictionaryEntry *entry, const Batch *batch,
+			  int row)
 {
 	for (int c = 0; c < grouping->ncolumns; c++)
 	{
@@ -193,7 +202,8 @@ entry_matches(const Grouping *grouping, const DictionaryEntry *entry, const Batc
 		else if (storage.by_value)
 			same = column->values[row] == entry->key.values[c];
 		else
-			same = image_equal(image_of(column->values[row], storage, &copy), image_of(entry->key.values[c], storage, &copy));
+			same = image_equal(image_of(column->values[row], storage, &copy),
+							   image_of(entry->key.values[c], storage, &copy));
 		if (unlikely(copy != NULL))
 			pfree(copy);
 		if (!same)
@@ -210,7 +220,8 @@ probe(Dictionary *dictionary, uint64 tag, const Batch *batch, int row, bool exac
 
 	while ((entry = dictionary->slots[place].entry) != NULL)
 	{
-		if (likely(dictionary->slots[place].tag == tag) && (exact || entry_matches(dictionary->grouping, entry, batch, row)))
+		if (likely(dictionary->slots[place].tag == tag) &&
+			(exact || entry_matches(dictionary->grouping, entry, batch, row)))
 			return entry;
 		place = (place + 1) & ((UINT64CONST(1) << dictionary->bits) - 1);
 	}
@@ -243,11 +254,13 @@ dictionary_find(Dictionary *dictionary, const Batch *batch, DictionaryEntry **fo
 		for (int i = 0; i < count; i++)
 		{
 			if (likely(!column->nulls[rows[i]]))
-				found[i] = probe(dictionary, column->values[rows[i]], batch, rows[i], true);
+				found[i] =
+					probe(dictionary, column->values[rows[i]], batch, rows[i], true);
 			else if (dictionary->null_key != NULL)
 				found[i] = dictionary->null_key;
 			else
-				found[i] = dictionary->null_key = entry_create(dictionary, batch, rows[i]);
+				found[i] = dictionary->null_key =
+					entry_create(dictionary, batch, rows[i]);
 		}
 	}
 	else

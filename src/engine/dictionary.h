@@ -41,6 +41,7 @@ scatter(uint64 word, int bits)
 }
 
 extern Dictionary *dictionary_create(const Grouping *grouping, MemoryContext memory);
-extern void dictionary_find(Dictionary *dictionary, const Batch *batch, DictionaryEntry **found);
+extern void dictionary_find(Dictionary *dictionary, const Batch *batch,
+							DictionaryEntry **found);
 
 #endif

@@ -64,7 +64,8 @@ static Oid
 resolve_state_type(const Aggref *aggref, Form_pg_aggregate form, Oid *types, int *ntypes)
 {
 	*ntypes = get_aggregate_argtypes((Aggref *) aggref, types);
-	return resolve_aggregate_transtype(aggref->aggfnoid, form->aggtranstype, types, *ntypes);
+	return resolve_aggregate_transtype(aggref->aggfnoid, form->aggtranstype, types,
+									   *ntypes);
 }
 
 /* Can the aggregate's states be packed by one backend and merged by another? */
@@ -80,10 +81,11 @@ general_combines(const Aggref *aggref)
 					aggref->aggdistinct == NIL && OidIsValid(form->aggcombinefn) &&
 					state_type != RECORDOID && state_type != RECORDARRAYOID &&
 					aggref->aggtype != RECORDARRAYOID &&
-(state_type != INTERNALOID || OidIsValid(form->aggserialfn));
+					(state_type != INTERNALOID || OidIsValid(form->aggserialfn));
 
 	/* array_agg() sends its elements, which not every type can receive. */
-	if (aggref->aggfnoid == F_ARRAY_AGG_ANYNONARRAY && !get_typbyval(types[0]) && getBaseType(types[0]) != TEXTOID)
+	if (aggref->aggfnoid == F_ARRAY_AGG_ANYNONARRAY && !get_typbyval(types[0]) &&
+		getBaseType(types[0]) != TEXTOID)
 		combines = false;
 	ReleaseSysCache(tuple);
 	return combines;
@@ -95,7 +97,8 @@ prepare_call(GeneralAggregate *aggregate, Expr *expression, int nargs)
 	Oid function = castNode(FuncExpr, expression)->funcid;
 	FunctionCallInfo call = palloc0(SizeForFunctionCallInfo(nargs));
 	FmgrInfo *flinfo = palloc(sizeof(FmgrInfo));
-	AclResult result = object_aclcheck(ProcedureRelationId, function, aggregate->owner, ACL_EXECUTE);
+	AclResult result =
+		object_aclcheck(ProcedureRelationId, function, aggregate->owner, ACL_EXECUTE);
 
 	if (result != ACLCHECK_OK)
 		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
@@ -103,7 +106,8 @@ prepare_call(GeneralAggregate *aggregate, Expr *expression, int nargs)
 
 	fmgr_info(function, flinfo);
 	fmgr_info_set_expr((Node *) expression, flinfo);
-	InitFunctionCallInfoData(*call, flinfo, nargs, aggregate->aggref->inputcollid, (Node *) aggregate->context, NULL);
+	InitFunctionCallInfoData(*call, flinfo, nargs, aggregate->aggref->inputcollid,
+							 (Node *) aggregate->context, NULL);
 	for (int i = 0; i < nargs; i++)
 		call->args[i].isnull = true;
 	return call;
@@ -116,12 +120,14 @@ prepare_calls(GeneralAggregate *aggregate, Form_pg_aggregate form, Oid *types)
 	Oid state_type = aggregate->state_type;
 	Expr *expression;
 
-	build_aggregate_transfn_expr(types, aggregate->nargs, 0, aggref->aggvariadic, state_type, aggref->inputcollid,
-								 form->aggtransfn, InvalidOid, &expression, NULL);
+	build_aggregate_transfn_expr(types, aggregate->nargs, 0, aggref->aggvariadic,
+								 state_type, aggref->inputcollid, form->aggtransfn,
+								 InvalidOid, &expression, NULL);
 	aggregate->transition = prepare_call(aggregate, expression, 1 + aggregate->nargs);
 
-	build_aggregate_transfn_expr(&state_type, 1, 0, false, state_type, aggref->inputcollid, form->aggcombinefn,
-								 InvalidOid, &expression, NULL);
+	build_aggregate_transfn_expr(&state_type, 1, 0, false, state_type,
+								 aggref->inputcollid, form->aggcombinefn, InvalidOid,
+								 &expression, NULL);
 	aggregate->combine = prepare_call(aggregate, expression, 2);
 
 	if (state_type == INTERNALOID)
@@ -136,7 +142,8 @@ prepare_calls(GeneralAggregate *aggregate, Form_pg_aggregate form, Oid *types)
 	{
 		int nargs = form->aggfinalextra ? 1 + aggregate->nargs : 1;
 
-		build_aggregate_finalfn_expr(types, nargs, state_type, aggref->aggtype, aggref->inputcollid, form->aggfinalfn, &expression);
+		build_aggregate_finalfn_expr(types, nargs, state_type, aggref->aggtype,
+									 aggref->inputcollid, form->aggfinalfn, &expression);
 		aggregate->final = prepare_call(aggregate, expression, nargs);
 	}
 }
@@ -165,7 +172,9 @@ general_create(Aggref *aggref, EState *estate)
 
 	aggregate->columns = palloc(aggregate->nargs * sizeof(int));
 	for (int i = 0; i < aggregate->nargs; i++)
-		aggregate->columns[i] = castNode(Var, list_nth_node(TargetEntry, aggref->args, i)->expr)->varattno - 1;
+		aggregate->columns[i] =
+			castNode(Var, list_nth_node(TargetEntry, aggref->args, i)->expr)->varattno -
+			1;
 
 	aggregate->context = makeNode(AggState);
 	aggregate->context->ss.ps.state = estate;
@@ -174,14 +183,16 @@ general_create(Aggref *aggref, EState *estate)
 	aggregate->context->curpertrans->aggref = aggref;
 	prepare_calls(aggregate, form, types);
 
-	initial = SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval, &aggregate->initial.isnull);
+	initial = SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval,
+							  &aggregate->initial.isnull);
 	if (!aggregate->initial.isnull)
 	{
 		Oid input;
 		Oid parameter;
 
 		getTypeInputInfo(aggregate->state_type, &input, &parameter);
-		aggregate->initial.value = OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
+		aggregate->initial.value =
+			OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
 	}
 	ReleaseSysCache(tuple);
 	return aggregate;
@@ -195,9 +206,11 @@ general_can_share(const GeneralAggregate *a, const GeneralAggregate *b)
 		   a->aggref->inputcollid == b->aggref->inputcollid &&
 		   a->transition->flinfo->fn_oid == b->transition->flinfo->fn_oid &&
 		   a->combine->flinfo->fn_oid == b->combine->flinfo->fn_oid &&
-		   (a->serialize == NULL || a->serialize->flinfo->fn_oid == b->serialize->flinfo->fn_oid) &&
+		   (a->serialize == NULL ||
+			a->serialize->flinfo->fn_oid == b->serialize->flinfo->fn_oid) &&
 		   a->initial.isnull == b->initial.isnull &&
-		   (a->initial.isnull || datumIsEqual(a->initial.value, b->initial.value, a->storage.by_value, a->storage.length));
+		   (a->initial.isnull || datumIsEqual(a->initial.value, b->initial.value,
+											  a->storage.by_value, a->storage.length));
 }
 
 /* Switch to memory that lasts until the aggregate's next use. */
@@ -213,14 +226,16 @@ enter_scratch(GeneralAggregate *aggregate, ExprContext *memory)
 static void
 state_assign(GeneralAggregate *aggregate, GeneralState *state, Datum value, bool isnull)
 {
-	if (!aggregate->storage.by_value && (state->isnull || isnull || value != state->value))
+	if (!aggregate->storage.by_value &&
+		(state->isnull || isnull || value != state->value))
 	{
 		MemoryContext memory = aggregate->context->curaggcontext->ecxt_per_tuple_memory;
 		MemoryContext caller = MemoryContextSwitchTo(memory);
 		int16 length = aggregate->storage.length;
 
-		if (!isnull && !(DatumIsReadWriteExpandedObject(value, false, length) &&
-						 MemoryContextGetParent(DatumGetEOHP(value)->eoh_context) == memory))
+		if (!isnull &&
+			!(DatumIsReadWriteExpandedObject(value, false, length) &&
+			  MemoryContextGetParent(DatumGetEOHP(value)->eoh_context) == memory))
 			value = datumCopy(value, false, length);
 		if (DatumIsReadWriteExpandedObject(state->value, state->isnull, length))
 			DeleteExpandedObject(state->value);
@@ -267,13 +282,17 @@ state_advance(GeneralAggregate *aggregate, GeneralState *state, FunctionCallInfo
 	call->args[0] = (NullableDatum){state->value, state->isnull};
 	call->isnull = false;
 	value = FunctionCallInvoke(call);
+
+	/* Given two NULLs, numeric's combine functions return a null pointer as not NULL. */
+	call->isnull |= aggregate->serialize != NULL && DatumGetPointer(value) == NULL;
 	if (value != state->value || call->isnull != state->isnull)
 		state_assign(aggregate, state, value, call->isnull);
 }
 
 /* Row r of the batch goes to the state at states[r] + offset. */
 void
-general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states, int offset, ExprContext *memory)
+general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states,
+			int offset, ExprContext *memory)
 {
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	FunctionCallInfo call = aggregate->transition;
@@ -286,7 +305,8 @@ general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states
 		{
 			const Column *column = batch->columns[aggregate->columns[arg]];
 
-			call->args[1 + arg] = (NullableDatum){column->values[row], column->nulls[row]};
+			call->args[1 + arg] =
+				(NullableDatum){column->values[row], column->nulls[row]};
 		}
 		state_advance(aggregate, (GeneralState *) (states[row] + offset), call);
 
@@ -298,11 +318,13 @@ general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states
 }
 
 static Datum
-call_on_state(GeneralAggregate *aggregate, FunctionCallInfo call, Datum value, bool *isnull)
+call_on_state(GeneralAggregate *aggregate, FunctionCallInfo call, Datum value,
+			  bool *isnull)
 {
 	if (call->flinfo->fn_strict && *isnull)
 		return (Datum) 0;
-	call->args[0] = (NullableDatum){MakeExpandedObjectReadOnly(value, *isnull, aggregate->storage.length), *isnull};
+	call->args[0] = (NullableDatum){
+		MakeExpandedObjectReadOnly(value, *isnull, aggregate->storage.length), *isnull};
 	call->isnull = false;
 	value = FunctionCallInvoke(call);
 	*isnull = call->isnull;
@@ -316,7 +338,8 @@ packed_storage(const GeneralAggregate *aggregate)
 }
 
 void
-general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out, ExprContext *memory)
+general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out,
+			 ExprContext *memory)
 {
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	Datum value;
@@ -332,21 +355,24 @@ general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out, E
 }
 
 void
-general_merge(GeneralAggregate *aggregate, GeneralState *state, const char **in, ExprContext *memory)
+general_merge(GeneralAggregate *aggregate, GeneralState *state, const char **in,
+			  ExprContext *memory)
 {
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	NullableDatum *other = &aggregate->combine->args[1];
 
 	other->value = unpack_nullable(in, &other->isnull, packed_storage(aggregate));
 	if (aggregate->deserialize)
-		other->value = call_on_state(aggregate, aggregate->deserialize, other->value, &other->isnull);
+		other->value = call_on_state(aggregate, aggregate->deserialize, other->value,
+									 &other->isnull);
 	state_advance(aggregate, state, aggregate->combine);
 	MemoryContextSwitchTo(caller);
 }
 
 /* The result lasts as long as the state, which may not be added to afterwards. */
 Datum
-general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull, ExprContext *memory)
+general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull,
+			   ExprContext *memory)
 {
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	FunctionCallInfo final = aggregate->final;
@@ -358,7 +384,8 @@ general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull, E
 	/* The extra arguments of a final function are NULL. */
 	*isnull = state->isnull || (final && final->flinfo->fn_strict && final->nargs > 1);
 	value = final ? call_on_state(aggregate, final, state->value, isnull)
-				  : MakeExpandedObjectReadOnly(state->value, *isnull, aggregate->storage.length);
+				  : MakeExpandedObjectReadOnly(state->value, *isnull,
+											   aggregate->storage.length);
 	MemoryContextSwitchTo(caller);
 	return value;
 }

@@ -18,16 +18,20 @@ typedef struct GeneralState
 {
 	Datum value;
 	bool isnull;
-	bool started; /* if not, the value stands for the initial one */
+	bool started;	   /* if not, the value stands for the initial one */
 	bool awaits_first; /* a strict function takes its first input as the state */
 } GeneralState;
 
 extern bool general_combines(const Aggref *aggref);
 extern GeneralAggregate *general_create(Aggref *aggref, EState *estate);
 extern bool general_can_share(const GeneralAggregate *a, const GeneralAggregate *b);
-extern void general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states, int offset, ExprContext *memory);
-extern void general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out, ExprContext *memory);
-extern void general_merge(GeneralAggregate *aggregate, GeneralState *state, const char **in, ExprContext *memory);
-extern Datum general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull, ExprContext *memory);
+extern void general_add(GeneralAggregate *aggregate, const Batch *batch,
+						char *const *states, int offset, ExprContext *memory);
+extern void general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out,
+						 ExprContext *memory);
+extern void general_merge(GeneralAggregate *aggregate, GeneralState *state,
+						  const char **in, ExprContext *memory);
+extern Datum general_finish(GeneralAggregate *aggregate, GeneralState *state,
+							bool *isnull, ExprContext *memory);
 
 #endif

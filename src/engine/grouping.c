@@ -52,7 +52,8 @@ grouping_extend(const Grouping *grouping, int nextra, const Oid *types)
 		if (attnum <= grouping->ncolumns)
 			TupleDescCopyEntry(desc, attnum, grouping->desc, attnum);
 		else
-			TupleDescInitEntry(desc, attnum, NULL, types[attnum - grouping->ncolumns - 1], -1, 0);
+			TupleDescInitEntry(desc, attnum, NULL, types[attnum - grouping->ncolumns - 1],
+							   -1, 0);
 	}
 	return desc;
 }
@@ -79,9 +80,11 @@ grouping_begin_sort(const Grouping *grouping, TupleDesc desc, int nextra)
 		Oid type = TupleDescAttr(desc, grouping->ncolumns + i)->atttypid;
 
 		columns[grouping->ncompared + i] = (AttrNumber) (grouping->ncolumns + i + 1);
-		operators[grouping->ncompared + i] = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
+		operators[grouping->ncompared + i] =
+			lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
 	}
-	return tuplesort_begin_heap(desc, count, columns, operators, collations, nulls_first, work_mem, NULL, TUPLESORT_NONE);
+	return tuplesort_begin_heap(desc, count, columns, operators, collations, nulls_first,
+								work_mem, NULL, TUPLESORT_NONE);
 }
 
 Key

@@ -23,7 +23,7 @@ typedef struct Key
 typedef struct Grouping
 {
 	int ncolumns;
-	int ncompared; /* the rest depend on these, and are only carried along */
+	int ncompared;	/* the rest depend on these, and are only carried along */
 	TupleDesc desc; /* starts with the key and the time */
 	Oid time_type;
 	Storage *storage;
@@ -33,7 +33,8 @@ typedef struct Grouping
 
 extern Grouping *grouping_create(TupleDesc desc, int ncolumns, List *order);
 extern TupleDesc grouping_extend(const Grouping *grouping, int nextra, const Oid *types);
-extern Tuplesortstate *grouping_begin_sort(const Grouping *grouping, TupleDesc desc, int nextra);
+extern Tuplesortstate *grouping_begin_sort(const Grouping *grouping, TupleDesc desc,
+										   int nextra);
 extern Key key_create(const Grouping *grouping);
 extern void key_copy(const Grouping *grouping, Key to, Key from);
 
@@ -48,7 +49,8 @@ key_compare(const Grouping *grouping, Key a, Key b)
 {
 	for (int i = 0; i < grouping->ncompared; i++)
 	{
-		int order = ApplySortComparator(a.values[i], a.nulls[i], b.values[i], b.nulls[i], &grouping->comparators[i]);
+		int order = ApplySortComparator(a.values[i], a.nulls[i], b.values[i], b.nulls[i],
+										&grouping->comparators[i]);
 
 		if (order != 0)
 			return order;

@@ -49,7 +49,8 @@ bool
 heap_reader_supports(SeqScanState *scan)
 {
 	return scan->ss.ss_currentRelation->rd_tableam == GetHeapamTableAmRoutine() &&
-		   IsMVCCSnapshot(scan->ss.ps.state->es_snapshot) && scan->ss.ps.state->es_epq_active == NULL;
+		   IsMVCCSnapshot(scan->ss.ps.state->es_snapshot) &&
+		   scan->ss.ps.state->es_epq_active == NULL;
 }
 
 /* Walk a tuple from the field "first", which starts at or after "offset". */
@@ -58,7 +59,8 @@ deform_tuple(HeapReader *reader, int row, int first, Size offset, bool regular)
 {
 	HeapTupleHeader tuple = reader->tuples[row];
 	const char *data = reader->data[row];
-	int present = regular ? reader->nfields : Min(reader->nfields, (int) HeapTupleHeaderGetNatts(tuple));
+	int present = regular ? reader->nfields
+						  : Min(reader->nfields, (int) HeapTupleHeaderGetNatts(tuple));
 	bool has_nulls = !regular && (tuple->t_infomask & HEAP_HASNULL);
 	int i;
 
@@ -77,7 +79,8 @@ deform_tuple(HeapReader *reader, int row, int first, Size offset, bool regular)
 		if (field->storage.length != -1 || !VARATT_NOT_PAD_BYTE(data + offset))
 			offset = TYPEALIGN(field->alignment, offset);
 		if (field->column != NULL)
-			field->column->values[row] = fetch_att(data + offset, field->storage.by_value, field->storage.length);
+			field->column->values[row] =
+				fetch_att(data + offset, field->storage.by_value, field->storage.length);
 		offset = att_addlength_pointer(offset, field->storage.length, data + offset);
 	}
 
@@ -118,7 +121,8 @@ deform_regular(HeapReader *reader)
 		else if (field->storage.by_value && field->storage.length == sizeof(int32))
 			deform_fixed_as(reader, field, true, sizeof(int32));
 		else
-			deform_fixed_as(reader, field, field->storage.by_value, field->storage.length);
+			deform_fixed_as(reader, field, field->storage.by_value,
+							field->storage.length);
 	}
 	if (reader->nfixed < reader->nfields)
 	{
@@ -142,10 +146,12 @@ heap_reader_read(Reader *base)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(node->ps.state->es_query_cxt);
 
-		node->ss_currentScanDesc = table_beginscan(node->ss_currentRelation, node->ps.state->es_snapshot, 0, NULL);
+		node->ss_currentScanDesc = table_beginscan(node->ss_currentRelation,
+												   node->ps.state->es_snapshot, 0, NULL);
 		MemoryContextSwitchTo(caller);
 	}
-	if (!table_scan_getnextslot(node->ss_currentScanDesc, ForwardScanDirection, node->ss_ScanTupleSlot))
+	if (!table_scan_getnextslot(node->ss_currentScanDesc, ForwardScanDirection,
+								node->ss_ScanTupleSlot))
 		return NULL;
 
 	scan = (HeapScanDesc) node->ss_currentScanDesc;
@@ -158,11 +164,13 @@ heap_reader_read(Reader *base)
 
 	for (int row = 0; row < count; row++)
 	{
-		HeapTupleHeader tuple = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, scan->rs_vistuples[row]));
+		HeapTupleHeader tuple = (HeapTupleHeader) PageGetItem(
+			page, PageGetItemId(page, scan->rs_vistuples[row]));
 
 		reader->tuples[row] = tuple;
 		reader->data[row] = (char *) tuple + tuple->t_hoff;
-		irregular |= (tuple->t_infomask & HEAP_HASNULL) | ((int) HeapTupleHeaderGetNatts(tuple) < reader->nfields);
+		irregular |= (tuple->t_infomask & HEAP_HASNULL) |
+					 ((int) HeapTupleHeaderGetNatts(tuple) < reader->nfields);
 	}
 
 	batch_clear(&reader->batch);

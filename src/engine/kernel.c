@@ -116,7 +116,9 @@ int128_to_numeric(int128 value)
 	if (value == (int64) value)
 		return NumericGetDatum(int64_to_numeric((int64) value));
 	return DirectFunctionCall2(numeric_add,
-							   DirectFunctionCall2(numeric_mul, int128_to_numeric(value / base), int128_to_numeric(base)),
+							   DirectFunctionCall2(numeric_mul,
+												   int128_to_numeric(value / base),
+												   int128_to_numeric(base)),
 							   int128_to_numeric(value % base));
 }
 
@@ -126,7 +128,8 @@ integer_sum_finish_bigint(const void *state, bool *isnull)
 	const IntegerSum *total = state;
 
 	if (total->sum != (int64) total->sum)
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE), errmsg("bigint out of range"));
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("bigint out of range"));
 	*isnull = total->count == 0;
 	return Int64GetDatum((int64) total->sum);
 }
@@ -148,7 +151,8 @@ integer_avg_finish(const void *state, bool *isnull)
 	*isnull = total->count == 0;
 	if (*isnull)
 		return (Datum) 0;
-	return DirectFunctionCall2(numeric_div, int128_to_numeric(total->sum), int128_to_numeric(total->count));
+	return DirectFunctionCall2(numeric_div, int128_to_numeric(total->sum),
+							   int128_to_numeric(total->count));
 }
 
 /* min and max of integers and times */
@@ -177,14 +181,16 @@ static void
 integer_min_add(KernelInput input)
 {
 	for (int i = 0; i < input.count; i++)
-		integer_min_combine(state_of(input, i), &(IntegerExtreme){integer_of(input, i), true});
+		integer_min_combine(state_of(input, i),
+							&(IntegerExtreme){integer_of(input, i), true});
 }
 
 static void
 integer_max_add(KernelInput input)
 {
 	for (int i = 0; i < input.count; i++)
-		integer_max_combine(state_of(input, i), &(IntegerExtreme){integer_of(input, i), true});
+		integer_max_combine(state_of(input, i),
+							&(IntegerExtreme){integer_of(input, i), true});
 }
 
 static Datum
@@ -202,8 +208,8 @@ float_sum_combine(void *state, const void *other)
 	FloatSum *a = state;
 	const FloatSum *b = other;
 
-	if (unlikely(fabs(a->sum) + fabs(b->sum) >= SAFE_MAGNITUDE) && a->count > 0 && b->count > 0 &&
-		isfinite(a->sum) && isfinite(b->sum))
+	if (unlikely(fabs(a->sum) + fabs(b->sum) >= SAFE_MAGNITUDE) && a->count > 0 &&
+		b->count > 0 && isfinite(a->sum) && isfinite(b->sum))
 	{
 		float8 m = (float8) a->count;
 		float8 n = (float8) b->count;
@@ -288,7 +294,8 @@ float_extreme_add(KernelInput input, bool highest)
 			(highest ? float_max_combine : float_min_combine)(state, &row);
 		else
 		{
-			state->value = highest ? Max(state->value, row.value) : Min(state->value, row.value);
+			state->value =
+				highest ? Max(state->value, row.value) : Min(state->value, row.value);
 			state->seen = true;
 		}
 	}
@@ -314,12 +321,20 @@ float_extreme_finish(const void *state, bool *isnull)
 }
 
 static const Kernel count = {sizeof(int64), &(int64){0}, count_add, count_combine};
-static const Kernel integer_sum = {sizeof(IntegerSum), &(IntegerSum){0}, integer_sum_add, integer_sum_combine};
-static const Kernel integer_min = {sizeof(IntegerExtreme), &(IntegerExtreme){PG_INT64_MAX, false}, integer_min_add, integer_min_combine};
-static const Kernel integer_max = {sizeof(IntegerExtreme), &(IntegerExtreme){PG_INT64_MIN, false}, integer_max_add, integer_max_combine};
-static const Kernel float_sum = {sizeof(FloatSum), &(FloatSum){-0.0, 0, 0}, float_sum_add, float_sum_combine};
-static const Kernel float_min = {sizeof(FloatExtreme), &(FloatExtreme){INFINITY, false}, float_min_add, float_min_combine};
-static const Kernel float_max = {sizeof(FloatExtreme), &(FloatExtreme){-INFINITY, false}, float_max_add, float_max_combine};
+static const Kernel integer_sum = {sizeof(IntegerSum), &(IntegerSum){0}, integer_sum_add,
+								   integer_sum_combine};
+static const Kernel integer_min = {sizeof(IntegerExtreme),
+								   &(IntegerExtreme){PG_INT64_MAX, false},
+								   integer_min_add, integer_min_combine};
+static const Kernel integer_max = {sizeof(IntegerExtreme),
+								   &(IntegerExtreme){PG_INT64_MIN, false},
+								   integer_max_add, integer_max_combine};
+static const Kernel float_sum = {sizeof(FloatSum), &(FloatSum){-0.0, 0, 0}, float_sum_add,
+								 float_sum_combine};
+static const Kernel float_min = {sizeof(FloatExtreme), &(FloatExtreme){INFINITY, false},
+								 float_min_add, float_min_combine};
+static const Kernel float_max = {sizeof(FloatExtreme), &(FloatExtreme){-INFINITY, false},
+								 float_max_add, float_max_combine};
 
 static const KernelAggregate aggregates[] = {
 	{F_COUNT_, &count, count_finish},

@@ -67,7 +67,9 @@ typedef Pane *PanePointer;
 
 #define ST_SORT sort_panes
 #define ST_ELEMENT_TYPE PanePointer
-#define ST_COMPARE(a, b) (((*(a))->span.first > (*(b))->span.first) - ((*(a))->span.first < (*(b))->span.first))
+#define ST_COMPARE(a, b)                                                                 \
+	(((*(a))->span.first > (*(b))->span.first) -                                         \
+	 ((*(a))->span.first < (*(b))->span.first))
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
 #define ST_DEFINE
@@ -80,7 +82,8 @@ find_slot(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
 	uint64 place = scatter(word ^ (word >> 29), table->bits);
 	Pane *pane;
 
-	while ((pane = table->slots[place]) != NULL && (pane->start != start || pane->entry != entry))
+	while ((pane = table->slots[place]) != NULL &&
+		   (pane->start != start || pane->entry != entry))
 		place = (place + 1) & ((UINT64CONST(1) << table->bits) - 1);
 	return &table->slots[place];
 }
@@ -93,18 +96,22 @@ resize(PaneTable *table, int bits)
 
 	if (table->slots != NULL)
 		pfree(table->slots);
-	table->panes = table->panes ? repalloc_huge(table->panes, bytes / 2) : MemoryContextAlloc(memory, bytes / 2);
-	table->slots = MemoryContextAllocExtended(memory, bytes, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	table->panes = table->panes ? repalloc_huge(table->panes, bytes / 2)
+								: MemoryContextAlloc(memory, bytes / 2);
+	table->slots =
+		MemoryContextAllocExtended(memory, bytes, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	table->bits = bits;
 	for (int i = 0; i < table->npanes; i++)
-		*find_slot(table, table->panes[i]->entry, table->panes[i]->start) = table->panes[i];
+		*find_slot(table, table->panes[i]->entry, table->panes[i]->start) =
+			table->panes[i];
 }
 
 static void
 make_empty(PaneTable *table)
 {
 	ReScanExprContext(table->memory);
-	table->dictionary = dictionary_create(table->grouping, table->memory->ecxt_per_tuple_memory);
+	table->dictionary =
+		dictionary_create(table->grouping, table->memory->ecxt_per_tuple_memory);
 	table->slots = table->panes = NULL;
 	table->block = table->block_end = NULL;
 	table->npanes = 0;
@@ -112,9 +119,11 @@ make_empty(PaneTable *table)
 }
 
 PaneTable *
-pane_table_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates)
+pane_table_create(const WindowSpec *spec, const Grouping *grouping,
+				  Aggregates *aggregates)
 {
-	MemoryContext lifetime = AllocSetContextCreate(CurrentMemoryContext, "windowing panes", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext lifetime = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing panes", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(lifetime);
 	PaneTable *table = palloc0(sizeof(PaneTable));
 	TupleDesc desc = grouping_extend(grouping, 2, (Oid[]){grouping->time_type, BYTEAOID});
@@ -134,7 +143,8 @@ pane_table_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *
 	table->memory = CreateStandaloneExprContext();
 	table->memory->ecxt_per_tuple_memory = AllocSetContextCreate(
 		lifetime, "windowing pane states", 0, ALLOCSET_DEFAULT_INITSIZE,
-		MAXALIGN(Min(ALLOCSET_DEFAULT_MAXSIZE, Max(ALLOCSET_DEFAULT_INITSIZE, table->limit / 16))));
+		MAXALIGN(Min(ALLOCSET_DEFAULT_MAXSIZE,
+					 Max(ALLOCSET_DEFAULT_INITSIZE, table->limit / 16))));
 	make_empty(table);
 	MemoryContextSwitchTo(caller);
 	return table;
@@ -147,9 +157,11 @@ pane_create(PaneTable *table, DictionaryEntry *entry, Timestamp time)
 
 	if (table->block == table->block_end)
 	{
-		Size count = 1 + Min((Size) table->npanes / 4, MAX_BLOCK_BYTES / table->pane_size);
+		Size count =
+			1 + Min((Size) table->npanes / 4, MAX_BLOCK_BYTES / table->pane_size);
 
-		table->block = MemoryContextAlloc(table->memory->ecxt_per_tuple_memory, count * table->pane_size);
+		table->block = MemoryContextAlloc(table->memory->ecxt_per_tuple_memory,
+										  count * table->pane_size);
 		table->block_end = table->block + count * table->pane_size;
 	}
 	pane = (Pane *) table->block;
@@ -183,7 +195,8 @@ visit_pane(PaneTable *table, DictionaryEntry *entry, Timestamp time)
 
 /* Find each row's state, and narrow the batch to the rows that have a time. */
 static pg_attribute_always_inline void
-find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid time_type, bool elastic)
+find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid time_type,
+			bool elastic)
 {
 	const Column *times = batch->columns[table->grouping->ncolumns];
 	const RowNumber *present = batch->rows;
@@ -242,7 +255,8 @@ spill(PaneTable *table)
 	MemoryContext caller = MemoryContextSwitchTo(table->lifetime);
 
 	if (table->spilled == NULL)
-		table->spilled = grouping_begin_sort(table->grouping, table->slot->tts_tupleDescriptor, 1);
+		table->spilled =
+			grouping_begin_sort(table->grouping, table->slot->tts_tupleDescriptor, 1);
 	for (int i = 0; i < table->npanes; i++)
 		tuplesort_puttupleslot(table->spilled, pane_to_slot(table, table->panes[i]));
 	table->statistics.spills++;
@@ -277,7 +291,8 @@ pane_table_add(PaneTable *table, const Batch *batch)
 static int
 compare_entries(const void *a, const void *b, void *grouping)
 {
-	return key_compare(grouping, (*(DictionaryEntry *const *) a)->key, (*(DictionaryEntry *const *) b)->key);
+	return key_compare(grouping, (*(DictionaryEntry *const *) a)->key,
+					   (*(DictionaryEntry *const *) b)->key);
 }
 
 /* Rank the keys, deal the panes out by rank, and sort each hand by time. */
@@ -286,14 +301,18 @@ sort_in_memory(PaneTable *table)
 {
 	Dictionary *dictionary = table->dictionary;
 	DictionaryEntry **entries = dictionary->entries;
-	int *ends = MemoryContextAllocExtended(dictionary->memory, ((Size) dictionary->count + 1) * sizeof(int), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	int *ends = MemoryContextAllocExtended(dictionary->memory,
+										   ((Size) dictionary->count + 1) * sizeof(int),
+										   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	Pane **sorted = table->slots;
 	int nranks = 0;
 
-	qsort_interruptible(entries, dictionary->count, sizeof(DictionaryEntry *), compare_entries, (void *) table->grouping);
+	qsort_interruptible(entries, dictionary->count, sizeof(DictionaryEntry *),
+						compare_entries, (void *) table->grouping);
 	for (uint32 i = 0; i < dictionary->count; i++)
 	{
-		if (i == 0 || key_compare(table->grouping, entries[i - 1]->key, entries[i]->key) != 0)
+		if (i == 0 ||
+			key_compare(table->grouping, entries[i - 1]->key, entries[i]->key) != 0)
 			nranks++;
 		entries[i]->rank = nranks - 1;
 	}
@@ -327,7 +346,10 @@ pane_table_next(void *arg)
 	table->sorted = true;
 
 	if (table->spilled != NULL)
-		return tuplesort_gettupleslot(table->spilled, true, false, table->spilled_slot, NULL) ? table->spilled_slot : NULL;
+		return tuplesort_gettupleslot(table->spilled, true, false, table->spilled_slot,
+									  NULL)
+				   ? table->spilled_slot
+				   : NULL;
 	if (table->next == table->npanes)
 		return NULL;
 

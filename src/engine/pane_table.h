@@ -22,7 +22,8 @@ typedef struct PaneStatistics
 	int64 peak_bytes;
 } PaneStatistics;
 
-extern PaneTable *pane_table_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates);
+extern PaneTable *pane_table_create(const WindowSpec *spec, const Grouping *grouping,
+									Aggregates *aggregates);
 extern void pane_table_add(PaneTable *table, const Batch *batch);
 extern TupleTableSlot *pane_table_next(void *arg);
 extern PaneStatistics pane_table_statistics(const PaneTable *table);

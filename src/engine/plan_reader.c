@@ -73,7 +73,8 @@ row_reader_create(TupleDesc desc, RowSource source, void *arg)
 	reader->reader.read = row_reader_read;
 	reader->source = source;
 	reader->arg = arg;
-	reader->values = AllocSetContextCreate(CurrentMemoryContext, "windowing batch", ALLOCSET_DEFAULT_SIZES);
+	reader->values = AllocSetContextCreate(CurrentMemoryContext, "windowing batch",
+										   ALLOCSET_DEFAULT_SIZES);
 	batch_init_filled(&reader->batch, desc->natts);
 	return &reader->reader;
 }
@@ -104,7 +105,8 @@ read_appended(NodeReader *reader)
 {
 	AppendState *append = (AppendState *) reader->node;
 
-	if (!append->as_begun && (append->as_nplans == 0 || !append->choose_next_subplan(append)))
+	if (!append->as_begun &&
+		(append->as_nplans == 0 || !append->choose_next_subplan(append)))
 		return NULL;
 	append->as_begun = true;
 	do
@@ -145,23 +147,27 @@ node_reader_create(PlanState *node, int ninputs, TupleDesc projected)
 	reader->node = node;
 	reader->inputs = palloc(ninputs * sizeof(Reader *));
 	if (projected != NULL)
-		reader->projection = projection_create(projected, node->plan->qual,
-											   get_tlist_exprs(node->plan->targetlist, true), node->state);
+		reader->projection =
+			projection_create(projected, node->plan->qual,
+							  get_tlist_exprs(node->plan->targetlist, true), node->state);
 	return reader;
 }
 
 Reader *
 plan_reader_create(PlanState *node)
 {
-	bool simple = projection_supports(node->plan->qual) && projection_supports(node->plan->targetlist);
+	bool simple = projection_supports(node->plan->qual) &&
+				  projection_supports(node->plan->targetlist);
 	NodeReader *reader;
 
 	if (simple && IsA(node, SeqScanState) && heap_reader_supports((SeqScanState *) node))
 	{
 		SeqScanState *scan = (SeqScanState *) node;
 
-		reader = node_reader_create(node, 1, RelationGetDescr(scan->ss.ss_currentRelation));
-		reader->inputs[0] = heap_reader_create(scan, projection_inputs(reader->projection));
+		reader =
+			node_reader_create(node, 1, RelationGetDescr(scan->ss.ss_currentRelation));
+		reader->inputs[0] =
+			heap_reader_create(scan, projection_inputs(reader->projection));
 	}
 	else if (simple && IsA(node, ResultState) && outerPlanState(node) != NULL &&
 			 ((ResultState *) node)->resconstantqual == NULL)

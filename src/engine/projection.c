@@ -6,8 +6,8 @@
  * varno.  Quals are applied in the order given, each only to the rows that
  * passed those before it, so a security qual still guards the rest.
  *
- * A bare column or a constant costs nothing, and a comparison of a column with a constant has
- * a loop of its own.  Everything else goes to PostgreSQL's interpreter.
+ * A bare column or a constant costs nothing, and a comparison of a column with a constant
+ *has a loop of its own.  Everything else goes to PostgreSQL's interpreter.
  */
 #include "postgres.h"
 
@@ -96,10 +96,8 @@ static Expr *
 match_comparison(Term *term, Expr *qual)
 {
 	static const int passes[BTMaxStrategyNumber + 1] = {
-		[BTLessStrategyNumber] = BELOW,
-		[BTLessEqualStrategyNumber] = BELOW | EQUAL,
-		[BTEqualStrategyNumber] = EQUAL,
-		[BTGreaterEqualStrategyNumber] = EQUAL | ABOVE,
+		[BTLessStrategyNumber] = BELOW,	   [BTLessEqualStrategyNumber] = BELOW | EQUAL,
+		[BTEqualStrategyNumber] = EQUAL,   [BTGreaterEqualStrategyNumber] = EQUAL | ABOVE,
 		[BTGreaterStrategyNumber] = ABOVE,
 	};
 	OpExpr *op = (OpExpr *) qual;
@@ -113,14 +111,17 @@ match_comparison(Term *term, Expr *qual)
 	column = linitial(op->args);
 	constant = lsecond(op->args);
 	type = exprType((Node *) column);
-	if (bare_column(column) < 0 || contain_var_clause(constant) || contain_volatile_functions(constant))
+	if (bare_column(column) < 0 || contain_var_clause(constant) ||
+		contain_volatile_functions(constant))
 		return NULL;
 	if (is_integer(type) ? !is_integer(exprType(constant))
-						 : type != exprType(constant) || (type != TIMESTAMPTZOID && type != TIMESTAMPOID &&
-														  type != DATEOID && type != FLOAT8OID))
+						 : type != exprType(constant) ||
+							   (type != TIMESTAMPTZOID && type != TIMESTAMPOID &&
+								type != DATEOID && type != FLOAT8OID))
 		return NULL;
 
-	strategy = get_op_opfamily_strategy(op->opno, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
+	strategy = get_op_opfamily_strategy(
+		op->opno, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 	if (strategy == InvalidStrategy)
 		return NULL;
 
@@ -150,7 +151,7 @@ term_init(Projection *projection, Term *term, Expr *expression, bool is_qual)
 
 	term->state = ExecInitExpr(expression, NULL);
 	term->storage = storage_of(exprType((Node *) expression));
-	foreach(cell, pull_var_clause((Node *) expression, 0))
+	foreach (cell, pull_var_clause((Node *) expression, 0))
 	{
 		int column = lfirst_node(Var, cell)->varattno - 1;
 
@@ -188,11 +189,13 @@ projection_create(TupleDesc input, List *quals, List *expressions, EState *estat
 			fill_column(projection->batch.columns[i], list_nth(expressions, i));
 	}
 
-	projection->slot = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, input, &TTSOpsVirtual));
+	projection->slot =
+		ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, input, &TTSOpsVirtual));
 	projection->econtext = CreateExprContext(estate);
 	projection->econtext->ecxt_scantuple = projection->slot;
 	projection->econtext->ecxt_outertuple = projection->slot;
-	projection->results = AllocSetContextCreate(CurrentMemoryContext, "windowing projection", ALLOCSET_DEFAULT_SIZES);
+	projection->results = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing projection", ALLOCSET_DEFAULT_SIZES);
 	return projection;
 }
 
@@ -204,11 +207,12 @@ projection_inputs(const Projection *projection)
 }
 
 static inline Datum
-term_evaluate(Projection *projection, const Term *term, const Batch *input, int row, bool *isnull)
+term_evaluate(Projection *projection, const Term *term, const Batch *input, int row,
+			  bool *isnull)
 {
 	ListCell *cell;
 
-	foreach(cell, term->inputs)
+	foreach (cell, term->inputs)
 	{
 		int column = lfirst_int(cell);
 
@@ -242,8 +246,9 @@ filter_by_comparison(Projection *projection, const Term *qual, const Batch *inpu
 		{
 			RowNumber row = rows[i];
 			float8 value = DatumGetFloat8(column->values[row]);
-			int order = unlikely(isunordered(value, bound)) ? float8_ge(value, bound) + float8_gt(value, bound)
-															: (value >= bound) + (value > bound);
+			int order = unlikely(isunordered(value, bound))
+							? float8_ge(value, bound) + float8_gt(value, bound)
+							: (value >= bound) + (value > bound);
 
 			projection->rows[kept] = row;
 			kept += (passes >> order) & !column->nulls[row];
@@ -259,7 +264,8 @@ filter_by_comparison(Projection *projection, const Term *qual, const Batch *inpu
 			int64 value = datum_to_int64(column->values[row], qual->spare_bits);
 
 			projection->rows[kept] = row;
-			kept += (passes >> ((value >= bound) + (value > bound))) & !column->nulls[row];
+			kept +=
+				(passes >> ((value >= bound) + (value > bound))) & !column->nulls[row];
 		}
 	}
 	return kept;
@@ -283,7 +289,8 @@ filter_by_expression(Projection *projection, const Term *qual, const Batch *inpu
 }
 
 static void
-compute_column(Projection *projection, const Term *term, const Batch *input, Column *output)
+compute_column(Projection *projection, const Term *term, const Batch *input,
+			   Column *output)
 {
 	MemoryContext caller = MemoryContextSwitchTo(projection->results);
 

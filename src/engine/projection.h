@@ -12,7 +12,8 @@
 typedef struct Projection Projection;
 
 extern bool projection_supports(List *expressions);
-extern Projection *projection_create(TupleDesc input, List *quals, List *expressions, EState *estate);
+extern Projection *projection_create(TupleDesc input, List *quals, List *expressions,
+									 EState *estate);
 extern const Bitmapset *projection_inputs(const Projection *projection);
 extern const Batch *projection_apply(Projection *projection, const Batch *input);
 

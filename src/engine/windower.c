@@ -35,9 +35,11 @@ typedef struct HeldPane
 
 /* Without aggregates, the input is raw rows as the grouping describes them. */
 Windower *
-windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates, RowSource source, void *source_arg)
+windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates,
+				RowSource source, void *source_arg)
 {
-	MemoryContext lifetime = AllocSetContextCreate(CurrentMemoryContext, "windowing windows", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext lifetime = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing windows", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(lifetime);
 	Windower *windower = palloc0(sizeof(Windower));
 
@@ -45,7 +47,8 @@ windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *ag
 	windower->spec = spec;
 	windower->grouping = grouping;
 	windower->lifetime = lifetime;
-	windower->key_memory = AllocSetContextCreate(lifetime, "windowing key", ALLOCSET_DEFAULT_SIZES);
+	windower->key_memory =
+		AllocSetContextCreate(lifetime, "windowing key", ALLOCSET_DEFAULT_SIZES);
 	pane_cache_init(&windower->bounds, spec);
 	windower->source = source;
 	windower->source_arg = source_arg;
@@ -92,17 +95,20 @@ read_ahead(Windower *windower)
 		}
 		slot_getsomeattrs(slot, grouping->ncolumns + (windower->rows ? 1 : 2));
 		if (!slot->tts_isnull[grouping->ncolumns] &&
-			!TIMESTAMP_NOT_FINITE(time_from_datum(slot->tts_values[grouping->ncolumns], grouping->time_type)))
+			!TIMESTAMP_NOT_FINITE(time_from_datum(slot->tts_values[grouping->ncolumns],
+												  grouping->time_type)))
 			break;
 	}
 	windower->ahead = slot;
-	windower->ahead_in_key = slot != NULL && windower->started && key_compare(grouping, windower->key, key_of_slot(slot)) == 0;
+	windower->ahead_in_key = slot != NULL && windower->started &&
+							 key_compare(grouping, windower->key, key_of_slot(slot)) == 0;
 }
 
 static inline Timestamp
 time_ahead(const Windower *windower)
 {
-	return time_from_datum(windower->ahead->tts_values[windower->grouping->ncolumns], windower->grouping->time_type);
+	return time_from_datum(windower->ahead->tts_values[windower->grouping->ncolumns],
+						   windower->grouping->time_type);
 }
 
 static bytea *
@@ -136,12 +142,14 @@ absorb(Windower *windower, HeldPane *pane, int64 absorbed)
 	}
 	else
 	{
-		bytea *bytes = (bytea *) DatumGetPointer(windower->ahead->tts_values[windower->grouping->ncolumns + 1]);
+		bytea *bytes = (bytea *) DatumGetPointer(
+			windower->ahead->tts_values[windower->grouping->ncolumns + 1]);
 		const char *in = VARDATA_ANY(bytes);
 
 		unpack_bytes(&in, &last, sizeof(Timestamp));
 		if (absorbed == 0)
-			pane->state = keep_state(windower, in, VARSIZE_ANY_EXHDR(bytes) - sizeof(Timestamp));
+			pane->state =
+				keep_state(windower, in, VARSIZE_ANY_EXHDR(bytes) - sizeof(Timestamp));
 		if (absorbed == 1)
 		{
 			accumulator_reset(windower->scratch);
@@ -191,7 +199,8 @@ load_pane(Windower *windower)
 	{
 		absorb(windower, pane, absorbed++);
 		read_ahead(windower);
-	} while (windower->ahead_in_key && span_joins(windower->spec, pane->span, bounds, time_ahead(windower)));
+	} while (windower->ahead_in_key &&
+			 span_joins(windower->spec, pane->span, bounds, time_ahead(windower)));
 
 	if (absorbed > 1 && windower->rows == NULL)
 	{
@@ -304,7 +313,8 @@ make_suffixes(Windower *windower)
 
 	accumulator_reset(windower->prefix);
 	accumulator_reset(windower->scratch);
-	for (int64 i = windower->pivot.at - 1; i >= windower->framer.head && !windower->direct; i--)
+	for (int64 i = windower->pivot.at - 1;
+		 i >= windower->framer.head && !windower->direct; i--)
 	{
 		HeldPane *pane = held(windower, i);
 
@@ -341,7 +351,8 @@ windower_merge(Windower *windower)
 	}
 
 	for (; pivot->reached < framer->tail; pivot->reached++)
-		accumulator_merge(windower->prefix, VARDATA(held(windower, pivot->reached)->state));
+		accumulator_merge(windower->prefix,
+						  VARDATA(held(windower, pivot->reached)->state));
 	accumulator_merge(windower->merged, VARDATA(held(windower, framer->head)->suffix));
 	if (pivot->reached > pivot->at)
 		accumulator_merge(windower->merged, VARDATA(accumulator_pack(windower->prefix)));

@@ -56,7 +56,9 @@ typedef struct Windower
 	int64 rows_left;   /* in the current window */
 } Windower;
 
-extern Windower *windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates, RowSource source, void *source_arg);
+extern Windower *windower_create(const WindowSpec *spec, const Grouping *grouping,
+								 Aggregates *aggregates, RowSource source,
+								 void *source_arg);
 extern bool windower_next(Windower *windower);
 extern Accumulator *windower_merge(Windower *windower);
 extern TupleTableSlot *windower_next_row(Windower *windower);

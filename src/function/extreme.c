@@ -65,9 +65,11 @@ comparator_of(Oid type)
 	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_CMP_PROC_FINFO);
 
 	if (!OidIsValid(entry->cmp_proc))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-				errmsg("could not identify an ordering for type %s", format_type_be(type)),
-				errhint("The order is earliest(value, by) or latest(value, by), and \"by\" must be sortable."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+			errmsg("could not identify an ordering for type %s", format_type_be(type)),
+			errhint(
+				"The order is earliest(value, by) or latest(value, by), and \"by\" must be sortable."));
 	return &entry->cmp_proc_finfo;
 }
 
@@ -112,8 +114,8 @@ keep_extreme(FunctionCallInfo fcinfo, const Extreme *challenger, bool highest)
 	}
 	else
 	{
-		int32 order = DatumGetInt32(FunctionCall2Coll(&call->compare, PG_GET_COLLATION(),
-													  challenger->by.datum, state->by.datum));
+		int32 order = DatumGetInt32(FunctionCall2Coll(
+			&call->compare, PG_GET_COLLATION(), challenger->by.datum, state->by.datum));
 
 		if (highest ? order < 0 : order >= 0)
 			PG_RETURN_POINTER(state);
@@ -131,7 +133,8 @@ extreme_add(FunctionCallInfo fcinfo, bool highest)
 	Extreme row;
 
 	if (call == NULL)
-		call = call_create(flinfo, get_fn_expr_argtype(flinfo, 1), get_fn_expr_argtype(flinfo, 2));
+		call = call_create(flinfo, get_fn_expr_argtype(flinfo, 1),
+						   get_fn_expr_argtype(flinfo, 2));
 
 	row = call->types;
 	row.value.datum = PG_GETARG_DATUM(1);
@@ -202,18 +205,21 @@ pack_typed(StringInfo out, const TypedValue *value)
 	}
 
 	row = DatumGetHeapTupleHeader(value->datum);
-	desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+	desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(row),
+								  HeapTupleHeaderGetTypMod(row));
 	pack_bytes(out, &desc->natts, sizeof(int));
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		TypedValue field = typed_null(attribute->attisdropped ? BOOLOID : attribute->atttypid);
+		TypedValue field =
+			typed_null(attribute->attisdropped ? BOOLOID : attribute->atttypid);
 
 		if (!attribute->attisdropped)
 			field.datum = GetAttributeByNum(row, attribute->attnum, &field.isnull);
 		pack_bytes(out, &attribute->attisdropped, sizeof(bool));
 		pack_bytes(out, &attribute->attcollation, sizeof(Oid));
-		pack_bytes(out, NameStr(attribute->attname), (int) strlen(NameStr(attribute->attname)) + 1);
+		pack_bytes(out, NameStr(attribute->attname),
+				   (int) strlen(NameStr(attribute->attname)) + 1);
 		pack_typed(out, &field);
 	}
 	ReleaseTupleDesc(desc);
@@ -297,7 +303,8 @@ windowing_extreme_deserialize(PG_FUNCTION_ARGS)
 Datum
 windowing_extreme_final(PG_FUNCTION_ARGS)
 {
-	TypedValue *value = PG_ARGISNULL(0) ? NULL : &((Extreme *) PG_GETARG_POINTER(0))->value;
+	TypedValue *value =
+		PG_ARGISNULL(0) ? NULL : &((Extreme *) PG_GETARG_POINTER(0))->value;
 
 	if (value == NULL || value->isnull)
 		PG_RETURN_NULL();

@@ -131,9 +131,12 @@ windowing_forecast_final(PG_FUNCTION_ARGS)
 	if (line->sxx == 0)
 		PG_RETURN_NULL();
 
-	target = DatumGetTimestamp(DirectFunctionCall2(timestamp_pl_interval, TimestampGetDatum(line->latest),
+	target = DatumGetTimestamp(DirectFunctionCall2(timestamp_pl_interval,
+												   TimestampGetDatum(line->latest),
 												   IntervalPGetDatum(&line->ahead)));
 	if (TIMESTAMP_NOT_FINITE(target))
 		PG_RETURN_NULL();
-	PG_RETURN_FLOAT8(line->mean_y + line->sxy / line->sxx * (time_difference(target, line->latest) - line->mean_x));
+	PG_RETURN_FLOAT8(line->mean_y +
+					 line->sxy / line->sxx *
+						 (time_difference(target, line->latest) - line->mean_x));
 }

@@ -53,7 +53,8 @@ generator_get(FunctionCallInfo fcinfo, const WindowKind *kind)
 
 	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 	generator = palloc0(sizeof(Generator));
-	generator->kind = kind ? kind : window_kind_lookup(get_func_name(fcinfo->flinfo->fn_oid));
+	generator->kind =
+		kind ? kind : window_kind_lookup(get_func_name(fcinfo->flinfo->fn_oid));
 	get_func_signature(fcinfo->flinfo->fn_oid, &types, &ntypes);
 	generator->time_type = types[0];
 	generator->specs = spec_cache_create(generator->kind, generator->time_type);
@@ -93,7 +94,8 @@ return_window(FunctionCallInfo fcinfo, Generator *generator)
 }
 
 static Datum
-return_first(FunctionCallInfo fcinfo, Generator *generator, CachedSpec *cached, Window times)
+return_first(FunctionCallInfo fcinfo, Generator *generator, CachedSpec *cached,
+			 Window times)
 {
 	generator->spec = &cached->spec;
 	generator->times = times;
@@ -141,13 +143,18 @@ windowing_generator(PG_FUNCTION_ARGS)
 
 	cached = spec_cache_find(generator->specs, &fcinfo->args[1]);
 	if (!kind->on_grid)
-		ereport(ERROR, errcode(ERRCODE_WINDOWING_ERROR),
-				errmsg("%s() cannot form its windows in this query", kind->name),
-				errdetail("Its windows depend on other rows, so it must be in an inner join, with a constant %s, in a query grouped by window_start or window_end without grouping sets. WHERE may compare these only with grouped columns.",
-						  kind->size_name),
-				errhint("Write SELECT key, window_start, window_end, count(*) FROM events, %s(ts, '30 minutes') GROUP BY key, window_start, window_end.%s",
-						kind->name,
-						kind->elastic ? " To label rows, use session_of(ts, gap) OVER (PARTITION BY key ORDER BY ts)." : ""));
+		ereport(
+			ERROR, errcode(ERRCODE_WINDOWING_ERROR),
+			errmsg("%s() cannot form its windows in this query", kind->name),
+			errdetail(
+				"Its windows depend on other rows, so it must be in an inner join, with a constant %s, in a query grouped by window_start or window_end without grouping sets. WHERE may compare these only with grouped columns.",
+				kind->size_name),
+			errhint(
+				"Write SELECT key, window_start, window_end, count(*) FROM events, %s(ts, '30 minutes') GROUP BY key, window_start, window_end.%s",
+				kind->name,
+				kind->elastic
+					? " To label rows, use session_of(ts, gap) OVER (PARTITION BY key ORDER BY ts)."
+					: ""));
 
 	if (cached == NULL || PG_ARGISNULL(0))
 		return return_no_more(fcinfo);
@@ -163,7 +170,8 @@ windowing_series(PG_FUNCTION_ARGS)
 {
 	Generator *generator = generator_get(fcinfo, &hop_kind);
 	NullableDatum *args = fcinfo->args;
-	NullableDatum arguments[] = {args[2], PG_ARGISNULL(5) ? args[2] : args[5], args[3], args[4]};
+	NullableDatum arguments[] = {args[2], PG_ARGISNULL(5) ? args[2] : args[5], args[3],
+								 args[4]};
 	CachedSpec *cached;
 	Window times;
 
@@ -199,7 +207,9 @@ windowing_misplaced_origin(PG_FUNCTION_ARGS)
 Datum
 windowing_sliding_as_hop(PG_FUNCTION_ARGS)
 {
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
-			errmsg("sliding() takes a time and a size, and no slide"),
-			errhint("For windows that start at a fixed pace, use hop(ts, size, slide). sliding(ts, size) aligns windows to the rows."));
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+		errmsg("sliding() takes a time and a size, and no slide"),
+		errhint(
+			"For windows that start at a fixed pace, use hop(ts, size, slide). sliding(ts, size) aligns windows to the rows."));
 }

@@ -41,7 +41,8 @@ labeller_get(FunctionCallInfo fcinfo)
 		Labeller *labeller = palloc(sizeof(Labeller));
 
 		labeller->time_type = getBaseType(get_fn_expr_argtype(flinfo, 0));
-		labeller->range_type = lookup_type_cache(get_fn_expr_rettype(flinfo), TYPECACHE_RANGE_INFO);
+		labeller->range_type =
+			lookup_type_cache(get_fn_expr_rettype(flinfo), TYPECACHE_RANGE_INFO);
 		labeller->specs = spec_cache_create(&session_kind, labeller->time_type);
 		flinfo->fn_extra = labeller;
 		MemoryContextSwitchTo(caller);
@@ -60,7 +61,8 @@ find_session(WindowObject rows, Oid time_type, Timestamp first, CurrentSession *
 	{
 		bool isnull;
 		bool isout;
-		Datum value = WinGetFuncArgInPartition(rows, 0, ahead, WINDOW_SEEK_CURRENT, false, &isnull, &isout);
+		Datum value = WinGetFuncArgInPartition(rows, 0, ahead, WINDOW_SEEK_CURRENT, false,
+											   &isnull, &isout);
 		Timestamp time = isnull ? DT_NOEND : time_from_datum(value, time_type);
 
 		CHECK_FOR_INTERRUPTS();
@@ -74,9 +76,11 @@ find_session(WindowObject rows, Oid time_type, Timestamp first, CurrentSession *
 		if (TIMESTAMP_NOT_FINITE(time))
 			continue;
 		if (time < last)
-			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-					errmsg("input to session_of() is not ordered by time"),
-					errhint("Write session_of(ts, gap) OVER (PARTITION BY key ORDER BY ts)."));
+			ereport(
+				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("input to session_of() is not ordered by time"),
+				errhint(
+					"Write session_of(ts, gap) OVER (PARTITION BY key ORDER BY ts)."));
 		if (time > time_add(last, session->spec.size.usecs))
 			break;
 		last = time;

@@ -45,14 +45,19 @@ table_from_name(const WindowKind *kind, const char *name)
 
 	if (SplitIdentifierString(pstrdup(name), '.', &names) && names != NIL &&
 		list_length(names) <= 2)
-		relid = RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))),
-								 AccessShareLock, true);
+		relid = RangeVarGetRelid(
+			makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))),
+			AccessShareLock, true);
 	if (!OidIsValid(relid))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation \"%s\" does not exist", name),
-				isdigit((unsigned char) name[0])
-					? errhint("If this is a time, cast it, as in %s(timestamptz '2000-01-01', ...).", kind->name)
-					: errhint("Write the name as in SQL, with double quotes around capitals or spaces."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("relation \"%s\" does not exist", name),
+			isdigit((unsigned char) name[0])
+				? errhint(
+					  "If this is a time, cast it, as in %s(timestamptz '2000-01-01', ...).",
+					  kind->name)
+				: errhint(
+					  "Write the name as in SQL, with double quotes around capitals or spaces."));
 	return relid;
 }
 
@@ -66,14 +71,18 @@ find_table(TableCall *call, FunctionCallInfo fcinfo, bool by_name)
 	else if (!PG_ARGISNULL(0))
 		call->relid = table_from_name(call->kind, text_to_cstring(PG_GETARG_TEXT_PP(0)));
 
-	if (!OidIsValid(call->relid) || get_rel_relkind(call->relid) == RELKIND_COMPOSITE_TYPE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("first argument of %s() is neither a time nor a table", call->kind->name),
-				errdetail("It has type %s.", format_type_be(type)),
-				errhint("Give a timestamptz, timestamp or date, or a table as NULL::orders or 'orders'."));
+	if (!OidIsValid(call->relid) ||
+		get_rel_relkind(call->relid) == RELKIND_COMPOSITE_TYPE)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("first argument of %s() is neither a time nor a table",
+				   call->kind->name),
+			errdetail("It has type %s.", format_type_be(type)),
+			errhint(
+				"Give a timestamptz, timestamp or date, or a table as NULL::orders or 'orders'."));
 
-	call->table = quote_qualified_identifier(get_namespace_name(get_rel_namespace(call->relid)),
-											 get_rel_name(call->relid));
+	call->table = quote_qualified_identifier(
+		get_namespace_name(get_rel_namespace(call->relid)), get_rel_name(call->relid));
 	call->event = by_name ? "pg_catalog.to_jsonb(t.*)"
 						  : psprintf("t.*::%s", format_type_be_qualified(type));
 }
@@ -90,10 +99,12 @@ find_column(const TableCall *call, Datum value, bool isnull)
 		list_length(names) == 1)
 		attnum = get_attnum(call->relid, linitial(names));
 	if (attnum <= 0)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" of relation \"%s\" does not exist", name,
-					   get_rel_name(call->relid)),
-				errhint("Give the name of a column. For an expression, join the table to the generator instead."));
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("column \"%s\" of relation \"%s\" does not exist", name,
+				   get_rel_name(call->relid)),
+			errhint(
+				"Give the name of a column. For an expression, join the table to the generator instead."));
 	return attnum;
 }
 
@@ -110,19 +121,22 @@ find_time(TableCall *call, NullableDatum name)
 
 	call->time = column_reference(call, attnum);
 	call->time_type = getBaseType(get_atttype(call->relid, attnum));
-	if (call->time_type != TIMESTAMPTZOID && time_bound_type(call->time_type) != TIMESTAMPOID)
+	if (call->time_type != TIMESTAMPTZOID &&
+		time_bound_type(call->time_type) != TIMESTAMPOID)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" has type %s, which is not a time",
-					   get_attname(call->relid, attnum, false), format_type_be(call->time_type)),
+					   get_attname(call->relid, attnum, false),
+					   format_type_be(call->time_type)),
 				errhint("Name a column of type timestamptz, timestamp or date."));
 }
 
 static char *
 grid_query(const TableCall *call)
 {
-	return psprintf("SELECT w.window_start, w.window_end, %s FROM %s t, %s.%s(%s, $1, $2, $3%s) w",
-					call->event, call->table, call->schema, call->kind->name, call->time,
-					call->kind->slide_name ? ", $4" : "");
+	return psprintf(
+		"SELECT w.window_start, w.window_end, %s FROM %s t, %s.%s(%s, $1, $2, $3%s) w",
+		call->event, call->table, call->schema, call->kind->name, call->time,
+		call->kind->slide_name ? ", $4" : "");
 }
 
 static char *
@@ -133,7 +147,8 @@ session_query(const TableCall *call, NullableDatum partition_by)
 	initStringInfo(&partition);
 	if (!partition_by.isnull)
 	{
-		ArrayIterator names = array_create_iterator(DatumGetArrayTypeP(partition_by.value), 0, NULL);
+		ArrayIterator names =
+			array_create_iterator(DatumGetArrayTypeP(partition_by.value), 0, NULL);
 		Datum name;
 		bool isnull;
 
@@ -141,10 +156,11 @@ session_query(const TableCall *call, NullableDatum partition_by)
 			appendStringInfo(&partition, "%s %s", partition.len ? "," : "PARTITION BY",
 							 column_reference(call, find_column(call, name, isnull)));
 	}
-	return psprintf("SELECT pg_catalog.lower(w), pg_catalog.upper(w), e "
-					"FROM (SELECT %s.session_of(%s, $1) OVER (%s ORDER BY %s), %s FROM %s t) s (w, e) "
-					"WHERE w IS NOT NULL",
-					call->schema, call->time, partition.data, call->time, call->event, call->table);
+	return psprintf(
+		"SELECT pg_catalog.lower(w), pg_catalog.upper(w), e "
+		"FROM (SELECT %s.session_of(%s, $1) OVER (%s ORDER BY %s), %s FROM %s t) s (w, e) "
+		"WHERE w IS NOT NULL",
+		call->schema, call->time, partition.data, call->time, call->event, call->table);
 }
 
 /* The generator's own arguments, as parameters.  Lengths may have come as text. */
@@ -165,10 +181,12 @@ window_parameters(const TableCall *call, FunctionCallInfo fcinfo, const Oid *typ
 		{
 			type = INTERVALOID;
 			if (!arguments[i].isnull)
-				arguments[i].value = DirectFunctionCall3(interval_in, CStringGetDatum(TextDatumGetCString(arguments[i].value)),
-														 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+				arguments[i].value = DirectFunctionCall3(
+					interval_in, CStringGetDatum(TextDatumGetCString(arguments[i].value)),
+					ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 		}
-		parameters->params[i] = (ParamExternData){arguments[i].value, arguments[i].isnull, PARAM_FLAG_CONST, type};
+		parameters->params[i] = (ParamExternData){arguments[i].value, arguments[i].isnull,
+												  PARAM_FLAG_CONST, type};
 	}
 
 	/* Report bad arguments even if the table is empty. */
@@ -194,13 +212,15 @@ windowing_table(PG_FUNCTION_ARGS)
 	find_table(&call, fcinfo, types[0] == TEXTOID);
 	find_time(&call, fcinfo->args[1]);
 	options.params = window_parameters(&call, fcinfo, types);
-	query = call.kind->on_grid ? grid_query(&call)
-							   : session_query(&call, fcinfo->args[FIRST_WINDOW_ARGUMENT + 1]);
+	query = call.kind->on_grid
+				? grid_query(&call)
+				: session_query(&call, fcinfo->args[FIRST_WINDOW_ARGUMENT + 1]);
 
 	/* Bounds of type timestamp are stored unchanged, which reads them as UTC. */
 	InitMaterializedSRF(fcinfo, 0);
 	options.dest = CreateDestReceiver(DestTuplestore);
-	SetTuplestoreDestReceiverParams(options.dest, result->setResult, CurrentMemoryContext, false, NULL, NULL);
+	SetTuplestoreDestReceiverParams(options.dest, result->setResult, CurrentMemoryContext,
+									false, NULL, NULL);
 
 	SPI_connect();
 	if (SPI_execute_extended(query, &options) < 0)

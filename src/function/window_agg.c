@@ -133,9 +133,11 @@ window_agg_add(FunctionCallInfo fcinfo, const WindowKind *kind)
 		elog(ERROR, "%s called in non-aggregate context", call->name);
 
 	for (int i = 0; i < MAX_WINDOW_ARGUMENTS; i++)
-		arguments[i] = 3 + i < PG_NARGS() ? fcinfo->args[3 + i] : (NullableDatum){.isnull = true};
+		arguments[i] =
+			3 + i < PG_NARGS() ? fcinfo->args[3 + i] : (NullableDatum){.isnull = true};
 	cached = spec_cache_find(call->specs, arguments);
-	time = PG_ARGISNULL(1) ? DT_NOEND : time_from_datum(PG_GETARG_DATUM(1), call->time_type);
+	time =
+		PG_ARGISNULL(1) ? DT_NOEND : time_from_datum(PG_GETARG_DATUM(1), call->time_type);
 
 	if (cached != NULL && !TIMESTAMP_NOT_FINITE(time))
 	{
@@ -146,7 +148,8 @@ window_agg_add(FunctionCallInfo fcinfo, const WindowKind *kind)
 			state = MemoryContextAllocZero(memory, sizeof(SummaryPanes));
 			state->spec = cached->spec;
 			state->capacity = 8;
-			state->panes = MemoryContextAlloc(memory, state->capacity * sizeof(SummaryPane));
+			state->panes =
+				MemoryContextAlloc(memory, state->capacity * sizeof(SummaryPane));
 		}
 		ordered_check_same(&state->spec, &cached->spec, call->name);
 
@@ -156,7 +159,8 @@ window_agg_add(FunctionCallInfo fcinfo, const WindowKind *kind)
 		{
 			float8 value = PG_GETARG_FLOAT8(2);
 
-			pane->summary = summary_join(pane->summary, (Summary){1, value, value, value, value, value});
+			pane->summary = summary_join(pane->summary,
+										 (Summary){1, value, value, value, value, value});
 		}
 	}
 	fcinfo->isnull = state == NULL;
@@ -243,8 +247,10 @@ windowing_window_agg_final(PG_FUNCTION_ARGS)
 		for (; pivot.reached < framer.tail; pivot.reached++)
 			prefix = summary_join(prefix, state->panes[pivot.reached].summary);
 
-		element = form_element(desc, framer.cursor.window, summary_join(suffixes[framer.head], prefix));
-		accumArrayResult(array, HeapTupleGetDatum(element), false, type, CurrentMemoryContext);
+		element = form_element(desc, framer.cursor.window,
+							   summary_join(suffixes[framer.head], prefix));
+		accumArrayResult(array, HeapTupleGetDatum(element), false, type,
+						 CurrentMemoryContext);
 		heap_freetuple(element);
 	}
 	return makeArrayResult(array, CurrentMemoryContext);

@@ -20,16 +20,20 @@
 
 static const Refusal no_bound = {"it does not group by window_start or window_end",
 								 "Add window_start and window_end to GROUP BY."};
-static const Refusal shared_bound = {"several of its windows can share the one bound that it groups by",
-									 "Group by both window_start and window_end."};
-static const Refusal grouping_sets = {"it uses GROUPING SETS, ROLLUP or CUBE",
-									  "Group by the finest set, and sum that up in a view."};
+static const Refusal shared_bound = {
+	"several of its windows can share the one bound that it groups by",
+	"Group by both window_start and window_end."};
+static const Refusal grouping_sets = {
+	"it uses GROUPING SETS, ROLLUP or CUBE",
+	"Group by the finest set, and sum that up in a view."};
 static const Refusal unsortable = {"it groups by a value that cannot be sorted",
 								   "Cast the value to a type that can be, such as text."};
-static const Refusal unstable_key = {"it groups by a volatile or set-returning expression",
-									 "Call a set-returning function in FROM, and store a volatile value in a column."};
-static const Refusal mixed_key = {"it groups by an expression that mixes a window's bounds with columns of the rows",
-								  "Group by those columns and the bounds separately."};
+static const Refusal unstable_key = {
+	"it groups by a volatile or set-returning expression",
+	"Call a set-returning function in FROM, and store a volatile value in a column."};
+static const Refusal mixed_key = {
+	"it groups by an expression that mixes a window's bounds with columns of the rows",
+	"Group by those columns and the bounds separately."};
 
 typedef struct Collection
 {
@@ -47,7 +51,8 @@ generator_call(const RangeTblEntry *rte)
 	FuncExpr *call;
 	FmgrInfo support;
 
-	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 || rte->funcordinality)
+	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 ||
+		rte->funcordinality)
 		return NULL;
 	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
 	if (!IsA(call, FuncExpr) || !OidIsValid(get_func_support(call->funcid)))
@@ -87,7 +92,8 @@ names_one_window(const WindowedQuery *windowed)
 	return match_constant_spec(windowed, false, &spec) && !spec.shares_ends;
 }
 
-/* Sort GROUP BY into bounds and keys.  Returns NULL if each group is a window of a key. */
+/* Sort GROUP BY into bounds and keys.  Returns NULL if each group is a window of a key.
+ */
 const Refusal *
 match_grouping(WindowedQuery *windowed, const Query *query)
 {
@@ -97,7 +103,7 @@ match_grouping(WindowedQuery *windowed, const Query *query)
 	if (query->groupingSets != NIL)
 		return &grouping_sets;
 
-	foreach(cell, query->groupClause)
+	foreach (cell, query->groupClause)
 	{
 		SortGroupClause *clause = lfirst_node(SortGroupClause, cell);
 		Node *expression = get_sortgroupclause_expr(clause, query->targetList);
@@ -134,7 +140,7 @@ match_constant_spec(const WindowedQuery *windowed, bool lengths_only, WindowSpec
 	NullableDatum arguments[MAX_WINDOW_ARGUMENTS];
 	ListCell *cell;
 
-	foreach(cell, windowed->arguments)
+	foreach (cell, windowed->arguments)
 	{
 		Const *argument = lfirst(cell);
 		NullableDatum *value = &arguments[foreach_current_index(cell)];
@@ -174,8 +180,8 @@ ungrouped_walker(Node *node, void *context)
 	Collection *collection = context;
 	const WindowedQuery *windowed = collection->windowed;
 
-	if (node == NULL || IsA(node, Aggref) || equal(node, windowed->start) || equal(node, windowed->end) ||
-		list_member(windowed->keys, node))
+	if (node == NULL || IsA(node, Aggref) || equal(node, windowed->start) ||
+		equal(node, windowed->end) || list_member(windowed->keys, node))
 		return false;
 	if (!IsA(node, Var) && !IsA(node, PlaceHolderVar))
 		return expression_tree_walker(node, ungrouped_walker, context);
@@ -199,7 +205,9 @@ collect_aggregates(Node *expression, List *found)
 {
 	ListCell *cell;
 
-	foreach(cell, pull_var_clause(expression, PVC_INCLUDE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS))
+	foreach (cell, pull_var_clause(expression, PVC_INCLUDE_AGGREGATES |
+												   PVC_RECURSE_WINDOWFUNCS |
+												   PVC_INCLUDE_PLACEHOLDERS))
 	{
 		if (IsA(lfirst(cell), Aggref) || IsA(lfirst(cell), GroupingFunc))
 			found = list_append_unique(found, lfirst(cell));
@@ -219,7 +227,7 @@ inner_join_members(Node *jointree)
 		return list_make1_int(((RangeTblRef *) jointree)->rtindex);
 	if (IsA(jointree, FromExpr))
 	{
-		foreach(cell, ((FromExpr *) jointree)->fromlist)
+		foreach (cell, ((FromExpr *) jointree)->fromlist)
 			members = list_concat(members, inner_join_members(lfirst(cell)));
 	}
 	else
@@ -238,9 +246,10 @@ inner_join_members(Node *jointree)
 Oid
 windowing_function(const char *name, int nargs, const Oid *types)
 {
-	Oid function = GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
-								   PointerGetDatum(buildoidvector(types, nargs)),
-								   ObjectIdGetDatum(get_namespace_oid("windowing", false)));
+	Oid function =
+		GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						PointerGetDatum(buildoidvector(types, nargs)),
+						ObjectIdGetDatum(get_namespace_oid("windowing", false)));
 
 	if (!OidIsValid(function))
 		elog(ERROR, "function windowing.%s does not exist", name);

@@ -42,12 +42,15 @@ typedef struct Refusal
 extern PGDLLEXPORT Datum windowing_support(PG_FUNCTION_ARGS);
 
 extern FuncExpr *generator_call(const RangeTblEntry *rte);
-extern void match_generator(WindowedQuery *windowed, Index generator, const FuncExpr *call);
+extern void match_generator(WindowedQuery *windowed, Index generator,
+							const FuncExpr *call);
 extern const Refusal *match_grouping(WindowedQuery *windowed, const Query *query);
-extern bool match_constant_spec(const WindowedQuery *windowed, bool lengths_only, WindowSpec *spec);
+extern bool match_constant_spec(const WindowedQuery *windowed, bool lengths_only,
+								WindowSpec *spec);
 extern int64 match_longest(const WindowedQuery *windowed);
 extern bool reads_bounds(const WindowedQuery *windowed, Node *expression);
-extern List *collect_ungrouped(const WindowedQuery *windowed, Node *expression, List *found);
+extern List *collect_ungrouped(const WindowedQuery *windowed, Node *expression,
+							   List *found);
 extern List *collect_aggregates(Node *expression, List *found);
 extern List *inner_join_members(Node *jointree);
 extern Oid windowing_function(const char *name, int nargs, const Oid *types);

@@ -16,14 +16,15 @@
 List *
 node_settings_to_list(const NodeSettings *settings)
 {
-	return list_make5(list_make1_oid(settings->generator), makeInteger(settings->nkeys), makeBoolean(settings->raw),
-					  settings->order, settings->aggregates);
+	return list_make5(list_make1_oid(settings->generator), makeInteger(settings->nkeys),
+					  makeBoolean(settings->raw), settings->order, settings->aggregates);
 }
 
 static NodeSettings
 node_settings_from_list(List *list)
 {
-	return (NodeSettings){linitial_oid((List *) linitial(list)), intVal(lsecond(list)), boolVal(lthird(list)), lfourth(list), llast(list)};
+	return (NodeSettings){linitial_oid((List *) linitial(list)), intVal(lsecond(list)),
+						  boolVal(lthird(list)), lfourth(list), llast(list)};
 }
 
 Node *
@@ -45,9 +46,12 @@ node_begin(WindowNode *node, EState *estate, int eflags)
 	*settings = node_settings_from_list(plan->custom_private);
 	function_check_execute(settings->generator, OBJECT_FUNCTION);
 
-	outerPlanState(state) = ExecInitNode(outerPlan(plan), estate, eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
+	outerPlanState(state) =
+		ExecInitNode(outerPlan(plan), estate,
+					 eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 	node->arguments = ExecInitExprList(plan->custom_exprs, state);
-	node->grouping = grouping_create(ExecGetResultType(outerPlanState(state)), settings->nkeys, settings->order);
+	node->grouping = grouping_create(ExecGetResultType(outerPlanState(state)),
+									 settings->nkeys, settings->order);
 	if (!settings->raw)
 		node->aggregates = aggregates_create(settings->aggregates, estate);
 }
@@ -60,11 +64,12 @@ node_make_spec(WindowNode *node)
 	NullableDatum arguments[MAX_WINDOW_ARGUMENTS];
 	ListCell *cell;
 
-	foreach(cell, node->arguments)
+	foreach (cell, node->arguments)
 	{
 		NullableDatum *argument = &arguments[foreach_current_index(cell)];
 
-		argument->value = ExecEvalExprSwitchContext(lfirst(cell), node->scan.ss.ps.ps_ExprContext, &argument->isnull);
+		argument->value = ExecEvalExprSwitchContext(
+			lfirst(cell), node->scan.ss.ps.ps_ExprContext, &argument->isnull);
 	}
 	return call_make_spec(&node->spec, kind, node->grouping->time_type, arguments);
 }

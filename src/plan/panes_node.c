@@ -100,7 +100,8 @@ panes_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 
 	if (!es->analyze || statistics.peak_bytes == 0)
 		return;
-	ExplainPropertyInteger("Memory Usage", "kB", (statistics.peak_bytes + 1023) / 1024, es);
+	ExplainPropertyInteger("Memory Usage", "kB", (statistics.peak_bytes + 1023) / 1024,
+						   es);
 	if (statistics.spills > 0 || es->format != EXPLAIN_FORMAT_TEXT)
 		ExplainPropertyInteger("Spills", NULL, statistics.spills, es);
 }

@@ -77,19 +77,23 @@ make_plan(CustomPath *path, List *tlist, List *children, const CustomScanMethods
 }
 
 static Plan *
-plan_panes(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses, List *children)
+plan_panes(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+		   List *clauses, List *children)
 {
 	return make_plan(path, tlist, children, &panes_scan_methods);
 }
 
 static Plan *
-plan_windows(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist, List *clauses, List *children)
+plan_windows(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+			 List *clauses, List *children)
 {
 	return make_plan(path, tlist, children, &windows_scan_methods);
 }
 
-static const CustomPathMethods panes_path_methods = {.CustomName = "Panes", .PlanCustomPath = plan_panes};
-static const CustomPathMethods windows_path_methods = {.CustomName = "Windows", .PlanCustomPath = plan_windows};
+static const CustomPathMethods panes_path_methods = {.CustomName = "Panes",
+													 .PlanCustomPath = plan_panes};
+static const CustomPathMethods windows_path_methods = {.CustomName = "Windows",
+													   .PlanCustomPath = plan_windows};
 
 static PathTarget *
 target_of(PlannerInfo *root, List *expressions)
@@ -101,7 +105,8 @@ target_of(PlannerInfo *root, List *expressions)
 }
 
 static CustomPath *
-make_path(const PanePlanner *planner, const CustomPathMethods *methods, Path *input, PathTarget *target, List *scanned, List *quals)
+make_path(const PanePlanner *planner, const CustomPathMethods *methods, Path *input,
+		  PathTarget *target, List *scanned, List *quals)
 {
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
@@ -112,12 +117,16 @@ make_path(const PanePlanner *planner, const CustomPathMethods *methods, Path *in
 	path->parent = planner->grouped;
 	path->pathtarget = target;
 	path->parallel_aware = false;
-	path->parallel_safe = input->parallel_safe && is_parallel_safe(planner->root, (Node *) list_make3(planner->windowed.arguments, target->exprs, quals));
+	path->parallel_safe =
+		input->parallel_safe &&
+		is_parallel_safe(planner->root, (Node *) list_make3(planner->windowed.arguments,
+															target->exprs, quals));
 
 	custom->methods = methods;
 	custom->custom_paths = list_make1(input);
-	custom->custom_private = list_make4(node_settings_to_list(&planner->settings), planner->windowed.arguments,
-										make_tlist_from_pathtarget(target_of(planner->root, scanned)), quals);
+	custom->custom_private =
+		list_make4(node_settings_to_list(&planner->settings), planner->windowed.arguments,
+				   make_tlist_from_pathtarget(target_of(planner->root, scanned)), quals);
 	return custom;
 }
 
@@ -125,10 +134,16 @@ static Path *
 panes_path(const PanePlanner *planner, Path *input)
 {
 	/* Never called: it names the state's column, here and in EXPLAIN. */
-	Expr *state = (Expr *) makeFuncExpr(windowing_function("pane_state", 0, NULL), BYTEAOID, NIL, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	List *columns = list_concat_copy(planner->keys, list_make2(planner->windowed.time, state));
-	Path *path = &make_path(planner, &panes_path_methods, input, target_of(planner->root, columns), columns, NIL)->path;
-	int operations = list_length(planner->keys) + 1 + list_length(planner->settings.aggregates);
+	Expr *state =
+		(Expr *) makeFuncExpr(windowing_function("pane_state", 0, NULL), BYTEAOID, NIL,
+							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	List *columns =
+		list_concat_copy(planner->keys, list_make2(planner->windowed.time, state));
+	Path *path = &make_path(planner, &panes_path_methods, input,
+							target_of(planner->root, columns), columns, NIL)
+					  ->path;
+	int operations =
+		list_length(planner->keys) + 1 + list_length(planner->settings.aggregates);
 
 	path->pathkeys = planner->input_order;
 	path->rows = Min(planner->panes, input->rows);
@@ -146,14 +161,16 @@ make_order(PlannerInfo *root, List *expressions, List *clauses)
 
 	for (int i = 0; i < list_length(expressions); i++)
 	{
-		TargetEntry *entry = makeTargetEntry(list_nth(expressions, i), (AttrNumber) (i + 1), NULL, false);
+		TargetEntry *entry =
+			makeTargetEntry(list_nth(expressions, i), (AttrNumber) (i + 1), NULL, false);
 		SortGroupClause *clause = makeNode(SortGroupClause);
 
 		if (i < list_length(clauses))
 			*clause = *list_nth_node(SortGroupClause, clauses, i);
 		else
 		{
-			TypeCacheEntry *type = lookup_type_cache(exprType((Node *) entry->expr), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR);
+			TypeCacheEntry *type = lookup_type_cache(exprType((Node *) entry->expr),
+													 TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR);
 
 			clause->eqop = type->eq_opr;
 			clause->sortop = type->lt_opr;
@@ -169,7 +186,8 @@ static Path *
 windows_path(const PanePlanner *planner, Path *input)
 {
 	const WindowedQuery *windowed = &planner->windowed;
-	CustomPath *custom = make_path(planner, &windows_path_methods, input, planner->output, planner->scanned, planner->quals);
+	CustomPath *custom = make_path(planner, &windows_path_methods, input, planner->output,
+								   planner->scanned, planner->quals);
 	Path *path = &custom->path;
 	List *sorted = list_copy(windowed->keys);
 	double rows = input->rows * (planner->settings.raw ? planner->overlap : 1);
@@ -184,8 +202,11 @@ windows_path(const PanePlanner *planner, Path *input)
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->pathkeys = make_order(planner->root, sorted, windowed->order);
 	path->parallel_workers = 0;
-	path->rows = clamp_row_est(rows * clauselist_selectivity(planner->root, planner->quals, 0, JOIN_INNER, NULL));
-	path->total_cost += (cpu_tuple_cost + filter.per_tuple) * rows + planner->output->cost.per_tuple * path->rows;
+	path->rows =
+		clamp_row_est(rows * clauselist_selectivity(planner->root, planner->quals, 0,
+													JOIN_INNER, NULL));
+	path->total_cost += (cpu_tuple_cost + filter.per_tuple) * rows +
+						planner->output->cost.per_tuple * path->rows;
 	return path;
 }
 
@@ -208,7 +229,8 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 
 		if (!path->parallel_safe || planner->input_order == NIL)
 			return;
-		path = (Path *) create_gather_merge_path(root, grouped, path, path->pathtarget, planner->input_order, NULL, &rows);
+		path = (Path *) create_gather_merge_path(root, grouped, path, path->pathtarget,
+												 planner->input_order, NULL, &rows);
 		path->rows = Min(rows, planner->settings.raw ? planner->rows : planner->panes);
 	}
 
@@ -218,8 +240,9 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 		AggClauseCosts costs = {0};
 
 		get_agg_clause_costs(root, AGGSPLIT_SIMPLE, &costs);
-		path = (Path *) create_agg_path(root, grouped, path, grouped->reltarget, AGG_SORTED, AGGSPLIT_SIMPLE,
-										root->processed_groupClause, planner->having, &costs, planner->panes);
+		path = (Path *) create_agg_path(
+			root, grouped, path, grouped->reltarget, AGG_SORTED, AGGSPLIT_SIMPLE,
+			root->processed_groupClause, planner->having, &costs, planner->panes);
 	}
 	add_path(grouped, path);
 }
@@ -232,7 +255,8 @@ static void
 estimate_panes(PanePlanner *planner)
 {
 	const WindowedQuery *windowed = &planner->windowed;
-	double keys = estimate_num_groups(planner->root, windowed->keys, planner->rows, NULL, NULL);
+	double keys =
+		estimate_num_groups(planner->root, windowed->keys, planner->rows, NULL, NULL);
 	double span = rows_time_span(planner->root, windowed);
 	double panes = Max(keys, planner->rows / DEFAULT_ROWS_PER_PANE);
 	WindowSpec spec;
@@ -240,7 +264,8 @@ estimate_panes(PanePlanner *planner)
 	planner->overlap = 1;
 	if (match_constant_spec(windowed, true, &spec))
 	{
-		planner->overlap = (double) period_longest(spec.size) / (double) period_longest(spec.slide);
+		planner->overlap =
+			(double) period_longest(spec.size) / (double) period_longest(spec.slide);
 		if (span >= 0)
 			panes = keys * (1 + span / (double) period_longest(spec.cuts.period));
 	}
@@ -252,12 +277,13 @@ needs_raw_rows(const WindowedQuery *windowed, List *aggregates)
 {
 	ListCell *cell;
 
-	foreach(cell, aggregates)
+	foreach (cell, aggregates)
 	{
 		if (!IsA(lfirst(cell), Aggref))
 			return true;
 	}
-	return !aggregates_combine(aggregates) || reads_bounds(windowed, (Node *) aggregates) ||
+	return !aggregates_combine(aggregates) ||
+		   reads_bounds(windowed, (Node *) aggregates) ||
 		   contain_volatile_functions((Node *) aggregates);
 }
 
@@ -275,7 +301,8 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
 {
 	const WindowedQuery *windowed = &planner->windowed;
 	NodeSettings *settings = &planner->settings;
-	Node *computed = (Node *) list_concat_copy(planner->grouped->reltarget->exprs, planner->having);
+	Node *computed =
+		(Node *) list_concat_copy(planner->grouped->reltarget->exprs, planner->having);
 	List *aggregates = collect_aggregates(computed, NIL);
 	List *bounds = list_make2(windowed->start, windowed->end);
 	List *inputs;
@@ -302,13 +329,17 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
 		planner->output = planner->grouped->reltarget;
 		planner->quals = list_concat(planner->quals, planner->having);
 		inputs = lappend(list_copy(planner->keys), windowed->time);
-		foreach(cell, aggregates)
-			settings->aggregates = lappend(settings->aggregates, aggregate_bind(lfirst(cell), &inputs));
-		planner->scanned = list_concat(list_concat_copy(planner->keys, bounds), aggregates);
+		foreach (cell, aggregates)
+			settings->aggregates =
+				lappend(settings->aggregates, aggregate_bind(lfirst(cell), &inputs));
+		planner->scanned =
+			list_concat(list_concat_copy(planner->keys, bounds), aggregates);
 	}
 	settings->nkeys = list_length(planner->keys);
 	planner->input = target_of(planner->root, inputs);
-	planner->input_order = make_order(planner->root, lappend(list_copy(windowed->keys), windowed->time), windowed->order);
+	planner->input_order =
+		make_order(planner->root, lappend(list_copy(windowed->keys), windowed->time),
+				   windowed->order);
 }
 
 static bool
@@ -319,13 +350,17 @@ is_plannable(PanePlanner *planner, RelOptInfo *joined)
 	Node *arguments = (Node *) windowed->arguments;
 
 	/* Attribute zero is the generator's whole row. */
-	if (contain_var_clause(arguments) || contain_subplans(arguments) || contain_volatile_functions(arguments) ||
-		contain_volatile_functions((Node *) windowed->time) || !bms_is_empty(generator->attr_needed[0 - generator->min_attr]) ||
-		!rows_separable(planner->root, windowed) || match_grouping(windowed, planner->root->parse) != NULL)
+	if (contain_var_clause(arguments) || contain_subplans(arguments) ||
+		contain_volatile_functions(arguments) ||
+		contain_volatile_functions((Node *) windowed->time) ||
+		!bms_is_empty(generator->attr_needed[0 - generator->min_attr]) ||
+		!rows_separable(planner->root, windowed) ||
+		match_grouping(windowed, planner->root->parse) != NULL)
 		return false;
 
 	planner->quals = rows_window_quals(planner->root, windowed, joined);
-	return collect_ungrouped(windowed, (Node *) planner->quals, NIL) == NIL && !contain_volatile_functions((Node *) planner->quals);
+	return collect_ungrouped(windowed, (Node *) planner->quals, NIL) == NIL &&
+		   !contain_volatile_functions((Node *) planner->quals);
 }
 
 static bool
@@ -338,7 +373,9 @@ plan_generator(PanePlanner *planner, RelOptInfo *joined)
 		return false;
 
 	rows = rows_relation(planner->root, &planner->windowed, joined);
-	serial = rows ? rows->cheapest_total_path : (Path *) create_group_result_path(planner->root, joined, create_empty_pathtarget(), NIL);
+	serial = rows ? rows->cheapest_total_path
+				  : (Path *) create_group_result_path(planner->root, joined,
+													  create_empty_pathtarget(), NIL);
 	if (serial->param_info != NULL)
 		return false;
 
@@ -348,14 +385,16 @@ plan_generator(PanePlanner *planner, RelOptInfo *joined)
 
 	planner->grouped->pathlist = planner->grouped->partial_pathlist = NIL;
 	add_pane_path(planner, serial, false);
-	if (rows != NULL && rows->partial_pathlist != NIL && planner->grouped->consider_parallel)
+	if (rows != NULL && rows->partial_pathlist != NIL &&
+		planner->grouped->consider_parallel)
 		add_pane_path(planner, linitial(rows->partial_pathlist), true);
 	return true;
 }
 
 /* Try each generator of one sort: those on a grid, or the others. */
 static bool
-plan_any_generator(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *grouped, List *having, bool on_grid)
+plan_any_generator(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *grouped,
+				   List *having, bool on_grid)
 {
 	for (int i = 1; i < root->simple_rel_array_size; i++)
 	{
@@ -375,13 +414,15 @@ plan_any_generator(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *grouped, L
 }
 
 static void
-create_window_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
+create_window_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+					RelOptInfo *output, void *extra)
 {
 	List *having;
 
 	if (next_hook != NULL)
 		next_hook(root, stage, input, output, extra);
-	if (stage != UPPERREL_GROUP_AGG || IS_OTHER_REL(output) || root->parse->groupClause == NIL || IS_DUMMY_REL(input))
+	if (stage != UPPERREL_GROUP_AGG || IS_OTHER_REL(output) ||
+		root->parse->groupClause == NIL || IS_DUMMY_REL(input))
 		return;
 
 	/* A grid can be left to run as a function, so the others come first. */
@@ -393,9 +434,10 @@ create_window_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inpu
 void
 paths_init(void)
 {
-	DefineCustomBoolVariable("windowing.enable_panes", "Enables the pane plan for tumble, hop and cumulate.",
-							 "If off, they run as plain functions, once for each row.", &enable_panes, true, PGC_USERSET,
-							 GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"windowing.enable_panes", "Enables the pane plan for tumble, hop and cumulate.",
+		"If off, they run as plain functions, once for each row.", &enable_panes, true,
+		PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	RegisterCustomScanMethods(&panes_scan_methods);
 	RegisterCustomScanMethods(&windows_scan_methods);
 	next_hook = create_upper_paths_hook;

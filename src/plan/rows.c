@@ -27,14 +27,15 @@ rows_separable(PlannerInfo *root, const WindowedQuery *windowed)
 
 	if (!bms_is_empty(root->simple_rel_array[generator]->lateral_referencers))
 		return false;
-	foreach(cell, root->join_info_list)
+	foreach (cell, root->join_info_list)
 	{
 		SpecialJoinInfo *join = lfirst_node(SpecialJoinInfo, cell);
 
-		if (bms_is_member(generator, join->min_lefthand) || bms_is_member(generator, join->syn_righthand))
+		if (bms_is_member(generator, join->min_lefthand) ||
+			bms_is_member(generator, join->syn_righthand))
 			return false;
 	}
-	foreach(cell, root->placeholder_list)
+	foreach (cell, root->placeholder_list)
 	{
 		if (bms_is_member(generator, lfirst_node(PlaceHolderInfo, cell)->ph_eval_at))
 			return false;
@@ -56,8 +57,10 @@ rows_window_quals(PlannerInfo *root, const WindowedQuery *windowed, RelOptInfo *
 	ListCell *cell;
 
 	if (!bms_is_empty(others))
-		conditions = list_concat(conditions, generate_join_implied_equalities(root, joined->relids, others, generator, NULL));
-	foreach(cell, conditions)
+		conditions =
+			list_concat(conditions, generate_join_implied_equalities(
+										root, joined->relids, others, generator, NULL));
+	foreach (cell, conditions)
 		quals = lappend(quals, lfirst_node(RestrictInfo, cell)->clause);
 	return quals;
 }
@@ -74,7 +77,9 @@ join_again(PlannerInfo *root, List *relations)
 	root->join_rel_list = NIL;
 	root->join_rel_hash = NULL;
 	root->initial_rels = relations;
-	result = enable_geqo && count >= geqo_threshold ? geqo(root, count, relations) : standard_join_search(root, count, relations);
+	result = enable_geqo && count >= geqo_threshold
+				 ? geqo(root, count, relations)
+				 : standard_join_search(root, count, relations);
 	root->join_rel_list = joins;
 	root->join_rel_hash = join_hash;
 	return result;
@@ -108,11 +113,14 @@ rows_time_span(PlannerInfo *root, const WindowedQuery *windowed)
 	double span = -1;
 
 	examine_variable(root, (Node *) windowed->time, 0, &statistics);
-	if (HeapTupleIsValid(statistics.statsTuple) && getBaseType(statistics.atttype) == windowed->time_type &&
-		get_attstatsslot(&histogram, statistics.statsTuple, STATISTIC_KIND_HISTOGRAM, InvalidOid, ATTSTATSSLOT_VALUES))
+	if (HeapTupleIsValid(statistics.statsTuple) &&
+		getBaseType(statistics.atttype) == windowed->time_type &&
+		get_attstatsslot(&histogram, statistics.statsTuple, STATISTIC_KIND_HISTOGRAM,
+						 InvalidOid, ATTSTATSSLOT_VALUES))
 	{
 		if (histogram.nvalues > 1)
-			span = (double) time_from_datum(histogram.values[histogram.nvalues - 1], windowed->time_type) -
+			span = (double) time_from_datum(histogram.values[histogram.nvalues - 1],
+											windowed->time_type) -
 				   (double) time_from_datum(histogram.values[0], windowed->time_type);
 		free_attstatsslot(&histogram);
 	}

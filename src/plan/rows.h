@@ -10,8 +10,10 @@
 #include "plan/match.h"
 
 extern bool rows_separable(PlannerInfo *root, const WindowedQuery *windowed);
-extern List *rows_window_quals(PlannerInfo *root, const WindowedQuery *windowed, RelOptInfo *joined);
-extern RelOptInfo *rows_relation(PlannerInfo *root, const WindowedQuery *windowed, RelOptInfo *joined);
+extern List *rows_window_quals(PlannerInfo *root, const WindowedQuery *windowed,
+							   RelOptInfo *joined);
+extern RelOptInfo *rows_relation(PlannerInfo *root, const WindowedQuery *windowed,
+								 RelOptInfo *joined);
 extern double rows_time_span(PlannerInfo *root, const WindowedQuery *windowed);
 
 #endif

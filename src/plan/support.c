@@ -48,26 +48,32 @@ time_family(void)
 
 /* Add "time <strategy> limit + shift". */
 static List *
-add_condition(List *implied, const WindowedQuery *windowed, int strategy, Expr *limit, int64 shift)
+add_condition(List *implied, const WindowedQuery *windowed, int strategy, Expr *limit,
+			  int64 shift)
 {
 	Oid type = getBaseType(exprType((Node *) limit));
-	Oid operator = get_opfamily_member(time_family(), windowed->time_type, type, (int16) strategy);
+	Oid operator=
+		get_opfamily_member(time_family(), windowed->time_type, type, (int16) strategy);
 
 	limit = copyObject(limit);
 	if (shift != 0 && type != windowed->start->vartype)
 		return implied;
 	if (shift != 0)
-		limit = (Expr *) makeFuncExpr(windowing_function("shift", 2, (Oid[]){type, INT8OID}), type,
-									  list_make2(limit, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(shift), false, true)),
-									  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	return lappend(implied, make_opclause(operator, BOOLOID, false, copyObject(windowed->time), limit, InvalidOid, InvalidOid));
+		limit = (Expr *) makeFuncExpr(
+			windowing_function("shift", 2, (Oid[]){type, INT8OID}), type,
+			list_make2(limit, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+										Int64GetDatum(shift), false, true)),
+			InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return lappend(implied,
+				   make_opclause(operator, BOOLOID, false, copyObject(windowed->time),
+								 limit, InvalidOid, InvalidOid));
 }
 
 static bool
 is_fixed(Node *node)
 {
-	return !contain_vars_of_level(node, 0) && !contain_aggs_of_level(node, 0) && !checkExprHasSubLink(node) &&
-		   !contain_volatile_functions(node);
+	return !contain_vars_of_level(node, 0) && !contain_aggs_of_level(node, 0) &&
+		   !checkExprHasSubLink(node) && !contain_volatile_functions(node);
 }
 
 /* A row's time is in [start, end), and neither is further from it than "longest". */
@@ -79,7 +85,7 @@ imply(List *implied, const WindowedQuery *windowed, Node *qual, int64 longest)
 
 	if (is_andclause(qual))
 	{
-		foreach(cell, ((BoolExpr *) qual)->args)
+		foreach (cell, ((BoolExpr *) qual)->args)
 			implied = imply(implied, windowed, lfirst(cell), longest);
 		return implied;
 	}
@@ -95,16 +101,20 @@ imply(List *implied, const WindowedQuery *windowed, Node *qual, int64 longest)
 
 		if (!(is_start || equal(bound, windowed->end)) || !is_fixed((Node *) limit))
 			continue;
-		strategy = get_op_opfamily_strategy(side == 0 ? op->opno : get_commutator(op->opno), time_family());
+		strategy = get_op_opfamily_strategy(
+			side == 0 ? op->opno : get_commutator(op->opno), time_family());
 
 		/* Across time zones, comparisons need not be transitive. */
 		if (strategy == InvalidStrategy ||
-			(getBaseType(exprType((Node *) limit)) == TIMESTAMPTZOID && windowed->time_type != TIMESTAMPTZOID))
+			(getBaseType(exprType((Node *) limit)) == TIMESTAMPTZOID &&
+			 windowed->time_type != TIMESTAMPTZOID))
 			continue;
 		if (strategy >= BTEqualStrategyNumber && (is_start || longest >= 0))
-			implied = add_condition(implied, windowed, BTGreaterEqualStrategyNumber, limit, is_start ? 0 : -longest);
+			implied = add_condition(implied, windowed, BTGreaterEqualStrategyNumber,
+									limit, is_start ? 0 : -longest);
 		if (strategy <= BTEqualStrategyNumber && (!is_start || longest >= 0))
-			implied = add_condition(implied, windowed, BTLessEqualStrategyNumber, limit, is_start ? longest : 0);
+			implied = add_condition(implied, windowed, BTLessEqualStrategyNumber, limit,
+									is_start ? longest : 0);
 	}
 	return implied;
 }
@@ -120,7 +130,8 @@ find_call(const Query *query, Oid function)
 		RangeTblEntry *rte = list_nth_node(RangeTblEntry, query->rtable, i);
 		FuncExpr *call = generator_call(rte);
 
-		if (rte->rtekind == RTE_FUNCTION && call == NULL && (list_length(rte->functions) > 1 || rte->funcordinality))
+		if (rte->rtekind == RTE_FUNCTION && call == NULL &&
+			(list_length(rte->functions) > 1 || rte->funcordinality))
 			return 0;
 		if (call == NULL || call->funcid != function)
 			continue;
@@ -142,8 +153,9 @@ narrow_scan(Query *query, const FuncExpr *call)
 	ListCell *cell;
 
 	/* Once the planner has made lists of the conditions, it is too late. */
-	if ((where == NULL && having == NULL) || (where && IsA(where, List)) || (having && IsA(having, List)) ||
-		query->hasTargetSRFs || query->commandType != CMD_SELECT)
+	if ((where == NULL && having == NULL) || (where && IsA(where, List)) ||
+		(having && IsA(having, List)) || query->hasTargetSRFs ||
+		query->commandType != CMD_SELECT)
 		return;
 
 	generator = find_call(query, call->funcid);
@@ -153,14 +165,17 @@ narrow_scan(Query *query, const FuncExpr *call)
 	if (!windowed.kind->on_grid || !IsA(windowed.time, Var))
 		return;
 
-	having = flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, having));
-	implied = imply(NIL, &windowed, flatten_join_alias_vars(NULL, query, where), match_longest(&windowed));
+	having =
+		flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, having));
+	implied = imply(NIL, &windowed, flatten_join_alias_vars(NULL, query, where),
+					match_longest(&windowed));
 	implied = imply(implied, &windowed, having, match_longest(&windowed));
-	foreach(cell, implied)
+	foreach (cell, implied)
 	{
 		List *given = make_ands_implicit((Expr *) query->jointree->quals);
 
-		query->jointree->quals = (Node *) make_ands_explicit(list_append_unique(list_copy(given), lfirst(cell)));
+		query->jointree->quals = (Node *) make_ands_explicit(
+			list_append_unique(list_copy(given), lfirst(cell)));
 	}
 }
 
@@ -174,7 +189,8 @@ windowing_support(PG_FUNCTION_ARGS)
 		SupportRequestSimplify *simplify = (SupportRequestSimplify *) request;
 
 		/* Outside the planner proper there is no query, or only a dummy. */
-		if (simplify->root != NULL && simplify->root->parse != NULL && simplify->root->parse->jointree != NULL)
+		if (simplify->root != NULL && simplify->root->parse != NULL &&
+			simplify->root->parse->jointree != NULL)
 			narrow_scan(simplify->root->parse, simplify->fcall);
 	}
 	PG_RETURN_POINTER(NULL);

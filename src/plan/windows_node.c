@@ -43,7 +43,8 @@ next_window(Windower *windower, TupleTableSlot *slot)
 	if (!windower_next(windower))
 		return;
 	key_to_slot(windower->grouping, windower->key, slot);
-	accumulator_finish(windower_merge(windower), slot->tts_values + nkeys + 2, slot->tts_isnull + nkeys + 2);
+	accumulator_finish(windower_merge(windower), slot->tts_values + nkeys + 2,
+					   slot->tts_isnull + nkeys + 2);
 	store_bounds(slot, nkeys, windower->window);
 }
 
@@ -72,7 +73,8 @@ windows_next(ScanState *state)
 	if (windows->windower == NULL && !node_make_spec(node))
 		return slot;
 	if (windows->windower == NULL)
-		windows->windower = windower_create(&node->spec, node->grouping, node->aggregates, plan_next_row, outerPlanState(state));
+		windows->windower = windower_create(&node->spec, node->grouping, node->aggregates,
+											plan_next_row, outerPlanState(state));
 
 	if (node->settings.raw)
 		next_raw_row(windows->windower, slot);
@@ -121,16 +123,19 @@ windows_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 {
 	const NodeSettings *settings = &((WindowNode *) state)->settings;
 	CustomScan *plan = castNode(CustomScan, state->ss.ps.plan);
-	List *context = set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, ancestors);
+	List *context =
+		set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, ancestors);
 	List *inputs = outerPlan(plan)->targetlist;
 	List *keys = NIL;
 	StringInfoData call;
 	ListCell *cell;
 
 	initStringInfo(&call);
-	appendStringInfo(&call, "%s(%s", get_func_name(settings->generator),
-					 deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, settings->nkeys)), context, es));
-	foreach(cell, plan->custom_exprs)
+	appendStringInfo(
+		&call, "%s(%s", get_func_name(settings->generator),
+		deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, settings->nkeys)),
+				context, es));
+	foreach (cell, plan->custom_exprs)
 	{
 		if (!IsA(lfirst(cell), Const) || !lfirst_node(Const, cell)->constisnull)
 			appendStringInfo(&call, ", %s", deparse(lfirst(cell), context, es));
@@ -139,7 +144,9 @@ windows_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	ExplainPropertyText("Window", call.data, es);
 
 	for (int i = 0; i < list_length(settings->order); i++)
-		keys = lappend(keys, deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, i)), context, es));
+		keys =
+			lappend(keys, deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, i)),
+								  context, es));
 	if (keys != NIL)
 		ExplainPropertyList("Key", keys, es);
 }

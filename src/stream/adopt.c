@@ -17,7 +17,8 @@ states_are_portable(const Stream *stream)
 {
 	const Aggregates *aggregates = stream->pipeline.aggregates;
 
-	return aggregates != NULL && aggregates->size == aggregates->flat_size && stream->progress.shape != NULL &&
+	return aggregates != NULL && aggregates->size == aggregates->flat_size &&
+		   stream->progress.shape != NULL &&
 		   strcmp(stream->progress.shape, pipeline_shape(stream)) == 0;
 }
 
@@ -42,8 +43,11 @@ adopt_states(Stream *stream)
 			window->flags |= processing_time ? WINDOW_FROZEN : WINDOW_STALE;
 			if (processing_time)
 			{
-				stream->progress.horizon = Max(stream->progress.horizon, window_limit(stream->spec->kind, window->window.end));
-				stream->progress.clock = Max(stream->progress.clock, stream->progress.horizon);
+				stream->progress.horizon =
+					Max(stream->progress.horizon,
+						window_limit(stream->spec->kind, window->window.end));
+				stream->progress.clock =
+					Max(stream->progress.clock, stream->progress.horizon);
 			}
 		}
 		store_write(stream, window);

@@ -39,7 +39,7 @@ struct CaptureBuffer
 	Oid stream;
 	StringInfoData bytes;
 	Contents contents; /* up to the last whole record */
-	int record_start; /* of the one being written */
+	int record_start;  /* of the one being written */
 	uint64 record_layout;
 	Mark *marks;
 };
@@ -56,7 +56,7 @@ buffer_for(Oid stream)
 	MemoryContext caller;
 	ListCell *cell;
 
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 	{
 		if (((CaptureBuffer *) lfirst(cell))->stream == stream)
 			return lfirst(cell);
@@ -92,8 +92,11 @@ flush(CaptureBuffer *buffer)
 		return;
 
 	leave_mark(buffer);
-	for (Mark *mark = buffer->marks; mark != NULL && mark->saved == NULL; mark = mark->outer)
-		mark->saved = memcpy(MemoryContextAlloc(TopTransactionContext, mark->contents.length), buffer->bytes.data, mark->contents.length);
+	for (Mark *mark = buffer->marks; mark != NULL && mark->saved == NULL;
+		 mark = mark->outer)
+		mark->saved =
+			memcpy(MemoryContextAlloc(TopTransactionContext, mark->contents.length),
+				   buffer->bytes.data, mark->contents.length);
 
 	/* This transaction may have dropped the stream since. */
 	buffer->bytes.len = buffer->contents.length;
@@ -114,7 +117,8 @@ buffer_begin_record(CaptureBuffer *buffer, const Layout *layout, uint64 layout_v
 	{
 		pack_bytes(out, &(char){RECORD_LAYOUT}, 1);
 		pack_bytes(out, &layout->header, sizeof(LayoutHeader));
-		pack_bytes(out, layout->columns, layout->header.ncolumns * (int) sizeof(LayoutColumn));
+		pack_bytes(out, layout->columns,
+				   layout->header.ncolumns * (int) sizeof(LayoutColumn));
 	}
 	buffer->record_start = out->len;
 	buffer->record_layout = layout_version;
@@ -127,7 +131,8 @@ buffer_end_record(CaptureBuffer *buffer)
 {
 	int length = buffer->bytes.len;
 
-	buffer->contents = (Contents){length, buffer->contents.nrows + 1, buffer->record_layout};
+	buffer->contents =
+		(Contents){length, buffer->contents.nrows + 1, buffer->record_layout};
 
 	/* Would another record of this size still fit? */
 	if (length + (length - buffer->record_start) > CHUNK_BYTES)
@@ -139,7 +144,7 @@ buffer_flush_all(void)
 {
 	ListCell *cell;
 
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 		flush(lfirst(cell));
 }
 
@@ -147,7 +152,8 @@ static void
 at_transaction_end(XactEvent event, void *arg)
 {
 	/* Deferred triggers have run by now, so no more rows can come. */
-	if (buffers != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
+	if (buffers != NIL &&
+		(event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
 		buffer_flush_all();
@@ -158,14 +164,15 @@ at_transaction_end(XactEvent event, void *arg)
 
 /* Must not fail: a buffer never shrinks, so saved bytes always fit. */
 static void
-at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId parent, void *arg)
+at_subtransaction_end(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+					  void *arg)
 {
 	int level = GetCurrentTransactionNestLevel();
 	ListCell *cell;
 
 	if (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB)
 		return;
-	foreach(cell, buffers)
+	foreach (cell, buffers)
 	{
 		CaptureBuffer *buffer = lfirst(cell);
 		Mark *mark = buffer->marks;

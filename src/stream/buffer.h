@@ -11,7 +11,8 @@ typedef struct CaptureBuffer CaptureBuffer;
 
 extern void buffer_init(void);
 extern CaptureBuffer *buffer_for(Oid stream);
-extern StringInfo buffer_begin_record(CaptureBuffer *buffer, const Layout *layout, uint64 layout_version);
+extern StringInfo buffer_begin_record(CaptureBuffer *buffer, const Layout *layout,
+									  uint64 layout_version);
 extern void buffer_end_record(CaptureBuffer *buffer);
 extern void buffer_flush_all(void);
 

@@ -69,9 +69,12 @@ Oid
 capture_trigger_stream(const char *when)
 {
 	NullTest *test = when ? stringToNode(when) : NULL;
-	Const *stream = test && IsA(test, NullTest) && test->nulltesttype == IS_NOT_NULL ? (Const *) test->arg : NULL;
+	Const *stream = test && IsA(test, NullTest) && test->nulltesttype == IS_NOT_NULL
+						? (Const *) test->arg
+						: NULL;
 
-	if (stream == NULL || !IsA(stream, Const) || stream->consttype != REGCLASSOID || stream->constisnull)
+	if (stream == NULL || !IsA(stream, Const) || stream->consttype != REGCLASSOID ||
+		stream->constisnull)
 		return InvalidOid;
 	return DatumGetObjectId(stream->constvalue);
 }
@@ -85,7 +88,8 @@ original_table(Oid trigger)
 
 	while (OidIsValid(trigger))
 	{
-		HeapTuple tuple = get_catalog_object_by_oid(triggers, Anum_pg_trigger_oid, trigger);
+		HeapTuple tuple =
+			get_catalog_object_by_oid(triggers, Anum_pg_trigger_oid, trigger);
 
 		if (tuple == NULL)
 			break;
@@ -134,12 +138,16 @@ capture_get(const TriggerData *data)
 	bool found;
 
 	if (captures == NULL)
-		captures = hash_create("windowing captures", 16, &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Capture)}, HASH_ELEM | HASH_BLOBS);
+		captures =
+			hash_create("windowing captures", 16,
+						&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Capture)},
+						HASH_ELEM | HASH_BLOBS);
 	capture = hash_search(captures, &data->tg_trigger->tgoid, HASH_ENTER, &found);
 	if (!found)
 		*capture = (Capture){.trigger = data->tg_trigger->tgoid};
 	if (capture->memory == NULL)
-		capture->memory = AllocSetContextCreate(CacheMemoryContext, "windowing capture", ALLOCSET_SMALL_SIZES);
+		capture->memory = AllocSetContextCreate(CacheMemoryContext, "windowing capture",
+												ALLOCSET_SMALL_SIZES);
 
 	while (capture->generation != generation)
 	{
@@ -161,7 +169,8 @@ is_too_big(const Capture *capture, const TupleTableSlot *row)
 
 	for (int i = 0; i < capture->layout->header.ncolumns; i++)
 	{
-		if (capture->layout->columns[i].storage.length == -1 && !row->tts_isnull[capture->columns[i]])
+		if (capture->layout->columns[i].storage.length == -1 &&
+			!row->tts_isnull[capture->columns[i]])
 			bytes += toast_raw_datum_size(row->tts_values[capture->columns[i]]);
 	}
 	return bytes > MAX_IMAGE_BYTES;
@@ -194,7 +203,8 @@ pack_image(StringInfo out, const Capture *capture, TupleTableSlot *row)
 static void
 capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *data)
 {
-	StringInfo out = buffer_begin_record(buffer, capture->layout, capture->layout_version);
+	StringInfo out =
+		buffer_begin_record(buffer, capture->layout, capture->layout_version);
 	int start = out->len;
 	bool known = false;
 
@@ -208,12 +218,16 @@ capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *
 		known = known && pack_image(out, capture, data->tg_trigslot);
 
 		/* Did it change only columns that we do not read? */
-		if (known && out->len - middle == middle - start - 1 && memcmp(out->data + start + 1, out->data + middle, out->len - middle) == 0)
+		if (known && out->len - middle == middle - start - 1 &&
+			memcmp(out->data + start + 1, out->data + middle, out->len - middle) == 0)
 			return;
 	}
 	else if (!TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 	{
-		pack_bytes(out, &(char){TRIGGER_FIRED_BY_INSERT(data->tg_event) ? RECORD_INSERT : RECORD_DELETE}, 1);
+		pack_bytes(out,
+				   &(char){TRIGGER_FIRED_BY_INSERT(data->tg_event) ? RECORD_INSERT
+																   : RECORD_DELETE},
+				   1);
 		known = pack_image(out, capture, data->tg_trigslot);
 	}
 
@@ -267,14 +281,17 @@ windowing_capture(PG_FUNCTION_ARGS)
 	CaptureCall *call = fcinfo->flinfo->fn_extra;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(data->tg_event) ||
-		!(TRIGGER_FIRED_FOR_ROW(data->tg_event) || TRIGGER_FIRED_BY_TRUNCATE(data->tg_event)))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("windowing.capture() is only for the triggers that a stream makes"),
-				errhint("Use windowing.create_stream()."));
+		!(TRIGGER_FIRED_FOR_ROW(data->tg_event) ||
+		  TRIGGER_FIRED_BY_TRUNCATE(data->tg_event)))
+		ereport(
+			ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+			errmsg("windowing.capture() is only for the triggers that a stream makes"),
+			errhint("Use windowing.create_stream()."));
 
 	if (call == NULL)
 		call = call_create(fcinfo->flinfo, data);
-	if (call->buffer != NULL && OidIsValid(call->capture->stream) && RelationGetRelid(data->tg_relation) != capture_expiring)
+	if (call->buffer != NULL && OidIsValid(call->capture->stream) &&
+		RelationGetRelid(data->tg_relation) != capture_expiring)
 		capture_event(call->capture, call->buffer, data);
 	return PointerGetDatum(NULL);
 }

@@ -31,7 +31,8 @@ catalog_relation(const char *name)
 	Oid relation = get_relname_relid(name, get_namespace_oid("windowing", false));
 
 	if (!OidIsValid(relation))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation \"windowing.%s\" does not exist", name));
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation \"windowing.%s\" does not exist", name));
 	return relation;
 }
 
@@ -43,7 +44,8 @@ Snapshot
 catalog_snapshot(void)
 {
 	CommandCounterIncrement();
-	return IsolationIsSerializable() ? SnapshotSelf : RegisterSnapshot(GetLatestSnapshot());
+	return IsolationIsSerializable() ? SnapshotSelf
+									 : RegisterSnapshot(GetLatestSnapshot());
 }
 
 void
@@ -55,10 +57,12 @@ catalog_release(Snapshot snapshot)
 
 /* A scan key that compares a column with a value of its own type. */
 void
-catalog_key(ScanKey key, AttrNumber column, StrategyNumber strategy, Oid type, Datum value)
+catalog_key(ScanKey key, AttrNumber column, StrategyNumber strategy, Oid type,
+			Datum value)
 {
 	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
-	Oid operator = get_opfamily_member(entry->btree_opf, entry->btree_opintype, entry->btree_opintype, (int16) strategy);
+	Oid operator= get_opfamily_member(entry->btree_opf, entry->btree_opintype,
+									  entry->btree_opintype, (int16) strategy);
 
 	ScanKeyInit(key, column, strategy, get_opcode(operator), value);
 }
@@ -93,5 +97,6 @@ catalog_delete_stream(const char *table, const char *index, Oid stream)
 int64
 catalog_home(Oid stream)
 {
-	return (int64) hash_combine64(GetSystemIdentifier(), (uint64) (PG_VERSION_NUM / 10000) << 32 | stream);
+	return (int64) hash_combine64(GetSystemIdentifier(),
+								  (uint64) (PG_VERSION_NUM / 10000) << 32 | stream);
 }

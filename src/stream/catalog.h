@@ -16,7 +16,8 @@ extern Oid catalog_relation(const char *name);
 extern Snapshot catalog_snapshot(void);
 extern void catalog_release(Snapshot snapshot);
 extern void catalog_delete_stream(const char *table, const char *index, Oid stream);
-extern void catalog_key(ScanKey key, AttrNumber column, StrategyNumber strategy, Oid type, Datum value);
+extern void catalog_key(ScanKey key, AttrNumber column, StrategyNumber strategy, Oid type,
+						Datum value);
 extern int64 catalog_home(Oid stream);
 
 #endif

@@ -18,16 +18,20 @@
 
 /* Raise "latest" to the times of a batch's new rows that may move the clock. */
 void
-clock_observe(Stream *stream, const Batch *batch, const Timestamp *times, Timestamp *latest)
+clock_observe(Stream *stream, const Batch *batch, const Timestamp *times,
+			  Timestamp *latest)
 {
-	const Column *removed = batch->columns[stream->pipeline.raw_column + stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
+	const Column *removed =
+		batch->columns[stream->pipeline.raw_column +
+					   stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
 	Timestamp limit = stream->now + MAX_LEAD;
 	Timestamp seen = *latest;
 
 	for (int i = 0; i < batch->count; i++)
 	{
 		RowNumber row = batch->rows[i];
-		Timestamp time = times[row] <= limit && removed->nulls[row] ? times[row] : DT_NOBEGIN;
+		Timestamp time =
+			times[row] <= limit && removed->nulls[row] ? times[row] : DT_NOBEGIN;
 
 		seen = Max(seen, time);
 	}
@@ -41,7 +45,10 @@ move(Stream *stream, Timestamp clock, Timestamp highest_horizon)
 	Progress *progress = &stream->progress;
 
 	progress->clock = Max(progress->clock, clock);
-	progress->horizon = Max(progress->horizon, Min(time_add_interval(progress->clock, stream->options->grace, -1), highest_horizon));
+	progress->horizon =
+		Max(progress->horizon,
+			Min(time_add_interval(progress->clock, stream->options->grace, -1),
+				highest_horizon));
 }
 
 void
@@ -77,10 +84,13 @@ clock_tick(Stream *stream, Timestamp latest, bool had_rows)
 		progress->last_row_at = stream->now;
 	else if (stream->options->idle != NULL)
 	{
-		TimestampTz running_since = Max(time_add_interval(progress->last_row_at, stream->options->idle, 1), progress->last_step_at);
+		TimestampTz running_since =
+			Max(time_add_interval(progress->last_row_at, stream->options->idle, 1),
+				progress->last_step_at);
 
 		if (running_since != DT_NOBEGIN && running_since < stream->now)
-			clock = Max(clock, Min(time_add(progress->clock, stream->now - running_since), stream->now));
+			clock = Max(clock, Min(time_add(progress->clock, stream->now - running_since),
+								   stream->now));
 	}
 	clock_move(stream, clock);
 }
@@ -90,14 +100,13 @@ static Timestamp
 earliest_unsettled(Stream *stream, bool exactly)
 {
 	const StreamQuery *query = stream->query;
-	Timestamp horizon = stream->progress.horizon;
-	Timestamp earliest = time_add(horizon, -query->longest - 1);
+	Timestamp earliest = query_earliest_start(query, stream->progress.horizon);
 	MemoryContext caller;
 	StoreScan *scan;
 	OpenWindow *window;
 
 	if (!query->spec.kind->elastic)
-		return query->per_row ? earliest : window_reach(&query->spec, (Window){horizon, time_add(horizon, 1)}).start;
+		return earliest;
 	if (!exactly)
 		return stream->progress.settled;
 
@@ -126,7 +135,10 @@ next_due(Stream *stream)
 		OpenWindow *window = store_next(scan);
 
 		if (window != NULL)
-			next = Min(next, phase == PHASE_CLOCK ? window->due : time_add_interval(window->due, stream->options->grace, 1));
+			next = Min(next,
+					   phase == PHASE_CLOCK
+						   ? window->due
+						   : time_add_interval(window->due, stream->options->grace, 1));
 		store_end_scan(scan);
 	}
 	return next;
@@ -145,11 +157,13 @@ next_wake(Stream *stream, bool has_downstream)
 		return stream->now;
 	if (stream->waiting && output_conditions_read_time(stream))
 		wake = stream->now + TIMER_PACE;
-	if (progress->clock == DT_NOBEGIN || (!stream->query->processing_time && stream->options->idle == NULL))
+	if (progress->clock == DT_NOBEGIN ||
+		(!stream->query->processing_time && stream->options->idle == NULL))
 		return wake;
 
 	if (!stream->query->processing_time)
-		running_from = Max(running_from, time_add_interval(progress->last_row_at, stream->options->idle, 1));
+		running_from = Max(running_from, time_add_interval(progress->last_row_at,
+														   stream->options->idle, 1));
 	due = next_due(stream);
 	if (due != DT_NOEND)
 		wake = Min(wake, Max(due, time_add(running_from, Max(due - progress->clock, 0))));
@@ -167,17 +181,23 @@ clock_publish(Stream *stream, const Progress *before)
 	ListCell *cell;
 
 	if (progress->loaded)
-		progress->settled = earliest_unsettled(stream, downstream != NIL || stream->query->chained);
+		progress->settled =
+			earliest_unsettled(stream, downstream != NIL || stream->query->chained);
 	progress->wake_at = next_wake(stream, downstream != NIL);
-	progress->not_before = progress->loaded && stream->options->min_interval ? time_add_interval(stream->now, stream->options->min_interval, 1) : DT_NOBEGIN;
+	progress->not_before =
+		progress->loaded && stream->options->min_interval
+			? time_add_interval(stream->now, stream->options->min_interval, 1)
+			: DT_NOBEGIN;
 
-	foreach(cell, downstream)
+	foreach (cell, downstream)
 	{
-		if (progress->clock != before->clock || progress->settled != before->settled || progress->loaded != before->loaded)
+		if (progress->clock != before->clock || progress->settled != before->settled ||
+			progress->loaded != before->loaded)
 			queue_nudge(lfirst_oid(cell));
 	}
 
 	/* Upstream retention waits for us. */
-	if (stream->query->chained && progress->settled != before->settled && definition_read(stream->query->source)->options.retention != NULL)
+	if (stream->query->chained && progress->settled != before->settled &&
+		definition_read(stream->query->source)->options.retention != NULL)
 		queue_nudge(stream->query->source);
 }

@@ -31,7 +31,8 @@ query_of(Oid relid)
 	return query_analyze(stream_lock_definition(relid)->parts[PART_QUERY]);
 }
 
-/* The streams that a chain runs through, from the top, as far up as the caller owns them. */
+/* The streams that a chain runs through, from the top, as far up as the caller owns them.
+ */
 static List *
 chain_to(Oid relid)
 {
@@ -41,7 +42,9 @@ chain_to(Oid relid)
 	for (;;)
 	{
 		relid = parts_source(relid);
-		if (!OidIsValid(definition_rule(relid)) || !object_ownercheck(RelationRelationId, relid, GetUserId()) || list_member_oid(chain, relid))
+		if (!OidIsValid(definition_rule(relid)) ||
+			!object_ownercheck(RelationRelationId, relid, GetUserId()) ||
+			list_member_oid(chain, relid))
 			return chain;
 		chain = lcons_oid(relid, chain);
 	}
@@ -54,9 +57,10 @@ step_chain(List *chain, const char *call, Timestamp advance_to)
 	ListCell *cell;
 
 	if (IsolationUsesXactSnapshot())
-		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE), errmsg("%s needs isolation level READ COMMITTED", call),
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("%s needs isolation level READ COMMITTED", call),
 				errhint("Call it in a transaction of its own, at that level."));
-	foreach(cell, chain)
+	foreach (cell, chain)
 	{
 		StepRequest request = {.whole_load = true, .advance_to = DT_NOBEGIN};
 
@@ -93,8 +97,11 @@ windowing_advance(PG_FUNCTION_ARGS)
 	List *chain = chain_to(stream_argument(fcinfo));
 
 	if (PG_ARGISNULL(1) || TIMESTAMP_NOT_FINITE(PG_GETARG_TIMESTAMPTZ(1)))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("to_ts must be a finite time"),
-				errhint("The clock never goes back, so after infinity every row would be late."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("to_ts must be a finite time"),
+			errhint(
+				"The clock never goes back, so after infinity every row would be late."));
 	if (query_of(linitial_oid(chain))->chained)
 		stream_check_owner(parts_source(linitial_oid(chain)));
 	step_chain(chain, "windowing.advance()", PG_GETARG_TIMESTAMPTZ(1));
@@ -109,8 +116,10 @@ windowing_repair(PG_FUNCTION_ARGS)
 	StepRequest request = {.whole_load = true, .advance_to = DT_NOBEGIN};
 
 	if (PG_ARGISNULL(1))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("from_ts is required"),
-				errdetail("Windows whose rows have been purged would be emptied."), errhint("To repair all of them, give '-infinity'."));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("from_ts is required"),
+				errdetail("Windows whose rows have been purged would be emptied."),
+				errhint("To repair all of them, give '-infinity'."));
 	request.repair = stream_range_arguments(fcinfo, query_of(relid), "repair");
 
 	step_chain(list_delete_last(chain), "windowing.repair()", DT_NOBEGIN);

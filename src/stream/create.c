@@ -27,7 +27,8 @@ static void
 forbid(bool condition, const char *message, const char *hint)
 {
 	if (condition)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message), errhint("%s", hint));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", message),
+				errhint("%s", hint));
 }
 
 /* Fill in the defaults that depend on the query, and refuse what has no meaning. */
@@ -37,19 +38,31 @@ settle_options(Options *options, const StreamQuery *query)
 	bool on_grid = query->spec.kind->on_grid;
 
 	if (options->values[OPTION_GRACE].isnull)
-		options->values[OPTION_GRACE] = (NullableDatum){PointerGetDatum(query->processing_time || query->chained ? &no_grace : &default_grace), false};
+		options->values[OPTION_GRACE] = (NullableDatum){
+			PointerGetDatum(query->processing_time || query->chained ? &no_grace
+																	 : &default_grace),
+			false};
 	options_decode(options);
 
-	forbid(!options->values[OPTION_EARLY].isnull && options->emit != EMIT_ON_TIME, "early needs emit => 'on_time'",
-		   "With 'continuous' every change is emitted already, and with 'final' none is.");
-	forbid(!options->values[OPTION_CLOSE_WHEN].isnull && !on_grid, "close_when needs tumble(), hop() or cumulate()",
+	forbid(
+		!options->values[OPTION_EARLY].isnull && options->emit != EMIT_ON_TIME,
+		"early needs emit => 'on_time'",
+		"With 'continuous' every change is emitted already, and with 'final' none is.");
+	forbid(!options->values[OPTION_CLOSE_WHEN].isnull && !on_grid,
+		   "close_when needs tumble(), hop() or cumulate()",
 		   "To emit a session or sliding window before its end, use early.");
-	forbid(options->changes == FEED_DISCARDING && (!on_grid || !query->combines),
-		   "changes => 'discarding' needs tumble(), hop() or cumulate(), and aggregates that combine", "Use 'accumulating' or 'retracting'.");
-	forbid(query->processing_time && (options->on_late == LATE_REPAIR || options->late_deletes),
-		   "on_late => 'repair' and late_deletes have no meaning on processing time", "Such a stream takes new inserts only; leave these out.");
-	forbid(options->idle != NULL && (query->processing_time || query->chained), "idle has no meaning on processing time or in a chain",
-		   "The clock is the server's, or the upstream stream's. Set idle on that stream.");
+	forbid(
+		options->changes == FEED_DISCARDING && (!on_grid || !query->combines),
+		"changes => 'discarding' needs tumble(), hop() or cumulate(), and aggregates that combine",
+		"Use 'accumulating' or 'retracting'.");
+	forbid(query->processing_time &&
+			   (options->on_late == LATE_REPAIR || options->late_deletes),
+		   "on_late => 'repair' and late_deletes have no meaning on processing time",
+		   "Such a stream takes new inserts only; leave these out.");
+	forbid(
+		options->idle != NULL && (query->processing_time || query->chained),
+		"idle has no meaning on processing time or in a chain",
+		"The clock is the server's, or the upstream stream's. Set idle on that stream.");
 }
 
 /* Checks that would be too costly to repeat at every step. */
@@ -59,14 +72,17 @@ check_tables(const StreamQuery *query, Query *parsed)
 	ListCell *cell;
 
 	if (isQueryUsingTempRelation(parsed))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a stream cannot read a temporary table"),
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream cannot read a temporary table"),
 				errhint("The worker could not see it. Use an ordinary table."));
-	foreach(cell, find_all_inheritors(query->source, AccessShareLock, NULL))
+	foreach (cell, find_all_inheritors(query->source, AccessShareLock, NULL))
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("partition \"%s\" is a foreign table, whose writes cannot be seen", get_rel_name(lfirst_oid(cell))),
-					errhint("Make the stream on a local partition, or on the other server."));
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("partition \"%s\" is a foreign table, whose writes cannot be seen",
+					   get_rel_name(lfirst_oid(cell))),
+				errhint("Make the stream on a local partition, or on the other server."));
 	}
 }
 
@@ -79,15 +95,29 @@ advise(const Options *options, const StreamQuery *query, Query *parsed)
 
 	extract_query_dependencies((Node *) parsed, &tables, &items, &has_policies);
 	if (list_difference_oid(tables, list_make1_oid(query->source)) != NIL)
-		ereport(NOTICE, errmsg("only changes to \"%s\" reach the stream", get_rel_name(query->source)),
-				errhint("Other tables are read as they are at each step. After changing one, call windowing.repair()."));
-	if (options->emit != EMIT_CONTINUOUS && options->idle == NULL && !query->processing_time && !query->chained)
-		ereport(NOTICE, errmsg("windows are emitted only as later rows move the clock, because idle is not set"),
-				errhint("Set idle, as in idle => '1 minute', to have the last windows emitted when rows stop."));
+		ereport(
+			NOTICE,
+			errmsg("only changes to \"%s\" reach the stream",
+				   get_rel_name(query->source)),
+			errhint(
+				"Other tables are read as they are at each step. After changing one, call windowing.repair()."));
+	if (options->emit != EMIT_CONTINUOUS && options->idle == NULL &&
+		!query->processing_time && !query->chained)
+		ereport(
+			NOTICE,
+			errmsg(
+				"windows are emitted only as later rows move the clock, because idle is not set"),
+			errhint(
+				"Set idle, as in idle => '1 minute', to have the last windows emitted when rows stop."));
 	if (query_recomputes(query) && !source_is_indexed(query))
-		ereport(WARNING, errmsg("this stream recomputes windows from \"%s\", which has no index on the time", get_rel_name(query->source)),
-				errdetail("That is needed for sliding(), and for aggregates that do not combine."),
-				errhint("Index the time, or each step will scan the table."));
+		ereport(
+			WARNING,
+			errmsg(
+				"this stream recomputes windows from \"%s\", which has no index on the time",
+				get_rel_name(query->source)),
+			errdetail(
+				"That is needed for sliding(), and for aggregates that do not combine."),
+			errhint("Index the time, or each step will scan the table."));
 }
 
 /* Set up all that a step would, so that whatever would stop it is reported now. */
@@ -101,9 +131,12 @@ rehearse(Oid relid)
 	pipeline_build(stream);
 	for (int i = 0; i < pipeline->layout->header.ncolumns; i++)
 	{
-		if (get_attgenerated(stream->query->source, pipeline->layout->attnums[i]) == ATTRIBUTE_GENERATED_VIRTUAL)
+		if (get_attgenerated(stream->query->source, pipeline->layout->attnums[i]) ==
+			ATTRIBUTE_GENERATED_VIRTUAL)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("a stream cannot read virtual generated column \"%s\"", get_attname(stream->query->source, pipeline->layout->attnums[i], false)),
+					errmsg("a stream cannot read virtual generated column \"%s\"",
+						   get_attname(stream->query->source,
+									   pipeline->layout->attnums[i], false)),
 					errhint("Write its expression in the query instead."));
 	}
 	(void) output_conditions_read_row(stream);
@@ -123,19 +156,23 @@ define(Definition *definition, const StreamQuery *query, const bool *given)
 {
 	const Options *options = &definition->options;
 
-	if (options->changes != FEED_NONE && !OidIsValid(definition_table(definition, PART_FEED)))
+	if (options->changes != FEED_NONE &&
+		!OidIsValid(definition_table(definition, PART_FEED)))
 		tables_create_feed(definition, query);
 	if (given == NULL || given[OPTION_EARLY])
-		definition->parts[PART_EARLY] = parse_condition(definition->stream, "early", option_text(options, OPTION_EARLY));
+		definition->parts[PART_EARLY] = parse_condition(
+			definition->stream, "early", option_text(options, OPTION_EARLY));
 	if (given == NULL || given[OPTION_CLOSE_WHEN])
-		definition->parts[PART_CLOSE_WHEN] = parse_condition(definition->stream, "close_when", option_text(options, OPTION_CLOSE_WHEN));
+		definition->parts[PART_CLOSE_WHEN] = parse_condition(
+			definition->stream, "close_when", option_text(options, OPTION_CLOSE_WHEN));
 	definition_write(definition);
 }
 
 static NullableDatum
 setting(const char *name)
 {
-	return (NullableDatum){CStringGetTextDatum(GetConfigOption(name, false, false)), false};
+	return (NullableDatum){CStringGetTextDatum(GetConfigOption(name, false, false)),
+						   false};
 }
 
 /* The arguments are the name, the query, the options in their order, and paused. */
@@ -151,11 +188,13 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	Progress progress;
 
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("a stream needs a name and a query"),
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("a stream needs a name and a query"),
 				errhint("Call windowing.create_stream('name', $$ SELECT ... $$)."));
 	PreventCommandIfReadOnly("windowing.create_stream()");
 	name = parse_name(PG_GETARG_TEXT_PP(0));
-	parsed = definition.parts[PART_QUERY] = parse_select(text_to_cstring(PG_GETARG_TEXT_PP(1)));
+	parsed = definition.parts[PART_QUERY] =
+		parse_select(text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	query = query_analyze(parsed);
 	parts_check_source(query->source, GetUserId());
 	check_tables(query, parsed);

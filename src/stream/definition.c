@@ -25,7 +25,8 @@
 Oid
 definition_rule(Oid stream)
 {
-	return GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(stream), CStringGetDatum(STREAM_RULE_NAME));
+	return GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(stream),
+						   CStringGetDatum(STREAM_RULE_NAME));
 }
 
 void
@@ -34,17 +35,21 @@ definition_not_a_stream(Oid relid)
 	char *name = get_rel_name(relid);
 
 	ereport(ERROR, errcode(name ? ERRCODE_WRONG_OBJECT_TYPE : ERRCODE_UNDEFINED_TABLE),
-			name ? errmsg("\"%s\" is not a stream", name) : errmsg("stream does not exist"),
+			name ? errmsg("\"%s\" is not a stream", name)
+				 : errmsg("stream does not exist"),
 			errhint("The view windowing.streams lists the streams."));
 }
 
 void
 definition_damaged(Oid stream, const char *detail)
 {
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("stream \"%s\" is incomplete or has been altered by hand", get_rel_name(stream)),
-			errdetail_internal("%s", detail),
-			errhint("If a restore is running, wait for it to finish. Otherwise drop the stream and create it again."));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("stream \"%s\" is incomplete or has been altered by hand",
+			   get_rel_name(stream)),
+		errdetail_internal("%s", detail),
+		errhint(
+			"If a restore is running, wait for it to finish. Otherwise drop the stream and create it again."));
 }
 
 /* Keeps a lock on the table, so that the definition stays true. */
@@ -57,7 +62,8 @@ definition_read(Oid stream)
 
 	definition->stream = stream;
 	definition->rule = definition_rule(stream);
-	if (table == NULL || !OidIsValid(definition->rule) || table->rd_rel->relkind != RELKIND_RELATION)
+	if (table == NULL || !OidIsValid(definition->rule) ||
+		table->rd_rel->relkind != RELKIND_RELATION)
 		definition_not_a_stream(stream);
 
 	for (int i = 0; table->rd_rules != NULL && i < table->rd_rules->numLocks; i++)
@@ -69,7 +75,8 @@ definition_read(Oid stream)
 
 	for (int i = 0; i < PART_COUNT; i++)
 	{
-		if (list_length(actions) != PART_COUNT || list_nth_node(Query, actions, i)->commandType != CMD_SELECT)
+		if (list_length(actions) != PART_COUNT ||
+			list_nth_node(Query, actions, i)->commandType != CMD_SELECT)
 			definition_damaged(stream, "Its rule has been replaced.");
 		definition->parts[i] = list_nth(actions, i);
 	}
@@ -86,7 +93,9 @@ definition_write(Definition *definition)
 	definition->parts[PART_OPTIONS] = options_to_query(&definition->options);
 	for (int i = 0; i < PART_COUNT; i++)
 		actions = lappend(actions, definition->parts[i]);
-	definition->rule = DefineQueryRewrite(STREAM_RULE_NAME, definition->stream, NULL, CMD_DELETE, false, true, actions).objectId;
+	definition->rule = DefineQueryRewrite(STREAM_RULE_NAME, definition->stream, NULL,
+										  CMD_DELETE, false, true, actions)
+						   .objectId;
 	CommandCounterIncrement();
 
 	table = table_open(definition->stream, NoLock);
@@ -103,12 +112,16 @@ definition_table(const Definition *definition, DefinitionPart part)
 	Oid table = InvalidOid;
 	ListCell *cell;
 
-	foreach(cell, query->targetList)
+	foreach (cell, query->targetList)
 	{
 		Var *column = (Var *) lfirst_node(TargetEntry, cell)->expr;
-		RangeTblEntry *rte = IsA(column, Var) && column->varattno > 0 ? rt_fetch(column->varno, query->rtable) : NULL;
+		RangeTblEntry *rte = IsA(column, Var) && column->varattno > 0
+								 ? rt_fetch(column->varno, query->rtable)
+								 : NULL;
 
-		if (rte == NULL || rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_RELATION || (OidIsValid(table) && rte->relid != table))
+		if (rte == NULL || rte->rtekind != RTE_RELATION ||
+			rte->relkind != RELKIND_RELATION ||
+			(OidIsValid(table) && rte->relid != table))
 			definition_damaged(definition->stream, "Its rule has been replaced.");
 		table = rte->relid;
 	}
@@ -127,13 +140,15 @@ definition_list(void)
 	HeapTuple tuple;
 
 	namestrcpy(&name, STREAM_RULE_NAME);
-	ScanKeyInit(&key, Anum_pg_rewrite_rulename, BTEqualStrategyNumber, F_NAMEEQ, NameGetDatum(&name));
+	ScanKeyInit(&key, Anum_pg_rewrite_rulename, BTEqualStrategyNumber, F_NAMEEQ,
+				NameGetDatum(&name));
 	scan = systable_beginscan(rules, RewriteRelRulenameIndexId, true, NULL, 1, &key);
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		Oid stream = ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class;
 
-		if (get_rel_relkind(stream) == RELKIND_RELATION && get_rel_persistence(stream) != RELPERSISTENCE_TEMP)
+		if (get_rel_relkind(stream) == RELKIND_RELATION &&
+			get_rel_persistence(stream) != RELPERSISTENCE_TEMP)
 			streams = lappend_oid(streams, stream);
 	}
 	systable_endscan(scan);

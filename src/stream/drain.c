@@ -22,8 +22,10 @@ read_layout(Drain *drain)
 	unpack_bytes(&drain->next, &header, sizeof(LayoutHeader));
 	at_home = header.home == ours->header.home;
 	drain->ncolumns = header.ncolumns;
-	drain->columns = repalloc(drain->columns, (header.ncolumns + 1) * sizeof(LayoutColumn));
-	unpack_bytes(&drain->next, drain->columns, header.ncolumns * (int) sizeof(LayoutColumn));
+	drain->columns =
+		repalloc(drain->columns, (header.ncolumns + 1) * sizeof(LayoutColumn));
+	unpack_bytes(&drain->next, drain->columns,
+				 header.ncolumns * (int) sizeof(LayoutColumn));
 
 	/* Elsewhere, only a built-in type is sure to be the same type. */
 	drain->nusable = 0;
@@ -85,8 +87,11 @@ set_partner(Drain *drain, int row, int other)
 	initStringInfo(&out);
 	pack_start(&out);
 	for (int i = 0; i < ncolumns; i++)
-		pack_nullable(&out, drain->batch.columns[i]->values[other], drain->batch.columns[i]->nulls[other], drain->layout->columns[i].storage);
-	column_set(drain->batch.columns[ncolumns + RAW_PARTNER], row, PointerGetDatum(pack_finish(&out)), false);
+		pack_nullable(&out, drain->batch.columns[i]->values[other],
+					  drain->batch.columns[i]->nulls[other],
+					  drain->layout->columns[i].storage);
+	column_set(drain->batch.columns[ncolumns + RAW_PARTNER], row,
+			   PointerGetDatum(pack_finish(&out)), false);
 }
 
 void
@@ -106,8 +111,9 @@ read_records(Drain *drain)
 	while (drain->next < drain->end && batch->count < BATCH_ROWS - 1)
 	{
 		char tag = *drain->next++;
-		int64 event = ++drain->events << BITS_PER_BYTE | tag;
+		int64 event = drain->events << BITS_PER_BYTE | tag;
 
+		drain->events += tag != RECORD_LAYOUT && tag != RECORD_UNKNOWN;
 		if (likely(tag == RECORD_INSERT))
 			read_image(drain, batch->count++, event, false);
 		else if (tag == RECORD_DELETE)
@@ -187,8 +193,10 @@ drain_begin(const Layout *layout, const Progress *progress, Snapshot snapshot)
 	drain->reader.read = drain_read;
 	drain->layout = layout;
 	drain->scan = queue_begin(progress, snapshot);
-	drain->values = AllocSetContextCreate(CurrentMemoryContext, "windowing drain", ALLOCSET_DEFAULT_SIZES);
-	drain->spare = AllocSetContextCreate(CurrentMemoryContext, "windowing drain", ALLOCSET_DEFAULT_SIZES);
+	drain->values = AllocSetContextCreate(CurrentMemoryContext, "windowing drain",
+										  ALLOCSET_DEFAULT_SIZES);
+	drain->spare = AllocSetContextCreate(CurrentMemoryContext, "windowing drain",
+										 ALLOCSET_DEFAULT_SIZES);
 	drain->columns = palloc(sizeof(LayoutColumn));
 	batch_init_filled(&drain->batch, layout->header.ncolumns + RAW_EXTRA_COLUMNS);
 	return drain;

@@ -27,8 +27,10 @@ typedef struct Drain
 	int nusable; /* leading columns that are the same in our layout */
 } Drain;
 
-extern Drain *drain_begin(const Layout *layout, const Progress *progress, Snapshot snapshot);
+extern Drain *drain_begin(const Layout *layout, const Progress *progress,
+						  Snapshot snapshot);
 extern void drain_end(Drain *drain, Progress *progress);
-extern void drain_unpack_partner(const Layout *layout, Datum partner, Datum *values, bool *nulls);
+extern void drain_unpack_partner(const Layout *layout, Datum partner, Datum *values,
+								 bool *nulls);
 
 #endif

@@ -52,7 +52,9 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("windowing.drop_stream()");
 	get_func_signature(fcinfo->flinfo->fn_oid, &types, &ntypes);
 	if (!PG_ARGISNULL(0))
-		relid = types[0] == TEXTOID ? RangeVarGetRelid(parse_name(PG_GETARG_TEXT_PP(0)), NoLock, if_exists) : PG_GETARG_OID(0);
+		relid = types[0] == TEXTOID ? RangeVarGetRelid(parse_name(PG_GETARG_TEXT_PP(0)),
+													   NoLock, if_exists)
+									: PG_GETARG_OID(0);
 	if (if_exists && get_rel_name(relid) == NULL)
 	{
 		ereport(NOTICE, errmsg("stream does not exist, skipping"));
@@ -99,7 +101,9 @@ windowing_forget_dropped(PG_FUNCTION_ARGS)
 		Oid relid;
 
 		heap_deform_tuple(dropped->vals[i], dropped->tupdesc, values, nulls);
-		relid = nulls[0] ? get_relname_relid(TextDatumGetCString(values[2]), get_namespace_oid(TextDatumGetCString(values[1]), true))
+		relid = nulls[0] ? get_relname_relid(
+							   TextDatumGetCString(values[2]),
+							   get_namespace_oid(TextDatumGetCString(values[1]), true))
 						 : DatumGetObjectId(values[0]);
 		if (nulls[0] && OidIsValid(relid) && !DatumGetBool(values[3]))
 		{

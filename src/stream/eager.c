@@ -18,7 +18,7 @@
 typedef struct LiveWindow
 {
 	OpenWindow *window;
-	bool has_rows; /* in the live state */
+	bool has_rows;	 /* in the live state */
 	bool owns_state; /* is the packed one ours to free? */
 	char state[FLEXIBLE_ARRAY_MEMBER] pg_attribute_aligned(MAXIMUM_ALIGNOF);
 } LiveWindow;
@@ -57,7 +57,8 @@ static void
 make_empty(Eager *eager)
 {
 	ReScanExprContext(eager->memory);
-	eager->dictionary = dictionary_create(eager->stream->pipeline.grouping, live_memory(eager));
+	eager->dictionary =
+		dictionary_create(eager->stream->pipeline.grouping, live_memory(eager));
 	eager->keys = keymap_create(eager->stream, live_memory(eager));
 	eager->order = NIL;
 }
@@ -79,7 +80,8 @@ eager_create(Stream *stream, bool counts_only)
 static LiveWindow *
 live_create(const Eager *eager, OpenWindow *window)
 {
-	LiveWindow *live = palloc(offsetof(LiveWindow, state) + (eager->aggregates ? eager->aggregates->size : 0));
+	LiveWindow *live = palloc(offsetof(LiveWindow, state) +
+							  (eager->aggregates ? eager->aggregates->size : 0));
 
 	live->window = window;
 	live->has_rows = live->owns_state = false;
@@ -118,10 +120,13 @@ search(const LiveKey *key, Window bounds)
 	while (low < high)
 	{
 		/* Rows are mostly for the latest window, so try there first. */
-		int middle = high == list_length(key->windows) && high - low > 2 ? high - 2 : low + (high - low) / 2;
+		int middle = high == list_length(key->windows) && high - low > 2
+						 ? high - 2
+						 : low + (high - low) / 2;
 		Window other = ((LiveWindow *) list_nth(key->windows, middle))->window->window;
 
-		if (other.end < bounds.end || (other.end == bounds.end && other.start < bounds.start))
+		if (other.end < bounds.end ||
+			(other.end == bounds.end && other.start < bounds.start))
 			low = middle + 1;
 		else
 			high = middle;
@@ -148,7 +153,8 @@ find_key(Eager *eager, DictionaryEntry *found)
 	/* Any of a key's open sessions may have to merge. */
 	if (eager->stream->spec->kind->elastic)
 	{
-		StoreScan *scan = store_scan_key(eager->stream, key->key, eager->stream->old_horizon);
+		StoreScan *scan =
+			store_scan_key(eager->stream, key->key, eager->stream->old_horizon);
 		OpenWindow *window;
 
 		while ((window = store_next(scan)) != NULL)
@@ -162,13 +168,15 @@ static LiveWindow *
 find_on_grid(Eager *eager, LiveKey *key, Window bounds)
 {
 	int position = search(key, bounds);
-	LiveWindow *live = position < list_length(key->windows) ? list_nth(key->windows, position) : NULL;
+	LiveWindow *live =
+		position < list_length(key->windows) ? list_nth(key->windows, position) : NULL;
 	OpenWindow *window;
 
 	if (live != NULL && window_equal(live->window->window, bounds))
 		return live;
 	window = store_find(eager->stream, key->key, bounds);
-	live = live_create(eager, window ? window : window_create(eager->stream, key->key, bounds));
+	live = live_create(eager,
+					   window ? window : window_create(eager->stream, key->key, bounds));
 	key->windows = list_insert_nth(key->windows, position, live);
 	return live;
 }
@@ -178,8 +186,11 @@ static LiveWindow *
 find_session(Eager *eager, LiveKey *key, Window alone)
 {
 	int position = search(key, (Window){DT_NOBEGIN, alone.start});
-	LiveWindow *live = position < list_length(key->windows) ? list_nth(key->windows, position) : NULL;
-	LiveWindow *next = position + 1 < list_length(key->windows) ? list_nth(key->windows, position + 1) : NULL;
+	LiveWindow *live =
+		position < list_length(key->windows) ? list_nth(key->windows, position) : NULL;
+	LiveWindow *next = position + 1 < list_length(key->windows)
+						   ? list_nth(key->windows, position + 1)
+						   : NULL;
 	Window *bounds;
 
 	if (live == NULL || live->window->window.start > alone.end)
@@ -207,7 +218,8 @@ add_row(Eager *eager, LiveWindow *live, const Batch *row, Verdict *verdict)
 {
 	Stream *stream = eager->stream;
 	OpenWindow *window = live->window;
-	bool removed = raw_is_removed(stream, (RawRow){row->columns + stream->pipeline.raw_column, row->rows[0]});
+	bool removed = raw_is_removed(
+		stream, (RawRow){row->columns + stream->pipeline.raw_column, row->rows[0]});
 	Firing firing;
 
 	verdict->missed |= (window->flags & WINDOW_FINAL) != 0;
@@ -217,6 +229,7 @@ add_row(Eager *eager, LiveWindow *live, const Batch *row, Verdict *verdict)
 
 	if (removed || eager->aggregates == NULL || (window->flags & WINDOW_STALE))
 	{
+		window->flags |= removed ? WINDOW_SHRUNK : 0;
 		window_take(stream, window, NULL, removed ? 0 : 1);
 		return;
 	}
@@ -260,13 +273,15 @@ eager_add(Eager *eager, const Batch *batch, int position, Timestamp time)
 	WindowCursor cursor;
 
 	if (spec->kind->elastic)
-		add_row(eager, find_session(eager, key, (Window){time, time + spec->size.usecs}), &row, &verdict);
+		add_row(eager, find_session(eager, key, (Window){time, time + spec->size.usecs}),
+				&row, &verdict);
 	else
 	{
 		pipeline_seek(stream, batch, row.rows[0], time, &cursor);
 		do
 		{
-			if (cursor.window.end > stream->old_horizon && cursor.window.start >= stream->options->since)
+			if (cursor.window.end > stream->old_horizon &&
+				cursor.window.start >= stream->options->since)
 				add_row(eager, find_on_grid(eager, key, cursor.window), &row, &verdict);
 		} while (window_next_holding(spec, time, &cursor));
 	}
@@ -283,9 +298,9 @@ eager_flush(Eager *eager)
 	ListCell *key;
 	ListCell *cell;
 
-	foreach(key, eager->order)
+	foreach (key, eager->order)
 	{
-		foreach(cell, ((LiveKey *) lfirst(key))->windows)
+		foreach (cell, ((LiveKey *) lfirst(key))->windows)
 		{
 			live_sync(eager, lfirst(cell));
 			intake_settle(stream, ((LiveWindow *) lfirst(cell))->window);

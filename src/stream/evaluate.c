@@ -18,7 +18,8 @@
 /* A B-tree entry can have a third of a page, of which this leaves room for the bounds. */
 #define MAX_KEY_BYTES (BLCKSZ / 3 - 128)
 
-/* SQL functions leave a little behind in each subtransaction, until their caller is freed. */
+/* SQL functions leave a little behind in each subtransaction, until their caller is
+ * freed. */
 #define PROJECTION_LIFETIME 256
 
 typedef void (*Stage)(Evaluator *evaluator, const Batch *batch);
@@ -67,7 +68,7 @@ over_raw(const Stream *stream, List *expressions, bool *can_fail)
 	List *result = NIL;
 	ListCell *cell;
 
-	foreach(cell, expressions)
+	foreach (cell, expressions)
 	{
 		result = lappend(result, pipeline_over_raw(stream, lfirst(cell)));
 		*can_fail |= !IsA(llast(result), Var) && !IsA(llast(result), Const);
@@ -80,14 +81,16 @@ Evaluator *
 evaluator_create(Stream *stream, Reader *raw, Rejecter reject, void *arg)
 {
 	const Pipeline *pipeline = &stream->pipeline;
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing evaluator", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing evaluator", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Evaluator *evaluator = palloc(sizeof(Evaluator));
 
 	memset(evaluator, 0, offsetof(Evaluator, sifted));
 	evaluator->stream = stream;
 	evaluator->memory = memory;
-	evaluator->scratch = AllocSetContextCreate(memory, "windowing evaluator scratch", ALLOCSET_DEFAULT_SIZES);
+	evaluator->scratch = AllocSetContextCreate(memory, "windowing evaluator scratch",
+											   ALLOCSET_DEFAULT_SIZES);
 	evaluator->raw = raw;
 	evaluator->reject = reject;
 	evaluator->reject_arg = arg;
@@ -95,12 +98,15 @@ evaluator_create(Stream *stream, Reader *raw, Rejecter reject, void *arg)
 
 	if (!stream->query->joined)
 	{
-		evaluator->quals = over_raw(stream, make_ands_implicit((Expr *) stream->query->query->jointree->quals), &evaluator->can_fail);
+		evaluator->quals = over_raw(
+			stream, make_ands_implicit((Expr *) stream->query->query->jointree->quals),
+			&evaluator->can_fail);
 		evaluator->expressions = over_raw(stream, pipeline->inputs, &evaluator->can_fail);
 	}
 	if (stream->query->per_row)
 	{
-		evaluator->specs = spec_cache_create(stream->spec->kind, stream->query->windowed.time_type);
+		evaluator->specs =
+			spec_cache_create(stream->spec->kind, stream->query->windowed.time_type);
 		evaluator->bounds[0] = column_create();
 		evaluator->bounds[1] = column_create();
 	}
@@ -114,7 +120,8 @@ attempt_time(void *arg)
 	Attempt *attempt = arg;
 	ExprContext *context = attempt->evaluator->time_context;
 
-	attempt->time.value = ExecEvalExprSwitchContext(attempt->evaluator->time, context, &attempt->time.isnull);
+	attempt->time.value = ExecEvalExprSwitchContext(attempt->evaluator->time, context,
+													&attempt->time.isnull);
 }
 
 /* A source row's time alone, as a timestamp; NULL if it has none or that fails. */
@@ -129,13 +136,18 @@ evaluator_time(Evaluator *evaluator, RawRow raw)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(evaluator->memory);
 
-		evaluator->time = ExecInitExpr((Expr *) pipeline_over_raw(evaluator->stream, list_nth(pipeline->inputs, pipeline->time_column)), NULL);
+		evaluator->time = ExecInitExpr(
+			(Expr *) pipeline_over_raw(evaluator->stream,
+									   list_nth(pipeline->inputs, pipeline->time_column)),
+			NULL);
 		evaluator->time_context = CreateStandaloneExprContext();
-		evaluator->time_context->ecxt_scantuple = MakeSingleTupleTableSlot(pipeline->raw_desc, &TTSOpsVirtual);
+		evaluator->time_context->ecxt_scantuple =
+			MakeSingleTupleTableSlot(pipeline->raw_desc, &TTSOpsVirtual);
 		MemoryContextSwitchTo(caller);
 	}
 	ResetExprContext(evaluator->time_context);
-	batch_to_slot(&(Batch){.columns = (Column **) raw.columns}, raw.row, evaluator->time_context->ecxt_scantuple);
+	batch_to_slot(&(Batch){.columns = (Column **) raw.columns}, raw.row,
+				  evaluator->time_context->ecxt_scantuple);
 
 	if (IsA(evaluator->time->expr, Var))
 		attempt_time(&attempt);
@@ -143,15 +155,18 @@ evaluator_time(Evaluator *evaluator, RawRow raw)
 		attempt.time.isnull = true;
 	if (attempt.time.isnull)
 		return attempt.time;
-	time = time_from_datum(attempt.time.value, evaluator->stream->query->windowed.time_type);
-	return (NullableDatum){TimestampGetDatum(time), !IS_VALID_TIMESTAMP(time) && !TIMESTAMP_NOT_FINITE(time)};
+	time =
+		time_from_datum(attempt.time.value, evaluator->stream->query->windowed.time_type);
+	return (NullableDatum){TimestampGetDatum(time),
+						   !IS_VALID_TIMESTAMP(time) && !TIMESTAMP_NOT_FINITE(time)};
 }
 
 static void
 reject_row(Evaluator *evaluator, RawRow raw, const char *reason)
 {
 	if (evaluator->reject != NULL)
-		evaluator->reject(evaluator->reject_arg, raw, evaluator_time(evaluator, raw), reason);
+		evaluator->reject(evaluator->reject_arg, raw, evaluator_time(evaluator, raw),
+						  reason);
 }
 
 static void
@@ -182,7 +197,8 @@ sift(Evaluator *evaluator, Batch *batch, Stage stage, int raw_column)
 		if (error == NULL)
 			evaluator->sifted[kept++] = row;
 		else
-			reject_row(evaluator, (RawRow){batch->columns + raw_column, row}, psprintf("error: %s", error->message));
+			reject_row(evaluator, (RawRow){batch->columns + raw_column, row},
+					   psprintf("error: %s", error->message));
 	}
 	batch->rows = evaluator->sifted;
 	batch->count = kept;
@@ -192,7 +208,8 @@ sift(Evaluator *evaluator, Batch *batch, Stage stage, int raw_column)
 static void
 project_stage(Evaluator *evaluator, const Batch *raw)
 {
-	if (evaluator->projection == NULL || (evaluator->can_fail && ++evaluator->uses % PROJECTION_LIFETIME == 0))
+	if (evaluator->projection == NULL ||
+		(evaluator->can_fail && ++evaluator->uses % PROJECTION_LIFETIME == 0))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(evaluator->memory);
 
@@ -200,7 +217,9 @@ project_stage(Evaluator *evaluator, const Batch *raw)
 			FreeExecutorState(evaluator->estate);
 		evaluator->estate = CreateExecutorState();
 		MemoryContextSwitchTo(evaluator->estate->es_query_cxt);
-		evaluator->projection = projection_create(evaluator->stream->pipeline.raw_desc, evaluator->quals, evaluator->expressions, evaluator->estate);
+		evaluator->projection =
+			projection_create(evaluator->stream->pipeline.raw_desc, evaluator->quals,
+							  evaluator->expressions, evaluator->estate);
 		MemoryContextSwitchTo(caller);
 	}
 	evaluator->projected = projection_apply(evaluator->projection, raw);
@@ -222,7 +241,10 @@ bounds_stage(Evaluator *evaluator, const Batch *batch)
 	for (int i = 0; i < batch->count; i++)
 	{
 		RowNumber row = batch->rows[i];
-		Timestamp time = times->nulls[row] ? DT_NOEND : time_from_datum(times->values[row], stream->query->windowed.time_type);
+		Timestamp time =
+			times->nulls[row]
+				? DT_NOEND
+				: time_from_datum(times->values[row], stream->query->windowed.time_type);
 		NullableDatum arguments[MAX_WINDOW_ARGUMENTS];
 		WindowCursor cursor = {.window = ALL_TIME};
 
@@ -245,8 +267,11 @@ has_windows_in_range(const Evaluator *evaluator, int row, Timestamp time)
 	if (!IS_VALID_TIMESTAMP(time))
 		return false;
 	if (evaluator->specs != NULL)
-		return window_in_range((Window){DatumGetTimestamp(evaluator->bounds[0]->values[row]), DatumGetTimestamp(evaluator->bounds[1]->values[row])});
-	return window_in_range(window_reach(evaluator->stream->spec, (Window){time, time + 1}));
+		return window_in_range(
+			(Window){DatumGetTimestamp(evaluator->bounds[0]->values[row]),
+					 DatumGetTimestamp(evaluator->bounds[1]->values[row])});
+	return window_in_range(
+		window_reach(evaluator->stream->spec, (Window){time, time + 1}));
 }
 
 /* Read the times, and set aside the rows whose windows cannot be stored. */
@@ -256,7 +281,8 @@ screen_times(Evaluator *evaluator, Batch *batch)
 	const Stream *stream = evaluator->stream;
 	const Column *times = batch->columns[stream->pipeline.time_column];
 	Oid type = stream->query->windowed.time_type;
-	Window safe = {MIN_TIMESTAMP + stream->query->longest + 2, END_TIMESTAMP - stream->query->longest - 2};
+	Window safe = {MIN_TIMESTAMP + stream->query->longest + 2,
+				   END_TIMESTAMP - stream->query->longest - 2};
 	const RowNumber *rows = batch->rows;
 	int count = batch->count;
 	int kept = 0;
@@ -264,13 +290,17 @@ screen_times(Evaluator *evaluator, Batch *batch)
 	for (int i = 0; i < count; i++)
 	{
 		RowNumber row = rows[i];
-		Timestamp time = times->nulls[row] ? DT_NOEND : time_from_datum(times->values[row], type);
+		Timestamp time =
+			times->nulls[row] ? DT_NOEND : time_from_datum(times->values[row], type);
 
 		evaluator->times[row] = time;
-		if (likely(window_holds(safe, time)) || has_windows_in_range(evaluator, row, time))
+		if (likely(window_holds(safe, time)) ||
+			has_windows_in_range(evaluator, row, time))
 			evaluator->screened[kept++] = row;
 		else
-			reject_row(evaluator, (RawRow){batch->columns + stream->pipeline.raw_column, row}, "no_time");
+			reject_row(evaluator,
+					   (RawRow){batch->columns + stream->pipeline.raw_column, row},
+					   "no_time");
 	}
 	batch->rows = evaluator->screened;
 	batch->count = kept;
@@ -302,14 +332,19 @@ screen_keys(Evaluator *evaluator, Batch *batch)
 			if (grouping->storage[c].length != -1)
 				bytes += MAXALIGN(grouping->storage[c].length);
 			else if (!batch->columns[c]->nulls[row])
-				bytes += MAXALIGN(VARATT_IS_SHORT(DatumGetPointer(value)) && !VARATT_IS_EXTERNAL(DatumGetPointer(value))
-									  ? VARSIZE_SHORT(DatumGetPointer(value)) + VARHDRSZ - VARHDRSZ_SHORT : toast_raw_datum_size(value));
+				bytes += MAXALIGN(VARATT_IS_SHORT(DatumGetPointer(value)) &&
+										  !VARATT_IS_EXTERNAL(DatumGetPointer(value))
+									  ? VARSIZE_SHORT(DatumGetPointer(value)) + VARHDRSZ -
+											VARHDRSZ_SHORT
+									  : toast_raw_datum_size(value));
 		}
 		if (likely(bytes <= MAX_KEY_BYTES))
 			evaluator->screened[kept++] = row;
 		else
-			reject_row(evaluator, (RawRow){batch->columns + pipeline->raw_column, row},
-					   psprintf("error: key of %zu bytes is too big to index; the limit is %d", bytes, MAX_KEY_BYTES));
+			reject_row(
+				evaluator, (RawRow){batch->columns + pipeline->raw_column, row},
+				psprintf("error: key of %zu bytes is too big to index; the limit is %d",
+						 bytes, MAX_KEY_BYTES));
 	}
 	batch->count = kept;
 }
@@ -319,7 +354,8 @@ read_computed(Evaluator *evaluator)
 {
 	for (;;)
 	{
-		const Batch *batch = evaluator->joined_rows_wait ? joiner_read(evaluator->joiner) : NULL;
+		const Batch *batch =
+			evaluator->joined_rows_wait ? joiner_read(evaluator->joiner) : NULL;
 		MemoryContext caller;
 		Batch raw;
 

@@ -33,7 +33,8 @@ count_columns(const Stream *stream)
 }
 
 static void
-append(Stream *stream, const Row *values, bool final, int64 sequence, const char *type, int weight)
+append(Stream *stream, const Row *values, bool final, int64 sequence, const char *type,
+	   int weight)
 {
 	int ncolumns = count_columns(stream);
 	Row row = output_create_row(stream);
@@ -75,7 +76,9 @@ read_history(Stream *stream, const OpenWindow *window)
 		const Datum *columns = row->values + count_columns(stream) + 1;
 		Emission *emission = palloc(sizeof(Emission));
 
-		*emission = (Emission){target_place(feed), DatumGetInt64(columns[FEED_ID]), DatumGetInt64(columns[FEED_SEQUENCE]), DatumGetInt32(columns[FEED_WEIGHT])};
+		*emission = (Emission){target_place(feed), DatumGetInt64(columns[FEED_ID]),
+							   DatumGetInt64(columns[FEED_SEQUENCE]),
+							   DatumGetInt32(columns[FEED_WEIGHT])};
 		history = lappend(history, emission);
 	}
 	list_sort(history, compare_ids);
@@ -89,7 +92,7 @@ read_standing(Stream *stream, const OpenWindow *window)
 	List *standing = NIL;
 	ListCell *cell;
 
-	foreach(cell, read_history(stream, window))
+	foreach (cell, read_history(stream, window))
 	{
 		Emission *emission = lfirst(cell);
 
@@ -105,7 +108,8 @@ values_of(Stream *stream, Emission *emission)
 	return target_fetch(target_get(stream, PART_FEED), &emission->place, SnapshotSelf);
 }
 
-/* Withdraw what stands of a window.  "old" is its row in the table, if it still has one. */
+/* Withdraw what stands of a window.  "old" is its row in the table, if it still has one.
+ */
 void
 feed_retract(Stream *stream, OpenWindow *window, const Row *old)
 {
@@ -117,7 +121,8 @@ feed_retract(Stream *stream, OpenWindow *window, const Row *old)
 	window->flags &= ~WINDOW_IN_FEED;
 
 	/* A final window's last emission may be a "closed", which is not the one to name. */
-	if (old != NULL && stream->options->changes != FEED_DISCARDING && !DatumGetBool(old->values[count_columns(stream)]))
+	if (old != NULL && stream->options->changes != FEED_DISCARDING &&
+		!DatumGetBool(old->values[count_columns(stream)]))
 	{
 		append(stream, old, false, window->emissions, "retraction", -1);
 		return;
@@ -126,7 +131,7 @@ feed_retract(Stream *stream, OpenWindow *window, const Row *old)
 	standing = read_standing(stream, window);
 	if (stream->options->changes != FEED_DISCARDING && standing != NIL)
 		standing = list_make1(llast(standing));
-	foreach(cell, standing)
+	foreach (cell, standing)
 	{
 		Emission *emission = lfirst(cell);
 
@@ -166,7 +171,8 @@ feed_emit(Stream *stream, OpenWindow *window, const Row *old, Row row, const cha
 	FeedMode mode = stream->options->changes;
 	bool final = DatumGetBool(row.values[count_columns(stream)]);
 
-	if (mode == FEED_RETRACTING || !window_equal(window->window, window->shown_as) || (mode == FEED_DISCARDING && (window->flags & WINDOW_WHOLE)))
+	if (mode == FEED_RETRACTING || !window_equal(window->window, window->shown_as) ||
+		(mode == FEED_DISCARDING && (window->flags & WINDOW_WHOLE)))
 		feed_retract(stream, window, old);
 	if (mode == FEED_DISCARDING && (window->flags & WINDOW_IN_FEED))
 		row = discarding_row(stream, window);
@@ -179,7 +185,8 @@ feed_emit(Stream *stream, OpenWindow *window, const Row *old, Row row, const cha
 void
 feed_close(Stream *stream, OpenWindow *window, Row row)
 {
-	List *standing = stream->options->changes == FEED_DISCARDING ? read_standing(stream, window) : NIL;
+	List *standing =
+		stream->options->changes == FEED_DISCARDING ? read_standing(stream, window) : NIL;
 	const Row *last = standing ? values_of(stream, llast(standing)) : NULL;
 
 	append(stream, last ? last : &row, true, window->emissions + 1, "closed", 0);
@@ -193,11 +200,12 @@ feed_recall(Stream *stream, OpenWindow *window)
 
 	if (stream->options->changes == FEED_NONE)
 		return;
-	foreach(cell, read_history(stream, window))
+	foreach (cell, read_history(stream, window))
 	{
 		Emission *emission = lfirst(cell);
 
 		window->emissions = Max(window->emissions, emission->sequence);
-		window->flags = emission->weight < 0 ? window->flags & ~WINDOW_IN_FEED : window->flags | WINDOW_IN_FEED;
+		window->flags = emission->weight < 0 ? window->flags & ~WINDOW_IN_FEED
+											 : window->flags | WINDOW_IN_FEED;
 	}
 }

@@ -46,7 +46,8 @@ raw_fold_create(Stream *stream)
 	relation->reldata = raw->rows;
 	query = run_make_select(parse, pipeline->bound, NIL);
 	query->hasAggs = true;
-	raw->aggregator = run_start(pg_plan_query(query, NULL, 0, NULL), parse->p_queryEnv, stream->snapshot);
+	raw->aggregator = run_start(pg_plan_query(query, NULL, 0, NULL), parse->p_queryEnv,
+								stream->snapshot);
 	return raw;
 }
 
@@ -55,7 +56,8 @@ Fold *
 fold_create(Stream *stream, bool counts_only)
 {
 	Pipeline *pipeline = &stream->pipeline;
-	MemoryContext memory = AllocSetContextCreate(stream->memory, "windowing fold", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory =
+		AllocSetContextCreate(stream->memory, "windowing fold", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Fold *fold = palloc0(sizeof(Fold));
 
@@ -63,7 +65,8 @@ fold_create(Stream *stream, bool counts_only)
 	fold->memory = memory;
 	fold->aggregates = counts_only ? pipeline->counts : pipeline->aggregates;
 	if (fold->aggregates != NULL)
-		fold->panes = pane_table_create(&pipeline->fold_spec, pipeline->fold_grouping, fold->aggregates);
+		fold->panes = pane_table_create(&pipeline->fold_spec, pipeline->fold_grouping,
+										fold->aggregates);
 	else
 		fold->raw = raw_fold_create(stream);
 	MemoryContextSwitchTo(caller);
@@ -105,15 +108,19 @@ fold_next(Fold *fold)
 	if (fold->windower == NULL && fold->raw != NULL)
 		tuplesort_performsort(fold->raw->sort);
 	if (fold->windower == NULL)
-		fold->windower = windower_create(&pipeline->fold_spec, pipeline->fold_grouping, fold->aggregates,
-										 fold->raw ? next_sorted : pane_table_next, fold->raw ? (void *) fold->raw : fold->panes);
+		fold->windower =
+			windower_create(&pipeline->fold_spec, pipeline->fold_grouping,
+							fold->aggregates, fold->raw ? next_sorted : pane_table_next,
+							fold->raw ? (void *) fold->raw : fold->panes);
 	found = windower_next(fold->windower);
 	MemoryContextSwitchTo(caller);
 
 	fold->key = fold->windower->key;
 	fold->window = fold->windower->window;
 	if (found && fold->stream->query->per_row)
-		fold->window = (Window){DatumGetTimestamp(fold->key.values[pipeline->grouping->ncompared]), fold->window.start};
+		fold->window =
+			(Window){DatumGetTimestamp(fold->key.values[pipeline->grouping->ncompared]),
+					 fold->window.start};
 	return found;
 }
 
@@ -128,10 +135,12 @@ aggregate_raw_rows(Fold *fold)
 	tuplestore_clear(raw->rows);
 	for (; (slot = windower_next_row(fold->windower)) != NULL; count++)
 	{
-		memcpy(raw->virtual->tts_values, slot->tts_values, slot->tts_nvalid * sizeof(Datum));
+		memcpy(raw->virtual->tts_values, slot->tts_values,
+			   slot->tts_nvalid * sizeof(Datum));
 		bounds[0] = TimestampGetDatum(fold->window.start);
 		bounds[1] = TimestampGetDatum(fold->window.end);
-		tuplestore_putvalues(raw->rows, slot->tts_tupleDescriptor, raw->virtual->tts_values, slot->tts_isnull);
+		tuplestore_putvalues(raw->rows, slot->tts_tupleDescriptor,
+							 raw->virtual->tts_values, slot->tts_isnull);
 	}
 
 	ExecReScan(raw->aggregator->planstate);
@@ -143,17 +152,20 @@ aggregate_raw_rows(Fold *fold)
 	{
 		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, i);
 
-		pack_nullable(&raw->packed, slot->tts_values[i], slot->tts_isnull[i], (Storage){column->attlen, column->attbyval});
+		pack_nullable(&raw->packed, slot->tts_values[i], slot->tts_isnull[i],
+					  (Storage){column->attlen, column->attbyval});
 	}
 	return pack_finish(&raw->packed);
 }
 
-/* The current window's state.  Ask at most once; it is valid until the next is asked for. */
+/* The current window's state.  Ask at most once; it is valid until the next is asked for.
+ */
 bytea *
 fold_state(Fold *fold)
 {
 	MemoryContext caller = MemoryContextSwitchTo(fold->memory);
-	bytea *state = fold->raw ? aggregate_raw_rows(fold) : accumulator_pack(windower_merge(fold->windower));
+	bytea *state = fold->raw ? aggregate_raw_rows(fold)
+							 : accumulator_pack(windower_merge(fold->windower));
 
 	MemoryContextSwitchTo(caller);
 	return state;

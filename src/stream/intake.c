@@ -25,6 +25,7 @@ typedef struct Intake
 	Key key;
 	Timestamp latest;
 	int64 rows_in;
+	bool reported[BATCH_ROWS]; /* as late, by event number, within a batch */
 } Intake;
 
 /* What the row joined to when it came is not known, so neither is its key. */
@@ -36,10 +37,14 @@ note_joined_removals(Intake *intake, const Batch *raw)
 	for (int i = 0; i < raw->count; i++)
 	{
 		RawRow row = {raw->columns, raw->rows[i]};
-		NullableDatum time = raw_is_removed(stream, row) ? evaluator_time(intake->evaluator, row) : (NullableDatum){.isnull = true};
+		NullableDatum time = raw_is_removed(stream, row)
+								 ? evaluator_time(intake->evaluator, row)
+								 : (NullableDatum){.isnull = true};
 		Timestamp at = DatumGetTimestamp(time.value);
 
-		if (!time.isnull && IS_VALID_TIMESTAMP(at) && (stream->spec->kind->elastic || at >= time_add(stream->old_horizon, -stream->query->longest - 1)))
+		if (!time.isnull && IS_VALID_TIMESTAMP(at) &&
+			(stream->spec->kind->elastic ||
+			 at >= time_add(stream->old_horizon, -stream->query->longest - 1)))
 			regions_add_times(stream->dirty, NULL, (Window){at, at + 2});
 	}
 }
@@ -50,9 +55,22 @@ read_queue(Reader *reader)
 	Intake *intake = (Intake *) reader;
 	const Batch *raw = intake->drain->reader.read(&intake->drain->reader);
 
+	memset(intake->reported, false, sizeof(intake->reported));
 	if (raw != NULL && intake->stream->query->joined)
 		note_joined_removals(intake, raw);
 	return raw;
+}
+
+/* An event is late once, though an update or a join makes several rows of it. */
+static void
+report_late(Intake *intake, RawRow raw, NullableDatum time, const char *reason, bool keep)
+{
+	bool *reported =
+		&intake->reported[(raw_event(intake->stream, raw) >> BITS_PER_BYTE) % BATCH_ROWS];
+
+	if (!*reported)
+		late_record(intake->stream, raw, time, reason, keep);
+	*reported = true;
 }
 
 static void
@@ -63,7 +81,7 @@ reject_bad_row(void *arg, RawRow raw, NullableDatum time, const char *reason)
 	if (raw_is_removed(intake->stream, raw))
 		return;
 	intake->rows_in++;
-	late_record(intake->stream, raw, time, reason, true);
+	report_late(intake, raw, time, reason, true);
 }
 
 static Verdict
@@ -76,8 +94,10 @@ judge_on_grid(const Stream *stream, const Batch *batch, int row, Timestamp time)
 	do
 	{
 		if (cursor.window.start >= stream->options->since)
-			*(cursor.window.end > stream->old_horizon ? &verdict.counted : &verdict.missed) = true;
-	} while (!(verdict.counted && verdict.missed) && window_next_holding(stream->spec, time, &cursor));
+			*(cursor.window.end > stream->old_horizon ? &verdict.counted
+													  : &verdict.missed) = true;
+	} while (!(verdict.counted && verdict.missed) &&
+			 window_next_holding(stream->spec, time, &cursor));
 	return verdict;
 }
 
@@ -93,7 +113,8 @@ judge_session(Stream *stream, Key key, Timestamp time)
 	if (session != NULL && (session->flags & WINDOW_FINAL))
 		counted = false;
 	else
-		counted = (session != NULL && session->window.start <= time) || time + stream->spec->size.usecs >= stream->old_horizon;
+		counted = (session != NULL && session->window.start <= time) ||
+				  time + stream->spec->size.usecs >= stream->old_horizon;
 	store_end_scan(scan);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(stream->window_memory);
@@ -109,25 +130,31 @@ judge(Intake *intake, const Batch *batch, int row, Timestamp time)
 	if (stream->spec->kind->on_grid)
 		return judge_on_grid(stream, batch, row, time);
 	if (!stream->spec->kind->elastic)
-		return (Verdict){time + stream->spec->size.usecs >= stream->old_horizon, time >= stream->options->since};
+		return (Verdict){time + stream->spec->size.usecs >= stream->old_horizon,
+						 time >= stream->options->since};
 	pipeline_key(stream, batch, row, intake->key);
 	return judge_session(stream, intake->key, time);
 }
 
 static void
-handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, Verdict verdict)
+handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time,
+			  Verdict verdict)
 {
 	Stream *stream = intake->stream;
 	RawRow raw = {batch->columns + stream->pipeline.raw_column, row};
 	bool repair = stream->options->on_late == LATE_REPAIR || stream->query->chained;
 
-	if ((raw_event(stream, raw) & 0xFF) == RECORD_DELETE && !stream->options->late_deletes && !stream->query->chained)
+	if ((raw_event(stream, raw) & 0xFF) == RECORD_DELETE &&
+		!stream->options->late_deletes && !stream->query->chained)
 		return;
-	late_record(stream, raw, (NullableDatum){TimestampGetDatum(time), false}, verdict.counted ? REASON_PARTLY_LATE : REASON_LATE, !repair);
+	report_late(intake, raw, (NullableDatum){TimestampGetDatum(time), false},
+				verdict.counted ? REASON_PARTLY_LATE : REASON_LATE, !repair);
 	if (repair)
 	{
 		pipeline_key(stream, batch, row, intake->key);
-		regions_add_times(stream->repairs, &intake->key, (Window){time, time + (window_is_row_aligned(stream->spec->kind) ? 2 : 1)});
+		regions_add_times(
+			stream->repairs, &intake->key,
+			(Window){time, time + (window_is_row_aligned(stream->spec->kind) ? 2 : 1)});
 	}
 }
 
@@ -135,11 +162,14 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, Verdi
 static bool
 needs_judging(const Stream *stream, const Batch *batch, const Timestamp *times)
 {
-	const Column *removed = batch->columns[stream->pipeline.raw_column + stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
+	const Column *removed =
+		batch->columns[stream->pipeline.raw_column +
+					   stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
 	bool needed = false;
 
 	for (int i = 0; i < batch->count; i++)
-		needed |= (times[batch->rows[i]] < stream->old_horizon) | !removed->nulls[batch->rows[i]];
+		needed |= (times[batch->rows[i]] < stream->old_horizon) |
+				  !removed->nulls[batch->rows[i]];
 	return needed;
 }
 
@@ -164,8 +194,10 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 	{
 		RowNumber row = batch->rows[i];
 		Timestamp time = times[row];
-		bool removed = raw_is_removed(stream, (RawRow){batch->columns + stream->pipeline.raw_column, row});
-		Verdict verdict = time < stream->old_horizon ? judge(intake, batch, row, time) : (Verdict){true, false};
+		bool removed = raw_is_removed(
+			stream, (RawRow){batch->columns + stream->pipeline.raw_column, row});
+		Verdict verdict = time < stream->old_horizon ? judge(intake, batch, row, time)
+													 : (Verdict){true, false};
 
 		if (removed && stream->query->processing_time)
 			continue;
@@ -178,7 +210,8 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 		}
 		else if (verdict.counted && intake->fold != NULL)
 			rows[counted.count++] = row;
-		else if (verdict.counted)
+		else if (window_is_row_aligned(stream->spec->kind) &&
+				 time + 1 + stream->spec->size.usecs >= stream->old_horizon)
 		{
 			/* A row also brings about the sliding window that starts just after it. */
 			pipeline_key(stream, batch, row, intake->key);
@@ -196,7 +229,8 @@ void
 intake_settle(Stream *stream, OpenWindow *window)
 {
 	if (!regions_are_empty(stream->dirty) && !(window->flags & WINDOW_FINAL) &&
-		(stream->spec->kind->elastic || regions_want(stream->dirty, window->key, window->window)))
+		(stream->spec->kind->elastic ||
+		 regions_want(stream->dirty, window->key, window->window)))
 		window_take(stream, window, NULL, 0);
 	window_settle(stream, window);
 }
@@ -207,7 +241,9 @@ take_folded(Intake *intake, OpenWindow *window)
 	bytea *state = fold_state(intake->fold);
 	int64 removed = aggregates_read_count(intake->fold->aggregates, VARDATA(state), 1);
 
-	window_take(intake->stream, window, intake->counts_only || removed > 0 ? NULL : state, window_count_rows(state) - removed);
+	window->flags |= removed > 0 ? WINDOW_SHRUNK : 0;
+	window_take(intake->stream, window, intake->counts_only || removed > 0 ? NULL : state,
+				window_count_rows(state) - removed);
 }
 
 static void
@@ -220,7 +256,8 @@ merge_on_grid(Intake *intake)
 	{
 		OpenWindow *window;
 
-		if (fold->window.end <= stream->old_horizon || fold->window.start < stream->options->since)
+		if (fold->window.end <= stream->old_horizon ||
+			fold->window.start < stream->options->since)
 			continue;
 		window = store_find(stream, fold->key, fold->window);
 		if (window == NULL)
@@ -243,15 +280,17 @@ absorb_stored(Stream *stream, OpenWindow *session, Window reach)
 
 	while ((stored = store_next(scan)) != NULL && stored->window.start <= reach.end)
 	{
-		if (session->stored == NULL || !ItemPointerEquals(&stored->stored->t_self, &session->stored->t_self))
+		if (session->stored == NULL ||
+			!ItemPointerEquals(&stored->stored->t_self, &session->stored->t_self))
 			reached = lappend(reached, stored);
 	}
 	store_end_scan(scan);
-	foreach(cell, reached)
+	foreach (cell, reached)
 		window_absorb(stream, session, lfirst(cell));
 }
 
-/* A stored session can link two runs of new rows, so one is settled only on seeing the next. */
+/* A stored session can link two runs of new rows, so one is settled only on seeing the
+ * next. */
 static void
 merge_sessions(Intake *intake)
 {
@@ -262,7 +301,8 @@ merge_sessions(Intake *intake)
 
 	while (fold_next(fold))
 	{
-		if (session != NULL && (fold->window.start > session->window.end || key_compare(grouping, fold->key, session->key) != 0))
+		if (session != NULL && (fold->window.start > session->window.end ||
+								key_compare(grouping, fold->key, session->key) != 0))
 		{
 			intake_settle(stream, session);
 			MemoryContextReset(stream->window_memory);
@@ -298,8 +338,10 @@ intake_run(Stream *stream)
 	const Batch *batch;
 	MemoryContext caller;
 
-	/* Only the row-at-a-time path can tell that a row is late for a window closed early. */
-	if ((stream_has_conditions(stream) || progress->closed_until > progress->horizon) && !window_is_row_aligned(stream->spec->kind))
+	/* Only the row-at-a-time path can tell that a row is late for a window closed early.
+	 */
+	if ((stream_has_conditions(stream) || progress->closed_until > progress->horizon) &&
+		!window_is_row_aligned(stream->spec->kind))
 		intake.eager = eager_create(stream, intake.counts_only);
 	else if (!window_is_row_aligned(stream->spec->kind))
 		intake.fold = fold_create(stream, intake.counts_only);

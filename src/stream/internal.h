@@ -25,6 +25,7 @@
 #define WINDOW_WHOLE 0x20	/* "delta" does not account for the change */
 #define WINDOW_FINAL 0x40	/* it is kept only to tell that rows are late for it */
 #define WINDOW_FROZEN 0x80	/* its state is lost, and its row is all there is */
+#define WINDOW_SHRUNK 0x100 /* it is stale through losing rows */
 
 /* What a stored window waits for. */
 typedef enum Phase
@@ -97,19 +98,22 @@ stream_is_final(const Stream *stream, Window window, Timestamp horizon)
 static inline bool
 stream_has_conditions(const Stream *stream)
 {
-	return !stream->options->values[OPTION_EARLY].isnull || !stream->options->values[OPTION_CLOSE_WHEN].isnull;
+	return !stream->options->values[OPTION_EARLY].isnull ||
+		   !stream->options->values[OPTION_CLOSE_WHEN].isnull;
 }
 
 static inline bool
 raw_is_removed(const Stream *stream, RawRow raw)
 {
-	return !raw.columns[stream->pipeline.layout->header.ncolumns + RAW_REMOVED]->nulls[raw.row];
+	return !raw.columns[stream->pipeline.layout->header.ncolumns + RAW_REMOVED]
+				->nulls[raw.row];
 }
 
 static inline int64
 raw_event(const Stream *stream, RawRow raw)
 {
-	return DatumGetInt64(raw.columns[stream->pipeline.layout->header.ncolumns + RAW_EVENT]->values[raw.row]);
+	return DatumGetInt64(raw.columns[stream->pipeline.layout->header.ncolumns + RAW_EVENT]
+							 ->values[raw.row]);
 }
 
 /* pipeline.c */
@@ -118,7 +122,8 @@ extern char *pipeline_shape(const Stream *stream);
 extern Node *pipeline_over_raw(const Stream *stream, Node *expression);
 extern uint32 pipeline_hash(const Stream *stream, Key key);
 extern void pipeline_key(const Stream *stream, const Batch *batch, int row, Key key);
-extern void pipeline_seek(const Stream *stream, const Batch *batch, int row, Timestamp time, WindowCursor *cursor);
+extern void pipeline_seek(const Stream *stream, const Batch *batch, int row,
+						  Timestamp time, WindowCursor *cursor);
 
 /* parts.c */
 extern void parts_check_source(Oid source, Oid owner);
@@ -131,10 +136,12 @@ extern List *parts_downstream(Oid relid);
 extern ErrorData *guard_call(void (*work)(void *arg), void *arg, bool any_error);
 
 /* run.c */
-extern ParseNamespaceItem *run_add_rows(ParseState *parse, TupleDesc desc, EphemeralNamedRelation *rows);
+extern ParseNamespaceItem *run_add_rows(ParseState *parse, TupleDesc desc,
+										EphemeralNamedRelation *rows);
 extern Query *run_make_select(ParseState *parse, List *expressions, List *quals);
 extern List *run_make_target_list(List *expressions);
-extern QueryDesc *run_start(PlannedStmt *plan, QueryEnvironment *environment, Snapshot snapshot);
+extern QueryDesc *run_start(PlannedStmt *plan, QueryEnvironment *environment,
+							Snapshot snapshot);
 extern void run_end(QueryDesc *running);
 
 /* join.c */
@@ -147,7 +154,8 @@ extern void joiner_destroy(Joiner *joiner);
 /* evaluate.c */
 typedef struct Evaluator Evaluator;
 typedef void (*Rejecter)(void *arg, RawRow raw, NullableDatum time, const char *reason);
-extern Evaluator *evaluator_create(Stream *stream, Reader *raw, Rejecter reject, void *arg);
+extern Evaluator *evaluator_create(Stream *stream, Reader *raw, Rejecter reject,
+								   void *arg);
 extern const Batch *evaluator_read(Evaluator *evaluator, const Timestamp **times);
 extern NullableDatum evaluator_time(Evaluator *evaluator, RawRow raw);
 extern void evaluator_destroy(Evaluator *evaluator);
@@ -249,7 +257,8 @@ extern void store_delete(Stream *stream, OpenWindow *window);
 
 /* target.c */
 typedef struct Target Target;
-extern Oid target_find_index(const Definition *definition, const StreamQuery *query, DefinitionPart part);
+extern Oid target_find_index(const Definition *definition, const StreamQuery *query,
+							 DefinitionPart part);
 extern Target *target_get(Stream *stream, DefinitionPart part);
 extern void target_insert(Target *target, Row row);
 extern void target_seek(Target *target, Row row);
@@ -264,7 +273,8 @@ extern void targets_end(Stream *stream);
 
 /* output.c */
 extern Row output_create_row(const Stream *stream);
-extern bool output_compute(Stream *stream, const OpenWindow *window, const bytea *state, Row row);
+extern bool output_compute(Stream *stream, const OpenWindow *window, const bytea *state,
+						   Row row);
 extern void output_identify(const Stream *stream, Key key, Window window, Row row);
 extern Window output_window(const Stream *stream, const Row *row);
 extern void output_key(const Stream *stream, const Row *row, Key key);
@@ -272,10 +282,12 @@ extern bool output_equal(Stream *stream, const Row *a, const Row *b);
 extern bytea *output_merge(Stream *stream, const bytea *state, const bytea *other);
 extern bool output_conditions_read_row(Stream *stream);
 extern bool output_conditions_read_time(Stream *stream);
-extern bool output_test(Stream *stream, DefinitionPart condition, const OpenWindow *window);
+extern bool output_test(Stream *stream, DefinitionPart condition,
+						const OpenWindow *window);
 
 /* feed.c */
-extern void feed_emit(Stream *stream, OpenWindow *window, const Row *old, Row row, const char *type);
+extern void feed_emit(Stream *stream, OpenWindow *window, const Row *old, Row row,
+					  const char *type);
 extern void feed_close(Stream *stream, OpenWindow *window, Row row);
 extern void feed_retract(Stream *stream, OpenWindow *window, const Row *old);
 extern void feed_recall(Stream *stream, OpenWindow *window);
@@ -300,7 +312,8 @@ extern void settle_due(Stream *stream, bool all);
 /* late.c */
 #define REASON_LATE "late"
 #define REASON_PARTLY_LATE "partly_late"
-extern void late_record(Stream *stream, RawRow raw, NullableDatum time, const char *reason, bool keep);
+extern void late_record(Stream *stream, RawRow raw, NullableDatum time,
+						const char *reason, bool keep);
 extern void late_clear(Stream *stream, Window repaired);
 
 /* eager.c */
@@ -339,8 +352,10 @@ typedef struct StoredWindow
 typedef void (*BatchWatcher)(void *arg, const Batch *batch, const Timestamp *times);
 typedef void (*PairVisitor)(void *arg, Fold *computed, StoredWindow *stored);
 
-extern Fold *recompute_scan(Stream *stream, Regions *regions, bool counts_only, BatchWatcher watch, Rejecter reject, void *arg);
-extern Timestamp recompute_apply(Stream *stream, Regions *regions, Scope scope, Fold *fold);
+extern Fold *recompute_scan(Stream *stream, Regions *regions, bool counts_only,
+							BatchWatcher watch, Rejecter reject, void *arg);
+extern Timestamp recompute_apply(Stream *stream, Regions *regions, Scope scope,
+								 Fold *fold);
 extern void recompute_stale(Stream *stream);
 extern void recompute_dirty(Stream *stream);
 extern void recompute_repairs(Stream *stream);
@@ -353,14 +368,16 @@ typedef enum Sources
 	FROM_ALL_ROWS = 4 /* as the step's snapshot sees them */
 } Sources;
 
-extern Timestamp pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisitor visit, void *arg);
+extern Timestamp pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold,
+							  PairVisitor visit, void *arg);
 extern void pair_widen_to_sessions(Stream *stream, Regions *regions, int sources);
 
 /* load.c */
 extern void load_run(Stream *stream, bool whole);
 
 /* clock.c */
-extern void clock_observe(Stream *stream, const Batch *batch, const Timestamp *times, Timestamp *latest);
+extern void clock_observe(Stream *stream, const Batch *batch, const Timestamp *times,
+						  Timestamp *latest);
 extern void clock_move(Stream *stream, Timestamp to);
 extern void clock_tick(Stream *stream, Timestamp latest, bool had_rows);
 extern void clock_publish(Stream *stream, const Progress *before);

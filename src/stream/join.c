@@ -35,7 +35,9 @@ static void
 replace_with_subquery(Query *query, Index index, Query *subquery)
 {
 	lfirst(list_nth_cell(query->rtable, (int) index - 1)) =
-		addRangeTableEntryForSubquery(make_parsestate(NULL), subquery, makeAlias("source", NIL), false, true)->p_rte;
+		addRangeTableEntryForSubquery(make_parsestate(NULL), subquery,
+									  makeAlias("source", NIL), false, true)
+			->p_rte;
 }
 
 /* A subquery over the tuplestore, with the source's columns in their usual places. */
@@ -55,7 +57,8 @@ source_stand_in(Joiner *joiner)
 	{
 		Var *raw = list_nth(pipeline->inputs, pipeline->raw_column + i);
 
-		lfirst(list_nth_cell(columns, raw->varattno - 1)) = makeVar(1, (AttrNumber) (i + 1), raw->vartype, raw->vartypmod, raw->varcollid, 0);
+		lfirst(list_nth_cell(columns, raw->varattno - 1)) = makeVar(
+			1, (AttrNumber) (i + 1), raw->vartype, raw->vartypmod, raw->varcollid, 0);
 	}
 	return run_make_select(parse, columns, NIL);
 }
@@ -66,17 +69,23 @@ plan_join(Joiner *joiner)
 	const StreamQuery *stream_query = joiner->stream->query;
 	const Pipeline *pipeline = &joiner->stream->pipeline;
 	Query *query = copyObject(stream_query->query);
-	Const *no_bound = makeNullConst(stream_query->windowed.start->vartype, -1, InvalidOid);
+	Const *no_bound =
+		makeNullConst(stream_query->windowed.start->vartype, -1, InvalidOid);
 	SortGroupClause *in_order = makeNode(SortGroupClause);
 
 	replace_with_subquery(query, stream_query->source_index, source_stand_in(joiner));
-	replace_with_subquery(query, stream_query->windowed.generator, run_make_select(make_parsestate(NULL), list_make2(no_bound, no_bound), NIL));
+	replace_with_subquery(
+		query, stream_query->windowed.generator,
+		run_make_select(make_parsestate(NULL), list_make2(no_bound, no_bound), NIL));
 
 	/* Keep each writer's order, and the images of an update together. */
 	query->targetList = run_make_target_list(pipeline->inputs);
-	get_sort_group_operators(INT8OID, true, true, false, &in_order->sortop, &in_order->eqop, NULL, NULL);
+	get_sort_group_operators(INT8OID, true, true, false, &in_order->sortop,
+							 &in_order->eqop, NULL, NULL);
 	in_order->tleSortGroupRef = 1;
-	list_nth_node(TargetEntry, query->targetList, pipeline->raw_column + pipeline->layout->header.ncolumns + RAW_EVENT)->ressortgroupref = 1;
+	list_nth_node(TargetEntry, query->targetList,
+				  pipeline->raw_column + pipeline->layout->header.ncolumns + RAW_EVENT)
+		->ressortgroupref = 1;
 	query->sortClause = list_make1(in_order);
 
 	query->groupClause = NIL;
@@ -104,10 +113,13 @@ joiner_create(Stream *stream)
 
 	joiner->stream = stream;
 	joiner->plan = plan_join(joiner);
-	joiner->input_slot = MakeSingleTupleTableSlot(stream->pipeline.raw_desc, &TTSOpsVirtual);
-	joiner->run_memory = AllocSetContextCreate(CurrentMemoryContext, "windowing join", ALLOCSET_DEFAULT_SIZES);
+	joiner->input_slot =
+		MakeSingleTupleTableSlot(stream->pipeline.raw_desc, &TTSOpsVirtual);
+	joiner->run_memory = AllocSetContextCreate(CurrentMemoryContext, "windowing join",
+											   ALLOCSET_DEFAULT_SIZES);
 	joiner->output = tuplestore_begin_heap(false, false, work_mem);
-	joiner->output_slot = MakeSingleTupleTableSlot(stream->pipeline.input_desc, &TTSOpsMinimalTuple);
+	joiner->output_slot =
+		MakeSingleTupleTableSlot(stream->pipeline.input_desc, &TTSOpsMinimalTuple);
 	joiner->reader = row_reader_create(stream->pipeline.input_desc, next_output, joiner);
 	return joiner;
 }

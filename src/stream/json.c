@@ -35,21 +35,26 @@ json_writer_create(TupleDesc desc, int ncolumns)
 		AttrNumber attnum = (AttrNumber) (i + 1);
 
 		TupleDescCopyEntry(writer->desc, attnum, desc, attnum);
-		TupleDescInitEntry(writer->text_desc, attnum, NameStr(TupleDescAttr(desc, i)->attname), TEXTOID, -1, 0);
+		TupleDescInitEntry(writer->text_desc, attnum,
+						   NameStr(TupleDescAttr(desc, i)->attname), TEXTOID, -1, 0);
 	}
 	BlessTupleDesc(writer->desc);
 	BlessTupleDesc(writer->text_desc);
 
 	fmgr_info(F_TO_JSONB, &writer->to_jsonb);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, list_make1(makeNullConst(RECORDOID, -1, InvalidOid)), InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
-					   &writer->to_jsonb);
+	fmgr_info_set_expr(
+		(Node *) makeFuncExpr(F_TO_JSONB, JSONBOID,
+							  list_make1(makeNullConst(RECORDOID, -1, InvalidOid)),
+							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+		&writer->to_jsonb);
 	return writer;
 }
 
 static Datum
 convert_as(JsonWriter *writer, TupleDesc desc, Row row)
 {
-	return FunctionCall1(&writer->to_jsonb, HeapTupleGetDatum(heap_form_tuple(desc, row.values, row.nulls)));
+	return FunctionCall1(&writer->to_jsonb,
+						 HeapTupleGetDatum(heap_form_tuple(desc, row.values, row.nulls)));
 }
 
 static void
@@ -76,7 +81,8 @@ json_write(JsonWriter *writer, Datum *values, bool *nulls)
 		Oid function;
 		bool is_varlena;
 
-		getTypeOutputInfo(TupleDescAttr(writer->desc, i)->atttypid, &function, &is_varlena);
+		getTypeOutputInfo(TupleDescAttr(writer->desc, i)->atttypid, &function,
+						  &is_varlena);
 		if (!nulls[i])
 			texts[i] = CStringGetTextDatum(OidOutputFunctionCall(function, values[i]));
 	}

@@ -46,7 +46,8 @@ keymap_create(const Stream *stream, MemoryContext memory)
 KeyEntry *
 keymap_find(KeyMap *map, Key key, bool create)
 {
-	const Grouping *grouping = ((const Stream *) map->table->private_data)->pipeline.grouping;
+	const Grouping *grouping =
+		((const Stream *) map->table->private_data)->pipeline.grouping;
 	MemoryContext caller;
 	KeyEntry *entry;
 	bool found;

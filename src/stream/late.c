@@ -17,7 +17,6 @@ typedef struct LateWriter
 	JsonWriter *json;
 	Row image;
 	MemoryContext memory;
-	int64 last_event;
 } LateWriter;
 
 static LateWriter *
@@ -33,14 +32,17 @@ writer_get(Stream *stream)
 	caller = MemoryContextSwitchTo(stream->memory);
 	writer = palloc0(sizeof(LateWriter));
 	writer->json = json_writer_create(stream->pipeline.raw_desc, ncolumns);
-	writer->image = (Row){palloc(ncolumns * sizeof(Datum)), palloc(ncolumns * sizeof(bool))};
-	writer->memory = AllocSetContextCreate(stream->memory, "windowing late row", ALLOCSET_DEFAULT_SIZES);
+	writer->image =
+		(Row){palloc(ncolumns * sizeof(Datum)), palloc(ncolumns * sizeof(bool))};
+	writer->memory = AllocSetContextCreate(stream->memory, "windowing late row",
+										   ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(caller);
 	return stream->late = writer;
 }
 
 static void
-write_record(Stream *stream, LateWriter *writer, RawRow raw, NullableDatum time, const char *reason)
+write_record(Stream *stream, LateWriter *writer, RawRow raw, NullableDatum time,
+			 const char *reason)
 {
 	const Layout *layout = stream->pipeline.layout;
 	char tag = (char) (raw_event(stream, raw) & 0xFF);
@@ -48,37 +50,41 @@ write_record(Stream *stream, LateWriter *writer, RawRow raw, NullableDatum time,
 	Datum values[LATE_COLUMNS] = {
 		[LATE_ID] = Int64GetDatum(++stream->progress.last_late_id),
 		[LATE_ARRIVED_AT] = TimestampTzGetDatum(stream->now),
-		[LATE_OPERATION] = CStringGetTextDatum(tag == RECORD_INSERT ? "INSERT" : tag == RECORD_UPDATE ? "UPDATE" : "DELETE"),
+		[LATE_OPERATION] = CStringGetTextDatum(tag == RECORD_INSERT	  ? "INSERT"
+											   : tag == RECORD_UPDATE ? "UPDATE"
+																	  : "DELETE"),
 		[LATE_EVENT_TIME] = time.value,
 		[LATE_REASON] = CStringGetTextDatum(reason),
 	};
-	bool nulls[LATE_COLUMNS] = {[LATE_EVENT_TIME] = time.isnull, [LATE_DATA] = tag == RECORD_DELETE, [LATE_OLD_DATA] = tag == RECORD_INSERT};
+	bool nulls[LATE_COLUMNS] = {[LATE_EVENT_TIME] = time.isnull,
+								[LATE_DATA] = tag == RECORD_DELETE,
+								[LATE_OLD_DATA] = tag == RECORD_INSERT};
 
 	for (int i = 0; i < layout->header.ncolumns; i++)
 	{
 		writer->image.values[i] = raw.columns[i]->values[raw.row];
 		writer->image.nulls[i] = raw.columns[i]->nulls[raw.row];
 	}
-	values[removed ? LATE_OLD_DATA : LATE_DATA] = json_write(writer->json, writer->image.values, writer->image.nulls);
+	values[removed ? LATE_OLD_DATA : LATE_DATA] =
+		json_write(writer->json, writer->image.values, writer->image.nulls);
 	if (tag == RECORD_UPDATE)
 	{
-		drain_unpack_partner(layout, raw.columns[layout->header.ncolumns + RAW_PARTNER]->values[raw.row], writer->image.values, writer->image.nulls);
-		values[removed ? LATE_DATA : LATE_OLD_DATA] = json_write(writer->json, writer->image.values, writer->image.nulls);
+		drain_unpack_partner(
+			layout, raw.columns[layout->header.ncolumns + RAW_PARTNER]->values[raw.row],
+			writer->image.values, writer->image.nulls);
+		values[removed ? LATE_DATA : LATE_OLD_DATA] =
+			json_write(writer->json, writer->image.values, writer->image.nulls);
 	}
 	target_insert(target_get(stream, PART_LATE), (Row){values, nulls});
 }
 
-/* Count a row as late, and if "keep", record it.  An event counts once, however many rows it gives. */
+/* Count a row as late, and if "keep", record it. */
 void
 late_record(Stream *stream, RawRow raw, NullableDatum time, const char *reason, bool keep)
 {
 	LateWriter *writer = writer_get(stream);
-	int64 event = raw_event(stream, raw) >> BITS_PER_BYTE;
 	MemoryContext caller;
 
-	if (event != 0 && event == writer->last_event)
-		return;
-	writer->last_event = event;
 	stream->progress.rows_late++;
 	if (!keep || stream->options->on_late == LATE_DROP)
 		return;
@@ -101,10 +107,14 @@ late_clear(Stream *stream, Window repaired)
 	if (spec->kind->on_grid && spec->kind->disjoint && !stream->query->per_row)
 		repaired = window_reach(spec, repaired);
 
-	target_seek_range(late, (Window){Max(repaired.start, stream->progress.expired), repaired.end}, SnapshotSelf);
+	target_seek_range(
+		late, (Window){Max(repaired.start, stream->progress.expired), repaired.end},
+		SnapshotSelf);
 	while ((row = target_next(late)) != NULL)
 	{
-		char *reason = row->nulls[LATE_REASON] ? pstrdup("") : TextDatumGetCString(row->values[LATE_REASON]);
+		char *reason = row->nulls[LATE_REASON]
+						   ? pstrdup("")
+						   : TextDatumGetCString(row->values[LATE_REASON]);
 
 		if (strcmp(reason, REASON_LATE) == 0 || strcmp(reason, REASON_PARTLY_LATE) == 0)
 			target_delete(late);

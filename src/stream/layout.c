@@ -25,14 +25,17 @@ columns_read(Oid rule, Oid source)
 	SysScanDesc scan;
 	HeapTuple tuple;
 
-	catalog_key(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(RewriteRelationId));
-	catalog_key(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(rule));
+	catalog_key(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, OIDOID,
+				ObjectIdGetDatum(RewriteRelationId));
+	catalog_key(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, OIDOID,
+				ObjectIdGetDatum(rule));
 	scan = systable_beginscan(dependencies, DependDependerIndexId, true, NULL, 2, keys);
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
 
-		if (dependency->refclassid == RelationRelationId && dependency->refobjid == source && dependency->refobjsubid > 0)
+		if (dependency->refclassid == RelationRelationId &&
+			dependency->refobjid == source && dependency->refobjsubid > 0)
 			columns = bms_add_member(columns, dependency->refobjsubid);
 	}
 	systable_endscan(scan);
@@ -60,7 +63,8 @@ layout_create(Oid stream, Oid rule, Oid source)
 	Bitmapset *primary_key = get_primary_key_attnos(source, true, &constraint);
 	int room = bms_num_members(read) + bms_num_members(primary_key);
 
-	layout->header = (LayoutHeader){catalog_home(stream), source, (int16) bms_num_members(read), 0};
+	layout->header =
+		(LayoutHeader){catalog_home(stream), source, (int16) bms_num_members(read), 0};
 	layout->columns = palloc0(room * sizeof(LayoutColumn));
 	layout->attnums = palloc(room * sizeof(AttrNumber));
 	for (int member = -1; (member = bms_next_member(read, member)) >= 0;)
@@ -77,15 +81,18 @@ layout_create(Oid stream, Oid rule, Oid source)
 TupleDesc
 layout_describe(const Layout *layout)
 {
-	static const Oid extra_types[] = {[RAW_EVENT] = INT8OID, [RAW_REMOVED] = BOOLOID, [RAW_PARTNER] = BYTEAOID};
+	static const Oid extra_types[] = {
+		[RAW_EVENT] = INT8OID, [RAW_REMOVED] = BOOLOID, [RAW_PARTNER] = BYTEAOID};
 	Relation source = table_open(layout->header.source, NoLock);
 	int ncolumns = layout->header.ncolumns;
 	TupleDesc desc = CreateTemplateTupleDesc(ncolumns + RAW_EXTRA_COLUMNS);
 
 	for (int i = 0; i < ncolumns; i++)
-		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), RelationGetDescr(source), layout->attnums[i]);
+		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), RelationGetDescr(source),
+						   layout->attnums[i]);
 	for (int i = 0; i < RAW_EXTRA_COLUMNS; i++)
-		TupleDescInitEntry(desc, (AttrNumber) (ncolumns + i + 1), "extra", extra_types[i], -1, 0);
+		TupleDescInitEntry(desc, (AttrNumber) (ncolumns + i + 1), "extra", extra_types[i],
+						   -1, 0);
 	table_close(source, NoLock);
 	return desc;
 }

@@ -46,8 +46,8 @@ typedef struct Layout
 } Layout;
 
 /*
- * A source row reaches a step as its captured columns, followed by these.  The two
- * images of an update share a number.
+ * A source row reaches a step as its captured columns, followed by these.  Events
+ * are numbered in sequence, and the two images of an update are one event.
  */
 #define RAW_EVENT 0	  /* bigint: the number times 256, plus the record's tag */
 #define RAW_REMOVED 1 /* boolean: true for an old image, otherwise NULL */

@@ -34,7 +34,8 @@ note_change(Progress *progress, Window times)
 {
 	times.end = Min(times.end, progress->load_done);
 	if (times.start < times.end)
-		progress->load_changed = (Window){Min(progress->load_changed.start, times.start), Max(progress->load_changed.end, times.end)};
+		progress->load_changed = (Window){Min(progress->load_changed.start, times.start),
+										  Max(progress->load_changed.end, times.end)};
 }
 
 static void
@@ -49,10 +50,13 @@ discard_queue(Stream *stream)
 	{
 		for (int i = 0; i < raw->count && progress->load_done != DT_NOBEGIN; i++)
 		{
-			NullableDatum time = evaluator_time(evaluator, (RawRow){raw->columns, raw->rows[i]});
+			NullableDatum time =
+				evaluator_time(evaluator, (RawRow){raw->columns, raw->rows[i]});
 
 			if (!time.isnull)
-				note_change(progress, (Window){DatumGetTimestamp(time.value), time_add(DatumGetTimestamp(time.value), 2)});
+				note_change(progress,
+							(Window){DatumGetTimestamp(time.value),
+									 time_add(DatumGetTimestamp(time.value), 2)});
 		}
 	}
 	if (drain->unknown || progress->rebuild)
@@ -64,7 +68,8 @@ discard_queue(Stream *stream)
 static int
 compare_times(const void *a, const void *b)
 {
-	return (*(const Timestamp *) a > *(const Timestamp *) b) - (*(const Timestamp *) a < *(const Timestamp *) b);
+	return (*(const Timestamp *) a > *(const Timestamp *) b) -
+		   (*(const Timestamp *) a < *(const Timestamp *) b);
 }
 
 /* The times of a sample of the source's rows, sorted. */
@@ -82,7 +87,8 @@ sample_times(Stream *stream, double fraction, Timestamp **sample)
 	{
 		for (int i = 0; i < raw->count; i++)
 		{
-			NullableDatum time = evaluator_time(evaluator, (RawRow){raw->columns, raw->rows[i]});
+			NullableDatum time =
+				evaluator_time(evaluator, (RawRow){raw->columns, raw->rows[i]});
 
 			if (!time.isnull && IS_VALID_TIMESTAMP(DatumGetTimestamp(time.value)))
 				(*sample)[count++] = DatumGetTimestamp(time.value);
@@ -116,7 +122,8 @@ choose_end(Stream *stream)
 		from += sample[i] < progress->load_from;
 		done += sample[i] <= progress->load_done;
 	}
-	next = done + Max(Max(load_batch_rows * fraction, (double) count / MAX_BATCHES), done - from);
+	next = done + Max(Max(load_batch_rows * fraction, (double) count / MAX_BATCHES),
+					  done - from);
 	if (next >= count)
 		return DT_NOEND;
 	progress->load_fraction = next / count;
@@ -155,8 +162,11 @@ load_batch(Stream *stream, Timestamp end)
 	Progress *progress = &stream->progress;
 	const StreamQuery *query = stream->query;
 	Regions *regions = regions_create(stream);
-	Load load = {.stream = stream, .fresh = {progress->load_done, end}, .latest = DT_NOBEGIN};
-	Timestamp from = Max(progress->load_from, time_add(stream->options->since, query->spec.kind->on_grid ? 0 : -query->longest - 1));
+	Load load = {
+		.stream = stream, .fresh = {progress->load_done, end}, .latest = DT_NOBEGIN};
+	Timestamp from = Max(progress->load_from,
+						 time_add(stream->options->since,
+								  query->spec.kind->on_grid ? 0 : -query->longest - 1));
 	Timestamp unfinished = DT_NOEND;
 
 	regions->ceiling = end;
@@ -164,7 +174,8 @@ load_batch(Stream *stream, Timestamp end)
 	{
 		Fold *fold;
 
-		regions_add(regions, NULL, (Window){progress->load_done, DT_NOEND}, (Window){from, end});
+		regions_add(regions, NULL, (Window){progress->load_done, DT_NOEND},
+					(Window){from, end});
 		fold = recompute_scan(stream, regions, false, watch_batch, reject_bad_row, &load);
 		clock_tick(stream, load.latest, true);
 
@@ -172,10 +183,8 @@ load_batch(Stream *stream, Timestamp end)
 	}
 
 	progress->load_done = end;
-	if (query->spec.kind->elastic)
-		progress->load_from = Min(unfinished, end);
-	else
-		progress->load_from = query->per_row ? time_add(end, -query->longest) : window_reach(&query->spec, (Window){end, time_add(end, 1)}).start;
+	progress->load_from = query->spec.kind->elastic ? Min(unfinished, end)
+													: query_earliest_start(query, end);
 }
 
 /* Load one batch, or all that is left. */

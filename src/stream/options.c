@@ -45,7 +45,9 @@ static const struct
 char *
 option_text(const Options *options, OptionId option)
 {
-	return options->values[option].isnull ? NULL : TextDatumGetCString(options->values[option].value);
+	return options->values[option].isnull
+			   ? NULL
+			   : TextDatumGetCString(options->values[option].value);
 }
 
 /* Decode an option with three choices, and store it in its usual spelling. */
@@ -58,7 +60,8 @@ decode_choice(Options *options, OptionId option, const char *const *choices, int
 	{
 		if (given ? pg_strcasecmp(given, choices[i]) == 0 : i == unset)
 		{
-			options->values[option] = (NullableDatum){CStringGetTextDatum(choices[i]), false};
+			options->values[option] =
+				(NullableDatum){CStringGetTextDatum(choices[i]), false};
 			return i;
 		}
 	}
@@ -79,16 +82,19 @@ decode_interval(const Options *options, OptionId option)
 		return NULL;
 	interval = DatumGetIntervalP(options->values[option].value);
 	days = interval->day + (double) interval->time / USECS_PER_DAY;
-	if (interval->month < 0 || days < 0 || interval->day < -MAX_OPTION_DAYS || interval->day > MAX_OPTION_DAYS ||
+	if (interval->month < 0 || days < 0 || interval->day < -MAX_OPTION_DAYS ||
+		interval->day > MAX_OPTION_DAYS ||
 		days + interval->month * 30.5 > MAX_OPTION_DAYS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s \"%s\" is out of range", specs[option].name,
-					   DatumGetCString(DirectFunctionCall1(interval_out, options->values[option].value))),
+					   DatumGetCString(DirectFunctionCall1(
+						   interval_out, options->values[option].value))),
 				errhint("Give a length of time from zero to 10000 years."));
 	return interval;
 }
 
-/* Check each option by itself, and fill in the defaults that do not depend on the query. */
+/* Check each option by itself, and fill in the defaults that do not depend on the query.
+ */
 void
 options_decode(Options *options)
 {
@@ -98,15 +104,26 @@ options_decode(Options *options)
 	options->idle = decode_interval(options, OPTION_IDLE);
 	options->retention = decode_interval(options, OPTION_RETENTION);
 	options->min_interval = decode_interval(options, OPTION_MIN_INTERVAL);
-	options->on_late = decode_choice(options, OPTION_ON_LATE, (const char *[]){"record", "drop", "repair"}, LATE_RECORD);
-	options->emit = decode_choice(options, OPTION_EMIT, (const char *[]){"continuous", "on_time", "final"}, EMIT_CONTINUOUS);
-	options->changes = decode_choice(options, OPTION_CHANGES, (const char *[]){"accumulating", "discarding", "retracting"}, FEED_NONE);
+	options->on_late =
+		decode_choice(options, OPTION_ON_LATE,
+					  (const char *[]){"record", "drop", "repair"}, LATE_RECORD);
+	options->emit = decode_choice(options, OPTION_EMIT,
+								  (const char *[]){"continuous", "on_time", "final"},
+								  EMIT_CONTINUOUS);
+	options->changes = decode_choice(
+		options, OPTION_CHANGES,
+		(const char *[]){"accumulating", "discarding", "retracting"}, FEED_NONE);
 
-	options->late_deletes = !values[OPTION_LATE_DELETES].isnull && DatumGetBool(values[OPTION_LATE_DELETES].value);
-	values[OPTION_LATE_DELETES] = (NullableDatum){BoolGetDatum(options->late_deletes), false};
-	options->since = values[OPTION_SINCE].isnull ? DT_NOBEGIN : DatumGetTimestampTz(values[OPTION_SINCE].value);
+	options->late_deletes = !values[OPTION_LATE_DELETES].isnull &&
+							DatumGetBool(values[OPTION_LATE_DELETES].value);
+	values[OPTION_LATE_DELETES] =
+		(NullableDatum){BoolGetDatum(options->late_deletes), false};
+	options->since = values[OPTION_SINCE].isnull
+						 ? DT_NOBEGIN
+						 : DatumGetTimestampTz(values[OPTION_SINCE].value);
 	if (options->since == DT_NOEND)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("since \"infinity\" would leave out every window"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("since \"infinity\" would leave out every window"),
 				errhint("Give a finite time, or NULL."));
 }
 
@@ -139,10 +156,13 @@ options_to_query(const Options *options)
 	for (int i = 0; i < OPTION_COUNT; i++)
 	{
 		Storage storage = storage_of(specs[i].type);
-		Const *value = makeConst(specs[i].type, -1, get_typcollation(specs[i].type), storage.length,
-								 options->values[i].value, options->values[i].isnull, storage.by_value);
+		Const *value = makeConst(specs[i].type, -1, get_typcollation(specs[i].type),
+								 storage.length, options->values[i].value,
+								 options->values[i].isnull, storage.by_value);
 
-		query->targetList = lappend(query->targetList, makeTargetEntry((Expr *) value, (AttrNumber) (i + 1), pstrdup(specs[i].name), false));
+		query->targetList = lappend(query->targetList,
+									makeTargetEntry((Expr *) value, (AttrNumber) (i + 1),
+													pstrdup(specs[i].name), false));
 	}
 	return query;
 }
@@ -156,14 +176,15 @@ options_from_query(Options *options, const Query *query)
 		ListCell *cell;
 
 		options->values[i].isnull = true;
-		foreach(cell, query->targetList)
+		foreach (cell, query->targetList)
 		{
 			TargetEntry *entry = lfirst_node(TargetEntry, cell);
 			Const *value = (Const *) entry->expr;
 
-			if (entry->resname != NULL && strcmp(entry->resname, specs[i].name) == 0 && IsA(value, Const) &&
-				value->consttype == specs[i].type)
-				options->values[i] = (NullableDatum){value->constvalue, value->constisnull};
+			if (entry->resname != NULL && strcmp(entry->resname, specs[i].name) == 0 &&
+				IsA(value, Const) && value->consttype == specs[i].type)
+				options->values[i] =
+					(NullableDatum){value->constvalue, value->constisnull};
 		}
 	}
 	options_decode(options);

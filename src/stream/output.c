@@ -70,7 +70,8 @@ context_over(EState *estate, List *columns)
 {
 	ExprContext *context = CreateExprContext(estate);
 
-	context->ecxt_scantuple = ExecStoreAllNullTuple(ExecInitExtraTupleSlot(estate, ExecTypeFromExprList(columns), &TTSOpsVirtual));
+	context->ecxt_scantuple = ExecStoreAllNullTuple(
+		ExecInitExtraTupleSlot(estate, ExecTypeFromExprList(columns), &TTSOpsVirtual));
 	return context;
 }
 
@@ -86,7 +87,8 @@ read_row(Node *node, void *context)
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_mutator(node, read_row, context);
 
-	if (rt_fetch(column->varno, output->condition->rtable)->rtekind == RTE_SUBQUERY && column->varattno > 0 && column->varattno <= COUNTER_COUNT)
+	if (rt_fetch(column->varno, output->condition->rtable)->rtekind == RTE_SUBQUERY &&
+		column->varattno > 0 && column->varattno <= COUNTER_COUNT)
 	{
 		position = output->ncolumns + column->varattno;
 		output->reads_time |= column->varattno - 1 == COUNTER_WAITED;
@@ -95,15 +97,19 @@ read_row(Node *node, void *context)
 	{
 		for (int i = 0; i < list_length(columns); i++)
 		{
-			if (castNode(Var, list_nth_node(TargetEntry, columns, i)->expr)->varattno == column->varattno)
+			if (castNode(Var, list_nth_node(TargetEntry, columns, i)->expr)->varattno ==
+				column->varattno)
 				position = i;
 		}
 		output->reads_row = true;
 	}
 	if (position < 0 || position >= output->condition_context->ecxt_scantuple->tts_nvalid)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("a condition reads a column that the stream's query does not give"),
-				errhint("Use the query's columns, emissions, new_rows and waited."));
-	return (Node *) makeVar(1, (AttrNumber) (position + 1), column->vartype, column->vartypmod, column->varcollid, 0);
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("a condition reads a column that the stream's query does not give"),
+			errhint("Use the query's columns, emissions, new_rows and waited."));
+	return (Node *) makeVar(1, (AttrNumber) (position + 1), column->vartype,
+							column->vartypmod, column->varcollid, 0);
 }
 
 static void
@@ -123,7 +129,8 @@ compile_conditions(Output *output, List *columns)
 		output->condition = stream->definition->parts[part];
 		if (condition == NULL)
 			continue;
-		if (output->condition->hasSubLinks || definition_table(stream->definition, PART_RESULT) != stream->relid)
+		if (output->condition->hasSubLinks ||
+			definition_table(stream->definition, PART_RESULT) != stream->relid)
 			definition_damaged(stream->relid, "Its rule has been replaced.");
 		output->conditions[part] = compile(read_row(condition, output));
 		output->reads_time |= contain_mutable_functions(condition);
@@ -145,10 +152,13 @@ output_get(Stream *stream)
 	output = palloc0(sizeof(Output));
 	output->stream = stream;
 	output->bounds_at = stream->pipeline.grouping->ncolumns;
-	output->scanned = list_truncate(list_copy(stream->pipeline.inputs), output->bounds_at);
-	output->scanned = lappend(lappend(output->scanned, query->windowed.start), query->windowed.end);
+	output->scanned =
+		list_truncate(list_copy(stream->pipeline.inputs), output->bounds_at);
+	output->scanned =
+		lappend(lappend(output->scanned, query->windowed.start), query->windowed.end);
 	for (int i = 0; i < HIDDEN_AGGREGATES; i++)
-		output->scanned = lappend(output->scanned, makeVar(0, (AttrNumber) (i + 1), INT8OID, -1, InvalidOid, 0));
+		output->scanned = lappend(output->scanned, makeVar(0, (AttrNumber) (i + 1),
+														   INT8OID, -1, InvalidOid, 0));
 	output->aggregates_at = list_length(output->scanned);
 	output->scanned = list_concat(output->scanned, query->aggregates);
 	output->context = context_over(stream->estate, output->scanned);
@@ -165,7 +175,8 @@ output_get(Stream *stream)
 		output->storage[i] = storage_of(exprType(list_nth(columns, i)));
 	}
 	if (query->having != NIL)
-		output->having = compile(read_scanned((Node *) make_ands_explicit(query->having), output));
+		output->having =
+			compile(read_scanned((Node *) make_ands_explicit(query->having), output));
 	if (stream_has_conditions(stream))
 		compile_conditions(output, columns);
 	MemoryContextSwitchTo(caller);
@@ -193,7 +204,8 @@ load_aggregates(Output *output, const bytea *state, TupleTableSlot *slot)
 		accumulator_reset(output->accumulator);
 		if (state != NULL)
 			accumulator_merge(output->accumulator, in);
-		accumulator_finish(output->accumulator, slot->tts_values + first, slot->tts_isnull + first);
+		accumulator_finish(output->accumulator, slot->tts_values + first,
+						   slot->tts_isnull + first);
 		return;
 	}
 
@@ -202,7 +214,8 @@ load_aggregates(Output *output, const bytea *state, TupleTableSlot *slot)
 	{
 		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, i);
 
-		slot->tts_values[i] = unpack_nullable(&in, &slot->tts_isnull[i], (Storage){column->attlen, column->attbyval});
+		slot->tts_values[i] = unpack_nullable(
+			&in, &slot->tts_isnull[i], (Storage){column->attlen, column->attbyval});
 	}
 }
 
@@ -229,11 +242,15 @@ output_compute(Stream *stream, const OpenWindow *window, const bytea *state, Row
 	slot->tts_isnull[output->bounds_at] = slot->tts_isnull[output->bounds_at + 1] = false;
 	load_aggregates(output, state, slot);
 
-	if (whole && output->having != NULL && (!DatumGetBool(ExecEvalExprSwitchContext(output->having, output->context, &isnull)) || isnull))
+	if (whole && output->having != NULL &&
+		(!DatumGetBool(
+			 ExecEvalExprSwitchContext(output->having, output->context, &isnull)) ||
+		 isnull))
 		return false;
 	for (int i = 0; i < output->ncolumns; i++)
 	{
-		row.values[i] = ExecEvalExprSwitchContext(output->columns[i], output->context, &row.nulls[i]);
+		row.values[i] =
+			ExecEvalExprSwitchContext(output->columns[i], output->context, &row.nulls[i]);
 		if (!row.nulls[i] && !output->storage[i].by_value)
 			row.values[i] = datumCopy(row.values[i], false, output->storage[i].length);
 	}
@@ -247,13 +264,13 @@ output_identify(const Stream *stream, Key key, Window window, Row row)
 	const StreamQuery *query = stream->query;
 	ListCell *cell;
 
-	foreach(cell, query->index_outputs)
+	foreach (cell, query->index_outputs)
 		row.nulls[lfirst_int(cell)] = false;
 	if (query->start_output >= 0)
 		row.values[query->start_output] = TimestampGetDatum(window.start);
 	if (query->end_output >= 0)
 		row.values[query->end_output] = TimestampGetDatum(window.end);
-	foreach(cell, query->key_outputs)
+	foreach (cell, query->key_outputs)
 	{
 		row.values[lfirst_int(cell)] = key.values[foreach_current_index(cell)];
 		row.nulls[lfirst_int(cell)] = key.nulls[foreach_current_index(cell)];
@@ -266,7 +283,9 @@ output_key(const Stream *stream, const Row *row, Key key)
 {
 	for (int i = 0; i < stream->pipeline.grouping->ncolumns; i++)
 	{
-		int column = i < list_length(stream->query->key_outputs) ? list_nth_int(stream->query->key_outputs, i) : -1;
+		int column = i < list_length(stream->query->key_outputs)
+						 ? list_nth_int(stream->query->key_outputs, i)
+						 : -1;
 
 		key.values[i] = column >= 0 ? row->values[column] : (Datum) 0;
 		key.nulls[i] = column < 0 || row->nulls[column];
@@ -280,7 +299,8 @@ output_window(const Stream *stream, const Row *row)
 	const StreamQuery *query = stream->query;
 	const WindowSpec *spec = stream->spec;
 	bool has_start = query->start_output >= 0;
-	Timestamp bound = DatumGetTimestamp(row->values[has_start ? query->start_output : query->end_output]);
+	Timestamp bound = DatumGetTimestamp(
+		row->values[has_start ? query->start_output : query->end_output]);
 	Timestamp inside = has_start ? bound : time_add(bound, -1);
 	WindowCursor cursor;
 
@@ -290,11 +310,13 @@ output_window(const Stream *stream, const Row *row)
 		return has_start ? (Window){bound, time_add(bound, period_shortest(spec->size))}
 						 : (Window){time_add(bound, -period_shortest(spec->size)), bound};
 	if (has_start && !spec->kind->disjoint)
-		return (Window){bound, grid_add(&spec->starts, grid_floor(&spec->starts, bound), spec->size)};
+		return (Window){
+			bound, grid_add(&spec->starts, grid_floor(&spec->starts, bound), spec->size)};
 
 	/* The first window to hold a time is the one that ends soonest after it. */
 	spec->kind->seek(spec, inside, &cursor);
-	return has_start ? (Window){bound, cursor.window.end} : (Window){cursor.window.start, bound};
+	return has_start ? (Window){bound, cursor.window.end}
+					 : (Window){cursor.window.start, bound};
 }
 
 /* Do two rows have the same images in the query's columns? */
@@ -306,7 +328,9 @@ output_equal(Stream *stream, const Row *a, const Row *b)
 	for (int i = 0; i < output->ncolumns; i++)
 	{
 		if (a->nulls[i] != b->nulls[i] ||
-			(!a->nulls[i] && !datum_image_eq(a->values[i], b->values[i], output->storage[i].by_value, output->storage[i].length)))
+			(!a->nulls[i] &&
+			 !datum_image_eq(a->values[i], b->values[i], output->storage[i].by_value,
+							 output->storage[i].length)))
 			return false;
 	}
 	return true;
@@ -367,7 +391,8 @@ output_test(Stream *stream, DefinitionPart condition, const OpenWindow *window)
 	ResetExprContext(context);
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	holds = (!output->reads_row || output_compute(stream, window, window->state, row)) &&
-			DatumGetBool(ExecEvalExpr(output->conditions[condition], context, &isnull)) && !isnull;
+			DatumGetBool(ExecEvalExpr(output->conditions[condition], context, &isnull)) &&
+			!isnull;
 	MemoryContextSwitchTo(caller);
 	return holds;
 }

@@ -50,7 +50,8 @@ add_stored(StoredList *list, Key key, Window window, bool in_state, ItemPointerD
 	Datum *values = ExecClearTuple(list->virtual)->tts_values + nkeys;
 
 	key_to_slot(stream->pipeline.grouping, key, list->virtual);
-	values[SORTED_FIRST_BOUND] = TimestampGetDatum(sorts_by_start(stream) ? window.start : window.end);
+	values[SORTED_FIRST_BOUND] =
+		TimestampGetDatum(sorts_by_start(stream) ? window.start : window.end);
 	values[SORTED_END] = TimestampGetDatum(window.end);
 	values[SORTED_START] = TimestampGetDatum(window.start);
 	values[SORTED_IN_STATE] = BoolGetDatum(in_state);
@@ -65,7 +66,9 @@ is_near(const StoredList *list, Key key, Window window)
 {
 	int64 doubt = list->stream->query->per_row ? list->stream->query->longest : 2;
 
-	return regions_meet(list->regions, key, (Window){time_add(window.start, -doubt), time_add(window.end, doubt)});
+	return regions_meet(
+		list->regions, key,
+		(Window){time_add(window.start, -doubt), time_add(window.end, doubt)});
 }
 
 static void
@@ -95,12 +98,13 @@ gather_open_windows(StoredList *list)
 		gather_state(list, store_scan_all(stream, false), DT_NOEND);
 		return;
 	}
-	foreach(cell, keymap_entries(list->regions->keys))
+	foreach (cell, keymap_entries(list->regions->keys))
 	{
 		KeyEntry *entry = lfirst(cell);
 		Window hull = ranges_hull(&((Region *) entry->data)->rows);
 
-		gather_state(list, store_scan_key(stream, entry->key, hull.start), stream->spec->kind->elastic ? DT_NOEND : hull.end);
+		gather_state(list, store_scan_key(stream, entry->key, hull.start),
+					 stream->spec->kind->elastic ? DT_NOEND : hull.end);
 	}
 }
 
@@ -109,14 +113,17 @@ static bool
 is_in_state(Stream *stream, Key key, Window window)
 {
 	const StreamQuery *query = stream->query;
-	StoreScan *scan = store_scan_key(stream, key, query->end_output >= 0 ? window.end : window.start);
+	StoreScan *scan =
+		store_scan_key(stream, key, query->end_output >= 0 ? window.end : window.start);
 	OpenWindow *stored;
 
 	do
 		stored = store_next(scan);
-	while (stored != NULL && stored->window.start < window.start && stored->window.end <= window.end && query->start_output >= 0);
+	while (stored != NULL && stored->window.start < window.start &&
+		   stored->window.end <= window.end && query->start_output >= 0);
 	store_end_scan(scan);
-	return stored != NULL && (query->start_output < 0 || stored->window.start == window.start) &&
+	return stored != NULL &&
+		   (query->start_output < 0 || stored->window.start == window.start) &&
 		   (query->end_output < 0 || stored->window.end == window.end);
 }
 
@@ -130,13 +137,16 @@ gather_range(StoredList *list, Window range, int sources)
 	MemoryContext caller = MemoryContextSwitchTo(stream->window_memory);
 	const Row *row;
 
-	target_seek_range(table, range, sources & FROM_ALL_ROWS ? stream->snapshot : SnapshotSelf);
+	target_seek_range(table, range,
+					  sources & FROM_ALL_ROWS ? stream->snapshot : SnapshotSelf);
 	while ((row = target_next(table)) != NULL)
 	{
 		Window window = output_window(stream, row);
 
 		output_key(stream, row, key);
-		if (is_near(list, key, window) && ((sources & FROM_ALL_ROWS) || (DatumGetBool(row->values[is_final]) && !is_in_state(stream, key, window))))
+		if (is_near(list, key, window) &&
+			((sources & FROM_ALL_ROWS) ||
+			 (DatumGetBool(row->values[is_final]) && !is_in_state(stream, key, window))))
 			add_stored(list, key, window, false, target_place(table));
 		MemoryContextReset(stream->window_memory);
 	}
@@ -152,9 +162,15 @@ gather_rows(StoredList *list, int sources)
 	Window hull = ranges_hull(ranges);
 
 	if (query->spec.kind->elastic)
-		gather_range(list, query->end_output >= 0 ? (Window){hull.start, DT_NOEND} : (Window){time_add(hull.start, -query->longest), hull.end}, sources);
+		gather_range(list,
+					 query->end_output >= 0
+						 ? (Window){hull.start, DT_NOEND}
+						 : (Window){time_add(hull.start, -query->longest), hull.end},
+					 sources);
 	for (int i = 0; !query->spec.kind->elastic && i < ranges->count; i++)
-		gather_range(list, (Window){ranges->ranges[i].start, time_add(ranges->ranges[i].end, 1)}, sources);
+		gather_range(
+			list, (Window){ranges->ranges[i].start, time_add(ranges->ranges[i].end, 1)},
+			sources);
 }
 
 static void
@@ -166,16 +182,20 @@ stored_advance(StoredList *list)
 	if (list->at_end)
 		return;
 	slot_getallattrs(list->sorted);
-	list->current = (StoredWindow){key_of_slot(list->sorted),
-								   {DatumGetTimestamp(values[SORTED_START]), DatumGetTimestamp(values[SORTED_END])},
-								   DatumGetBool(values[SORTED_IN_STATE]), *(ItemPointer) DatumGetPointer(values[SORTED_PLACE])};
+	list->current = (StoredWindow){
+		key_of_slot(list->sorted),
+		{DatumGetTimestamp(values[SORTED_START]), DatumGetTimestamp(values[SORTED_END])},
+		DatumGetBool(values[SORTED_IN_STATE]),
+		*(ItemPointer) DatumGetPointer(values[SORTED_PLACE])};
 }
 
 static void
 stored_begin(StoredList *list, Stream *stream, Regions *regions, int sources)
 {
 	const Grouping *grouping = stream->pipeline.grouping;
-	TupleDesc desc = grouping_extend(grouping, SORTED_COLUMNS, (Oid[]){TIMESTAMPOID, TIMESTAMPOID, TIMESTAMPOID, BOOLOID, TIDOID});
+	TupleDesc desc = grouping_extend(
+		grouping, SORTED_COLUMNS,
+		(Oid[]){TIMESTAMPOID, TIMESTAMPOID, TIMESTAMPOID, BOOLOID, TIDOID});
 
 	*list = (StoredList){.stream = stream, .regions = regions};
 	list->sort = grouping_begin_sort(grouping, desc, 2);
@@ -200,7 +220,8 @@ compare_times(Timestamp a, Timestamp b)
  * computed one is either the same session, or must make way for it.
  */
 static int
-compare_windows(const Stream *stream, const StoredWindow *stored, const Fold *fold, bool *in_the_way)
+compare_windows(const Stream *stream, const StoredWindow *stored, const Fold *fold,
+				bool *in_the_way)
 {
 	const StreamQuery *query = stream->query;
 	int order = key_compare(stream->pipeline.grouping, stored->key, fold->key);
@@ -209,18 +230,23 @@ compare_windows(const Stream *stream, const StoredWindow *stored, const Fold *fo
 		return order;
 	if (stream->spec->kind->elastic)
 	{
-		if (query->start_output >= 0 ? stored->window.start == fold->window.start : stored->window.end == fold->window.end)
+		if (query->start_output >= 0 ? stored->window.start == fold->window.start
+									 : stored->window.end == fold->window.end)
 			return 0;
-		*in_the_way = stored->window.start <= fold->window.end && stored->window.end >= fold->window.start;
+		*in_the_way = stored->window.start <= fold->window.end &&
+					  stored->window.end >= fold->window.start;
 		return stored->window.start <= fold->window.end ? -1 : 1;
 	}
 	if (query->start_output >= 0)
 		order = compare_times(stored->window.start, fold->window.start);
-	return order != 0 || query->end_output < 0 ? order : compare_times(stored->window.end, fold->window.end);
+	return order != 0 || query->end_output < 0
+			   ? order
+			   : compare_times(stored->window.end, fold->window.end);
 }
 
 static void
-visit_in_memory(Stream *stream, PairVisitor visit, void *arg, Fold *computed, StoredWindow *stored)
+visit_in_memory(Stream *stream, PairVisitor visit, void *arg, Fold *computed,
+				StoredWindow *stored)
 {
 	MemoryContext caller = MemoryContextSwitchTo(stream->window_memory);
 	Window window = computed ? computed->window : stored->window;
@@ -236,7 +262,8 @@ visit_in_memory(Stream *stream, PairVisitor visit, void *arg, Fold *computed, St
  * expired.  Returns the earliest start of a session that their ceiling cut short.
  */
 Timestamp
-pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisitor visit, void *arg)
+pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisitor visit,
+			 void *arg)
 {
 	Timestamp unfinished = DT_NOEND;
 	StoredList list;
@@ -263,10 +290,12 @@ pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisi
 				break;
 			if (order == 0 && !paired)
 			{
-				same = (StoredWindow){fold->key, list.current.window, list.current.in_state, list.current.place};
+				same = (StoredWindow){fold->key, list.current.window,
+									  list.current.in_state, list.current.place};
 				paired = true;
 			}
-			else if (in_the_way || regions_want(regions, list.current.key, list.current.window))
+			else if (in_the_way ||
+					 regions_want(regions, list.current.key, list.current.window))
 				visit_in_memory(stream, visit, arg, NULL, &list.current);
 		}
 		visit_in_memory(stream, visit, arg, fold, paired ? &same : NULL);
@@ -286,7 +315,8 @@ add_session(Regions *regions, Key key, Window session)
 {
 	Window extent = window_extent(regions->stream->spec, session);
 
-	if (!regions_meet(regions, key, (Window){session.start, session.end + 1}) || regions_hold(regions, key, extent))
+	if (!regions_meet(regions, key, (Window){session.start, session.end + 1}) ||
+		regions_hold(regions, key, extent))
 		return false;
 	regions_add(regions, &key, extent, extent);
 	return true;
@@ -298,7 +328,8 @@ add_stored_sessions(Stream *stream, Regions *regions, int sources)
 	bool widened = false;
 	StoredList list;
 
-	for (stored_begin(&list, stream, regions, sources); !list.at_end; stored_advance(&list))
+	for (stored_begin(&list, stream, regions, sources); !list.at_end;
+		 stored_advance(&list))
 		widened |= add_session(regions, list.current.key, list.current.window);
 	tuplesort_end(list.sort);
 	return widened;
@@ -309,16 +340,20 @@ static Regions *
 with_margin(Stream *stream, Regions *regions, int64 margin)
 {
 	Regions *wider = regions_create(stream);
-	List *entries = regions->all_keys.rows.count > 0 ? list_make1(NULL) : keymap_entries(regions->keys);
+	List *entries = regions->all_keys.rows.count > 0 ? list_make1(NULL)
+													 : keymap_entries(regions->keys);
 	ListCell *cell;
 
-	foreach(cell, entries)
+	foreach (cell, entries)
 	{
 		KeyEntry *entry = lfirst(cell);
-		Ranges *ranges = ranges_tidy(entry ? &((Region *) entry->data)->rows : &regions->rows);
+		Ranges *ranges =
+			ranges_tidy(entry ? &((Region *) entry->data)->rows : &regions->rows);
 
 		for (int i = 0; i < ranges->count; i++)
-			regions_add_times(wider, entry ? &entry->key : NULL, (Window){time_add(ranges->ranges[i].start, -margin), time_add(ranges->ranges[i].end, margin)});
+			regions_add_times(wider, entry ? &entry->key : NULL,
+							  (Window){time_add(ranges->ranges[i].start, -margin),
+									   time_add(ranges->ranges[i].end, margin)});
 	}
 	return wider;
 }

@@ -22,9 +22,13 @@ parse_name(text *name)
 {
 	List *names;
 
-	if (!SplitIdentifierString(text_to_cstring(name), '.', &names) || names == NIL || list_length(names) > 2)
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("invalid stream name \"%s\"", text_to_cstring(name)),
-				errhint("Write the name as in SQL, with double quotes around capitals or spaces."));
+	if (!SplitIdentifierString(text_to_cstring(name), '.', &names) || names == NIL ||
+		list_length(names) > 2)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_NAME),
+			errmsg("invalid stream name \"%s\"", text_to_cstring(name)),
+			errhint(
+				"Write the name as in SQL, with double quotes around capitals or spaces."));
 	return makeRangeVarFromNameList(textToQualifiedNameList(name));
 }
 
@@ -53,8 +57,10 @@ parse_select(const char *source)
 	error_context_stack = &context;
 	statements = raw_parser(source, RAW_PARSE_DEFAULT);
 	statement = list_length(statements) == 1 ? linitial(statements) : NULL;
-	if (statement == NULL || !IsA(statement->stmt, SelectStmt) || ((SelectStmt *) statement->stmt)->intoClause != NULL)
-		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("a stream's query must be exactly one SELECT"),
+	if (statement == NULL || !IsA(statement->stmt, SelectStmt) ||
+		((SelectStmt *) statement->stmt)->intoClause != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("a stream's query must be exactly one SELECT"),
 				errhint("Give just the windowed query; the stream makes the table."));
 	query = parse_analyze_fixedparams(statement, source, NULL, 0, NULL);
 	error_context_stack = context.previous;
@@ -68,53 +74,58 @@ parse_expression(const char *option, const char *source)
 	SelectStmt *select;
 	SelectStmt bare = {.type = T_SelectStmt};
 
-	for (Size end = strlen(trimmed); end > 0 && (trimmed[end - 1] == ';' || scanner_isspace(trimmed[end - 1])); end--)
+	for (Size end = strlen(trimmed);
+		 end > 0 && (trimmed[end - 1] == ';' || scanner_isspace(trimmed[end - 1])); end--)
 		trimmed[end - 1] = '\0';
 
 	/* This mode takes all that can follow the word SELECT. */
-	select = castNode(SelectStmt, linitial_node(RawStmt, raw_parser(trimmed, RAW_PARSE_PLPGSQL_EXPR))->stmt);
+	select = castNode(
+		SelectStmt,
+		linitial_node(RawStmt, raw_parser(trimmed, RAW_PARSE_PLPGSQL_EXPR))->stmt);
 	bare.targetList = select->targetList;
 	bare.limitOption = select->limitOption;
-	if (list_length(select->targetList) != 1 || !equal(select, &bare) || linitial_node(ResTarget, select->targetList)->name != NULL)
-		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s must be a single condition", option),
-				errhint("Write it as in a WHERE clause, such as 'new_rows >= 100'."));
+	if (list_length(select->targetList) != 1 || !equal(select, &bare) ||
+		linitial_node(ResTarget, select->targetList)->name != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("%s must be a single condition", option));
 	return linitial_node(ResTarget, select->targetList)->val;
 }
 
-typedef struct ConditionSource
-{
-	const char *option;
-	const char *text;
-} ConditionSource;
-
 static void
-explain_condition_error(void *arg)
+explain_condition_error(void *source)
 {
-	ConditionSource *source = arg;
-
-	locate_error((void *) source->text);
-	errcontext("%s, a boolean condition on the stream's columns, emissions, new_rows and waited", source->option);
+	locate_error(source);
+	errhint(
+		"Give early and close_when one boolean condition on the stream's columns, emissions, new_rows and waited, such as 'new_rows >= 100'.");
 }
 
 /* A query with the condition, if not NULL, as its WHERE clause. */
 Query *
 parse_condition(Oid stream, const char *option, const char *source)
 {
-	ErrorContextCallback context = {error_context_stack, explain_condition_error, &(ConditionSource){option, source}};
+	ErrorContextCallback context = {error_context_stack, explain_condition_error,
+									(void *) source};
 	RawStmt *statement;
 	Query *query;
 
 	if (source == NULL)
 		return parse_select("SELECT");
 
-	statement = linitial(raw_parser(psprintf("SELECT FROM %s, (SELECT 0::pg_catalog.int8 AS emissions, 0::pg_catalog.int8 AS new_rows, '0'::pg_catalog.interval AS waited) windowing_counters",
-											 stream_qualified_name(stream)), RAW_PARSE_DEFAULT));
+	statement = linitial(raw_parser(
+		psprintf(
+			"SELECT FROM %s, (SELECT 0::pg_catalog.int8 AS emissions, 0::pg_catalog.int8 AS new_rows, '0'::pg_catalog.interval AS waited) windowing_counters",
+			stream_qualified_name(stream)),
+		RAW_PARSE_DEFAULT));
 	error_context_stack = &context;
 	castNode(SelectStmt, statement->stmt)->whereClause = parse_expression(option, source);
 	query = parse_analyze_fixedparams(statement, source, NULL, 0, NULL);
-	if (query->hasSubLinks)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s cannot hold a subquery", option),
-				errhint("Join the other table in the stream's query, and select the value that the condition needs."));
 	error_context_stack = context.previous;
+
+	if (query->hasSubLinks)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s cannot hold a subquery", option),
+			errhint(
+				"Join the other table in the stream's query, and select the value that the condition needs."));
 	return query;
 }

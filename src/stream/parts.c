@@ -45,14 +45,17 @@ dependents(Oid table, Oid class, DependencyType type)
 	SysScanDesc scan;
 	HeapTuple tuple;
 
-	catalog_key(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(RelationRelationId));
-	catalog_key(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(table));
+	catalog_key(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, OIDOID,
+				ObjectIdGetDatum(RelationRelationId));
+	catalog_key(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, OIDOID,
+				ObjectIdGetDatum(table));
 	scan = systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, 2, keys);
 	while ((tuple = systable_getnext(scan)) != NULL)
 	{
 		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
 
-		if (dependency->classid == class && dependency->deptype == (char) type && dependency->refobjsubid == 0)
+		if (dependency->classid == class && dependency->deptype == (char) type &&
+			dependency->refobjsubid == 0)
 			objects = lappend_oid(objects, dependency->objid);
 	}
 	systable_endscan(scan);
@@ -69,9 +72,10 @@ capture_triggers(Oid stream)
 	List *found = NIL;
 	ListCell *cell;
 
-	foreach(cell, dependents(stream, TriggerRelationId, DEPENDENCY_NORMAL))
+	foreach (cell, dependents(stream, TriggerRelationId, DEPENDENCY_NORMAL))
 	{
-		HeapTuple tuple = get_catalog_object_by_oid(triggers, Anum_pg_trigger_oid, lfirst_oid(cell));
+		HeapTuple tuple =
+			get_catalog_object_by_oid(triggers, Anum_pg_trigger_oid, lfirst_oid(cell));
 
 		if (tuple != NULL && ((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid == function)
 			found = lappend(found, tuple);
@@ -87,11 +91,12 @@ parts_source(Oid stream)
 	List *linked = dependents(stream, TriggerRelationId, DEPENDENCY_AUTO);
 	ListCell *cell;
 
-	foreach(cell, capture_triggers(stream))
+	foreach (cell, capture_triggers(stream))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
-		if (!TRIGGER_FOR_ROW(trigger->tgtype) && (linked == NIL || list_member_oid(linked, trigger->oid)))
+		if (!TRIGGER_FOR_ROW(trigger->tgtype) &&
+			(linked == NIL || list_member_oid(linked, trigger->oid)))
 			return trigger->tgrelid;
 	}
 	return InvalidOid;
@@ -103,9 +108,10 @@ parts_are_disturbed(Oid stream)
 {
 	ListCell *cell;
 
-	foreach(cell, capture_triggers(stream))
+	foreach (cell, capture_triggers(stream))
 	{
-		if (((Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell)))->tgenabled != TRIGGER_FIRES_ALWAYS)
+		if (((Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell)))->tgenabled !=
+			TRIGGER_FIRES_ALWAYS)
 			return true;
 	}
 	return false;
@@ -116,17 +122,25 @@ void
 parts_check_source(Oid source, Oid owner)
 {
 	if (pg_class_aclcheck(source, owner, ACL_SELECT) != ACLCHECK_OK)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied for table %s", get_rel_name(source)),
-				errhint("Grant SELECT on the whole table to the stream's owner, %s.", GetUserNameFromId(owner, false)));
-	if (check_enable_rls(source, owner, true) == RLS_ENABLED)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("row-level security on table \"%s\" applies to the stream's owner", get_rel_name(source)),
-				errhint("Give the stream to a role that it does not apply to, and put policies on the stream's table."));
-	if (get_rel_relkind(source) == RELKIND_RELATION && find_inheritance_children(source, NoLock) != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("table \"%s\" has inheritance children, whose writes cannot be seen", get_rel_name(source)),
-				errdetail("TimescaleDB's hypertables are such tables."),
-				errhint("Use a plain table or declarative partitioning as the source."));
+				errmsg("permission denied for table %s", get_rel_name(source)),
+				errhint("Grant SELECT on the whole table to the stream's owner, %s.",
+						GetUserNameFromId(owner, false)));
+	if (check_enable_rls(source, owner, true) == RLS_ENABLED)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("row-level security on table \"%s\" applies to the stream's owner",
+				   get_rel_name(source)),
+			errhint(
+				"Give the stream to a role that it does not apply to, and put policies on the stream's table."));
+	if (get_rel_relkind(source) == RELKIND_RELATION &&
+		find_inheritance_children(source, NoLock) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("table \"%s\" has inheritance children, whose writes cannot be seen",
+				   get_rel_name(source)),
+			errdetail("TimescaleDB's hypertables are such tables."),
+			errhint("Use a plain table or declarative partitioning as the source."));
 }
 
 /* Raise an error if the stream cannot or may not run.  Returns the tables captured. */
@@ -139,16 +153,20 @@ parts_check(const Definition *definition, Oid source)
 	ListCell *cell;
 
 	parts_check_source(source, stream_owner(definition->stream));
-	foreach(cell, capture_triggers(definition->stream))
+	foreach (cell, capture_triggers(definition->stream))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
 		if (trigger->tgrelid != source && !OidIsValid(trigger->tgparentid))
 			continue;
-		if (trigger->tgenabled == TRIGGER_DISABLED || trigger->tgenabled == TRIGGER_FIRES_ON_REPLICA)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("capture trigger \"%s\" on table \"%s\" is disabled", NameStr(trigger->tgname), get_rel_name(trigger->tgrelid)),
-					errhint("Enable it with ALTER TABLE. The open windows are then recomputed; for final ones, call windowing.repair()."));
+		if (trigger->tgenabled == TRIGGER_DISABLED ||
+			trigger->tgenabled == TRIGGER_FIRES_ON_REPLICA)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("capture trigger \"%s\" on table \"%s\" is disabled",
+					   NameStr(trigger->tgname), get_rel_name(trigger->tgrelid)),
+				errhint(
+					"Enable it with ALTER TABLE. The open windows are then recomputed; for final ones, call windowing.repair()."));
 		if (trigger->tgrelid == source && TRIGGER_FOR_ROW(trigger->tgtype))
 			row_triggers++;
 		else if (trigger->tgrelid == source)
@@ -157,7 +175,9 @@ parts_check(const Definition *definition, Oid source)
 			tables = lappend_oid(tables, trigger->tgrelid);
 	}
 	if (row_triggers != 1 || truncate_triggers != 1)
-		definition_damaged(definition->stream, "Its source must have one capture trigger for rows, and one for TRUNCATE.");
+		definition_damaged(
+			definition->stream,
+			"Its source must have one capture trigger for rows, and one for TRUNCATE.");
 	return tables;
 }
 
@@ -173,7 +193,7 @@ arm_triggers(Oid stream)
 	bool armed = false;
 	ListCell *cell;
 
-	foreach(cell, capture_triggers(stream))
+	foreach (cell, capture_triggers(stream))
 	{
 		HeapTuple tuple = lfirst(cell);
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
@@ -204,7 +224,8 @@ follow_owner(Oid stream, Oid table)
 		return;
 	if (!list_member_oid(dependents(stream, RelationRelationId, DEPENDENCY_AUTO), table))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("table \"%s\" and stream \"%s\" have different owners", get_rel_name(table), get_rel_name(stream)),
+				errmsg("table \"%s\" and stream \"%s\" have different owners",
+					   get_rel_name(table), get_rel_name(stream)),
 				errhint("Give them the same one with ALTER TABLE."));
 	ATExecChangeOwner(table, stream_owner(stream), true, AccessExclusiveLock);
 	CommandCounterIncrement();
@@ -240,21 +261,25 @@ parts_bind(const Definition *definition, Oid source)
 	Oid stream = definition->stream;
 	ListCell *cell;
 
-	foreach(cell, capture_triggers(stream))
+	foreach (cell, capture_triggers(stream))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
 		if (trigger->tgrelid != source)
 			continue;
-		depend(TriggerRelationId, trigger->oid, RelationRelationId, stream, DEPENDENCY_AUTO);
-		depend(RewriteRelationId, definition->rule, TriggerRelationId, trigger->oid, DEPENDENCY_NORMAL);
+		depend(TriggerRelationId, trigger->oid, RelationRelationId, stream,
+			   DEPENDENCY_AUTO);
+		depend(RewriteRelationId, definition->rule, TriggerRelationId, trigger->oid,
+			   DEPENDENCY_NORMAL);
 	}
 	for (DefinitionPart part = PART_LATE; part <= PART_FEED; part++)
 	{
 		Oid table = definition_table(definition, part);
 
-		if (OidIsValid(table) && table != stream && stream_owner(table) == stream_owner(stream))
-			depend(RelationRelationId, table, RelationRelationId, stream, DEPENDENCY_AUTO);
+		if (OidIsValid(table) && table != stream &&
+			stream_owner(table) == stream_owner(stream))
+			depend(RelationRelationId, table, RelationRelationId, stream,
+				   DEPENDENCY_AUTO);
 	}
 	CommandCounterIncrement();
 }
@@ -263,11 +288,13 @@ parts_bind(const Definition *definition, Oid source)
 void
 parts_link(const Definition *definition, const StreamQuery *query)
 {
-	depend(RelationRelationId, definition->stream, ExtensionRelationId, get_extension_oid("windowing", false), DEPENDENCY_NORMAL);
+	depend(RelationRelationId, definition->stream, ExtensionRelationId,
+		   get_extension_oid("windowing", false), DEPENDENCY_NORMAL);
 	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
 	{
 		if (OidIsValid(definition_table(definition, part)))
-			depend(RewriteRelationId, definition->rule, RelationRelationId, target_find_index(definition, query, part), DEPENDENCY_NORMAL);
+			depend(RewriteRelationId, definition->rule, RelationRelationId,
+				   target_find_index(definition, query, part), DEPENDENCY_NORMAL);
 	}
 	parts_bind(definition, query->source);
 }
@@ -282,7 +309,9 @@ parts_downstream(Oid relid)
 	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
 	{
 		Trigger *trigger = &table->trigdesc->triggers[i];
-		Oid stream = trigger->tgfoid == capture_function() ? capture_trigger_stream(trigger->tgqual) : InvalidOid;
+		Oid stream = trigger->tgfoid == capture_function()
+						 ? capture_trigger_stream(trigger->tgqual)
+						 : InvalidOid;
 
 		if (OidIsValid(definition_rule(stream)))
 			streams = list_append_unique_oid(streams, stream);

@@ -26,7 +26,10 @@ add_placeholder(Pipeline *pipeline, Oid type)
 {
 	int position = list_length(pipeline->inputs);
 
-	pipeline->inputs = lappend(pipeline->inputs, makeConst(type, -1, InvalidOid, sizeof(Timestamp), TimestampGetDatum(DT_NOBEGIN + 1 + position), false, true));
+	pipeline->inputs =
+		lappend(pipeline->inputs,
+				makeConst(type, -1, InvalidOid, sizeof(Timestamp),
+						  TimestampGetDatum(DT_NOBEGIN + 1 + position), false, true));
 	return position;
 }
 
@@ -35,7 +38,9 @@ row_time(const Stream *stream)
 {
 	if (!stream->query->processing_time)
 		return stream->query->windowed.time;
-	return (Expr *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(Timestamp), TimestampGetDatum(Max(stream->now, stream->progress.clock)), false, true);
+	return (Expr *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(Timestamp),
+							  TimestampGetDatum(Max(stream->now, stream->progress.clock)),
+							  false, true);
 }
 
 static AttrNumber
@@ -59,9 +64,12 @@ raw_columns(const Stream *stream)
 	for (int i = 0; i < pipeline->raw_desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(pipeline->raw_desc, i);
-		int attnum = i < ncolumns ? pipeline->layout->attnums[i] : pipeline->source_columns + 1 + i - ncolumns;
+		int attnum = i < ncolumns ? pipeline->layout->attnums[i]
+								  : pipeline->source_columns + 1 + i - ncolumns;
 
-		columns = lappend(columns, makeVar((int) stream->query->source_index, (AttrNumber) attnum, column->atttypid, column->atttypmod, column->attcollation, 0));
+		columns = lappend(columns, makeVar((int) stream->query->source_index,
+										   (AttrNumber) attnum, column->atttypid,
+										   column->atttypmod, column->attcollation, 0));
 	}
 	return columns;
 }
@@ -91,7 +99,8 @@ bind_columns(Node *node, void *context)
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_mutator(node, bind_columns, context);
 	if ((Index) column->varno == stream->query->windowed.generator)
-		node = list_nth(pipeline->inputs, pipeline->bounds_column + column->varattno - START_ATTNUM);
+		node = list_nth(pipeline->inputs,
+						pipeline->bounds_column + column->varattno - START_ATTNUM);
 	return (Node *) inputs_bind(&pipeline->inputs, (Expr *) node);
 }
 
@@ -107,7 +116,7 @@ bind_aggregates(Stream *stream)
 		pipeline->bounds_column = add_placeholder(pipeline, windowed->start->vartype);
 		add_placeholder(pipeline, windowed->end->vartype);
 	}
-	foreach(cell, stream->query->aggregates)
+	foreach (cell, stream->query->aggregates)
 	{
 		Aggref *bound;
 
@@ -116,7 +125,8 @@ bind_aggregates(Stream *stream)
 		else
 		{
 			bound = aggregate_bind(lfirst(cell), &pipeline->inputs);
-			bound->aggdirectargs = (List *) bind_columns((Node *) bound->aggdirectargs, stream);
+			bound->aggdirectargs =
+				(List *) bind_columns((Node *) bound->aggdirectargs, stream);
 		}
 		pipeline->bound = lappend(pipeline->bound, bound);
 	}
@@ -127,17 +137,22 @@ make_groupings(Stream *stream, int nkeys)
 {
 	const WindowedQuery *windowed = &stream->query->windowed;
 	Pipeline *pipeline = &stream->pipeline;
-	TupleDesc folded = ExecTypeFromExprList(list_truncate(list_copy(pipeline->inputs), pipeline->nfolded));
+	TupleDesc folded = ExecTypeFromExprList(
+		list_truncate(list_copy(pipeline->inputs), pipeline->nfolded));
 
-	pipeline->grouping = pipeline->fold_grouping = grouping_create(folded, nkeys, windowed->order);
+	pipeline->grouping = pipeline->fold_grouping =
+		grouping_create(folded, nkeys, windowed->order);
 	pipeline->fold_spec = *stream->spec;
 	if (stream->query->per_row)
 	{
 		SortGroupClause *by_start = makeNode(SortGroupClause);
 
-		get_sort_group_operators(windowed->start->vartype, true, true, false, &by_start->sortop, &by_start->eqop, NULL, NULL);
-		pipeline->fold_grouping = grouping_create(folded, nkeys, lappend(list_copy(windowed->order), by_start));
-		window_spec_init(&pipeline->fold_spec, &tumble_kind, &(WindowArguments){.size = &(Interval){.time = 1}});
+		get_sort_group_operators(windowed->start->vartype, true, true, false,
+								 &by_start->sortop, &by_start->eqop, NULL, NULL);
+		pipeline->fold_grouping =
+			grouping_create(folded, nkeys, lappend(list_copy(windowed->order), by_start));
+		window_spec_init(&pipeline->fold_spec, &tumble_kind,
+						 &(WindowArguments){.size = &(Interval){.time = 1}});
 	}
 
 	pipeline->hashers = palloc0(list_length(windowed->order) * sizeof(FmgrInfo *));
@@ -160,7 +175,8 @@ pipeline_build(Stream *stream)
 	List *counts;
 	int nkeys;
 
-	pipeline->layout = layout_create(stream->relid, stream->definition->rule, query->source);
+	pipeline->layout =
+		layout_create(stream->relid, stream->definition->rule, query->source);
 	pipeline->raw_desc = layout_describe(pipeline->layout);
 	pipeline->source_columns = count_source_columns(stream);
 	raw = raw_columns(stream);
@@ -177,7 +193,8 @@ pipeline_build(Stream *stream)
 	bind_aggregates(stream);
 	pipeline->nfolded = list_length(pipeline->inputs);
 
-	pipeline->time_column = inputs_bind(&pipeline->inputs, row_time(stream))->varattno - 1;
+	pipeline->time_column =
+		inputs_bind(&pipeline->inputs, row_time(stream))->varattno - 1;
 	pipeline->argument_column = list_length(pipeline->inputs);
 	if (query->per_row)
 		pipeline->inputs = list_concat(pipeline->inputs, query->windowed.arguments);
@@ -185,11 +202,14 @@ pipeline_build(Stream *stream)
 	pipeline->inputs = list_concat(pipeline->inputs, raw);
 
 	counts = list_make1(make_count(pipeline, NULL));
-	counts = lappend(counts, make_count(pipeline, list_nth(raw, pipeline->layout->header.ncolumns + RAW_REMOVED)));
+	counts = lappend(
+		counts, make_count(pipeline, list_nth(raw, pipeline->layout->header.ncolumns +
+													   RAW_REMOVED)));
 	pipeline->input_desc = ExecTypeFromExprList(pipeline->inputs);
 	pipeline->counts = aggregates_create(counts, stream->estate);
 	if (query->combines)
-		pipeline->aggregates = aggregates_create(list_concat_copy(counts, pipeline->bound), stream->estate);
+		pipeline->aggregates =
+			aggregates_create(list_concat_copy(counts, pipeline->bound), stream->estate);
 	make_groupings(stream, nkeys);
 }
 
@@ -202,20 +222,24 @@ pipeline_shape(const Stream *stream)
 	ListCell *cell;
 
 	initStringInfo(&shape);
-	appendStringInfo(&shape, "%s %d %d", stream->spec->kind->name, pipeline->grouping->ncolumns, stream->query->combines);
+	appendStringInfo(&shape, "%s %d %d", stream->spec->kind->name,
+					 pipeline->grouping->ncolumns, stream->query->combines);
 	for (int i = 0; i < pipeline->nfolded; i++)
 		appendStringInfo(&shape, " %u", TupleDescAttr(pipeline->input_desc, i)->atttypid);
-	foreach(cell, pipeline->bound)
+	foreach (cell, pipeline->bound)
 	{
 		Aggref *aggref = lfirst(cell);
 		ListCell *column;
 
-		appendStringInfo(&shape, "; %u %u %u %d", aggref->aggfnoid, aggref->aggtype, aggref->inputcollid, aggref->aggfilter != NULL);
-		foreach(column, pull_var_clause((Node *) list_make2(aggref->args, aggref->aggfilter), 0))
+		appendStringInfo(&shape, "; %u %u %u %d", aggref->aggfnoid, aggref->aggtype,
+						 aggref->inputcollid, aggref->aggfilter != NULL);
+		foreach (column,
+				 pull_var_clause((Node *) list_make2(aggref->args, aggref->aggfilter), 0))
 			appendStringInfo(&shape, " %d", lfirst_node(Var, column)->varattno);
 	}
 	if (pipeline->aggregates != NULL)
-		appendStringInfo(&shape, "; %d %d", pipeline->aggregates->flat_size, pipeline->aggregates->size);
+		appendStringInfo(&shape, "; %d %d", pipeline->aggregates->flat_size,
+						 pipeline->aggregates->size);
 	return shape.data;
 }
 
@@ -232,7 +256,8 @@ renumber(Node *node, void *context)
 	column = copyObject((Var *) node);
 	for (int i = 0; i < pipeline->raw_desc->natts; i++)
 	{
-		if (list_nth_node(Var, pipeline->inputs, pipeline->raw_column + i)->varattno == column->varattno)
+		if (list_nth_node(Var, pipeline->inputs, pipeline->raw_column + i)->varattno ==
+			column->varattno)
 		{
 			column->varattno = (AttrNumber) (i + 1);
 			return (Node *) column;
@@ -260,7 +285,9 @@ pipeline_hash(const Stream *stream, Key key)
 		FmgrInfo *hasher = stream->pipeline.hashers[i];
 
 		if (hasher != NULL && !key.nulls[i])
-			hash = hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(hasher, grouping->comparators[i].ssup_collation, key.values[i])));
+			hash = hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(
+										  hasher, grouping->comparators[i].ssup_collation,
+										  key.values[i])));
 	}
 	return hash;
 }
@@ -278,13 +305,15 @@ pipeline_key(const Stream *stream, const Batch *batch, int row, Key key)
 
 /* Go to the first window that holds an evaluated row, on a grid. */
 void
-pipeline_seek(const Stream *stream, const Batch *batch, int row, Timestamp time, WindowCursor *cursor)
+pipeline_seek(const Stream *stream, const Batch *batch, int row, Timestamp time,
+			  WindowCursor *cursor)
 {
 	const Grouping *grouping = stream->pipeline.grouping;
 
 	if (stream->query->per_row)
-		cursor->window = (Window){DatumGetTimestamp(batch->columns[grouping->ncompared]->values[row]),
-								  DatumGetTimestamp(batch->columns[grouping->ncolumns]->values[row])};
+		cursor->window =
+			(Window){DatumGetTimestamp(batch->columns[grouping->ncompared]->values[row]),
+					 DatumGetTimestamp(batch->columns[grouping->ncolumns]->values[row])};
 	else
 		stream->spec->kind->seek(stream->spec, time, cursor);
 }

@@ -22,15 +22,35 @@
 
 /* The struct's fields, in the order of the table's columns, which give their types. */
 static const Size fields[] = {
-	offsetof(Progress, stream), offsetof(Progress, home), offsetof(Progress, shape), offsetof(Progress, paused),
-	offsetof(Progress, rebuild), offsetof(Progress, recount), offsetof(Progress, resettle),
-	offsetof(Progress, loaded), offsetof(Progress, load_from), offsetof(Progress, load_done),
-	offsetof(Progress, load_changed.start), offsetof(Progress, load_changed.end), offsetof(Progress, load_fraction),
-	offsetof(Progress, clock), offsetof(Progress, horizon), offsetof(Progress, settled), offsetof(Progress, expired),
-	offsetof(Progress, closed_until), offsetof(Progress, drained), offsetof(Progress, rows_in), offsetof(Progress, rows_late),
-	offsetof(Progress, last_late_id), offsetof(Progress, last_emission_id), offsetof(Progress, last_row_at),
-	offsetof(Progress, last_step_at), offsetof(Progress, wake_at), offsetof(Progress, not_before),
-	offsetof(Progress, failures), offsetof(Progress, last_error),
+	offsetof(Progress, stream),
+	offsetof(Progress, home),
+	offsetof(Progress, shape),
+	offsetof(Progress, paused),
+	offsetof(Progress, rebuild),
+	offsetof(Progress, recount),
+	offsetof(Progress, resettle),
+	offsetof(Progress, loaded),
+	offsetof(Progress, load_from),
+	offsetof(Progress, load_done),
+	offsetof(Progress, load_changed.start),
+	offsetof(Progress, load_changed.end),
+	offsetof(Progress, load_fraction),
+	offsetof(Progress, clock),
+	offsetof(Progress, horizon),
+	offsetof(Progress, settled),
+	offsetof(Progress, expired),
+	offsetof(Progress, closed_until),
+	offsetof(Progress, drained),
+	offsetof(Progress, rows_in),
+	offsetof(Progress, rows_late),
+	offsetof(Progress, last_late_id),
+	offsetof(Progress, last_emission_id),
+	offsetof(Progress, last_row_at),
+	offsetof(Progress, last_step_at),
+	offsetof(Progress, wake_at),
+	offsetof(Progress, not_before),
+	offsetof(Progress, failures),
+	offsetof(Progress, last_error),
 };
 
 static Relation
@@ -40,7 +60,8 @@ progress_open(LOCKMODE lock)
 
 	if (RelationGetNumberOfAttributes(table) != lengthof(fields))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("extension \"windowing\" does not match its library"), errhint("Run ALTER EXTENSION windowing UPDATE."));
+				errmsg("extension \"windowing\" does not match its library"),
+				errhint("Run ALTER EXTENSION windowing UPDATE."));
 	return table;
 }
 
@@ -80,9 +101,19 @@ progress_read(Oid stream, Snapshot snapshot)
 {
 	Relation table = progress_open(AccessShareLock);
 	Progress progress = {
-		.stream = stream, .home = catalog_home(stream), .load_from = DT_NOBEGIN, .load_done = DT_NOBEGIN,
-		.load_changed = {DT_NOEND, DT_NOBEGIN}, .clock = DT_NOBEGIN, .horizon = DT_NOBEGIN, .settled = DT_NOBEGIN,
-		.expired = DT_NOBEGIN, .closed_until = DT_NOBEGIN, .last_row_at = DT_NOBEGIN, .last_step_at = DT_NOBEGIN, .wake_at = DT_NOBEGIN,
+		.stream = stream,
+		.home = catalog_home(stream),
+		.load_from = DT_NOBEGIN,
+		.load_done = DT_NOBEGIN,
+		.load_changed = {DT_NOEND, DT_NOBEGIN},
+		.clock = DT_NOBEGIN,
+		.horizon = DT_NOBEGIN,
+		.settled = DT_NOBEGIN,
+		.expired = DT_NOBEGIN,
+		.closed_until = DT_NOBEGIN,
+		.last_row_at = DT_NOBEGIN,
+		.last_step_at = DT_NOBEGIN,
+		.wake_at = DT_NOBEGIN,
 		.not_before = DT_NOBEGIN,
 	};
 	ScanKeyData key;
@@ -90,7 +121,8 @@ progress_read(Oid stream, Snapshot snapshot)
 	HeapTuple tuple;
 
 	catalog_key(&key, 1, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(stream));
-	scan = systable_beginscan(table, catalog_relation("progress_pkey"), true, snapshot, 1, &key);
+	scan = systable_beginscan(table, catalog_relation("progress_pkey"), true, snapshot, 1,
+							  &key);
 	tuple = systable_getnext(scan);
 	if (tuple != NULL)
 	{
@@ -101,7 +133,8 @@ progress_read(Oid stream, Snapshot snapshot)
 		for (int i = 0; i < (int) lengthof(fields); i++)
 		{
 			if (!nulls[i])
-				read_field((char *) &progress + fields[i], TupleDescAttr(RelationGetDescr(table), i), values[i]);
+				read_field((char *) &progress + fields[i],
+						   TupleDescAttr(RelationGetDescr(table), i), values[i]);
 		}
 		progress.place = tuple->t_self;
 	}
@@ -132,7 +165,8 @@ progress_write(Progress *progress)
 	HeapTuple tuple;
 
 	for (int i = 0; i < (int) lengthof(fields); i++)
-		values[i] = write_field((char *) progress + fields[i], TupleDescAttr(RelationGetDescr(table), i), &nulls[i]);
+		values[i] = write_field((char *) progress + fields[i],
+								TupleDescAttr(RelationGetDescr(table), i), &nulls[i]);
 	tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
 
 	if (ItemPointerIsValid(&progress->place))

@@ -33,11 +33,11 @@ typedef struct Progress
 	float8 load_fraction;
 
 	Timestamp clock;
-	Timestamp horizon; /* the clock less the grace; windows up to here are final */
-	Timestamp settled; /* no window that starts before this can still change */
-	Timestamp expired; /* retention has removed the windows up to here */
+	Timestamp horizon;		/* the clock less the grace; windows up to here are final */
+	Timestamp settled;		/* no window that starts before this can still change */
+	Timestamp expired;		/* retention has removed the windows up to here */
 	Timestamp closed_until; /* the latest end of a window that was closed early */
-	bytea *drained;	   /* see queue.c */
+	bytea *drained;			/* see queue.c */
 
 	int64 rows_in;
 	int64 rows_late;

@@ -23,14 +23,15 @@
 #include "stream/definition.h"
 #include "stream/query.h"
 
-#define EXAMPLE "Write SELECT key, window_start, window_end, count(*) FROM events, tumble(ts, '5 minutes') GROUP BY key, window_start, window_end."
+#define EXAMPLE                                                                          \
+	"Write SELECT key, window_start, window_end, count(*) FROM events, tumble(ts, '5 minutes') GROUP BY key, window_start, window_end."
 #define IN_A_VIEW "Leave it out, and apply it in a view over the stream's table."
 
 pg_noreturn static void
 refuse(const char *reason, const char *hint)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot keep this query current: %s", reason),
-			errhint("%s", hint));
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot keep this query current: %s", reason), errhint("%s", hint));
 }
 
 static void
@@ -39,7 +40,8 @@ check_clauses(const Query *query)
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
 		refuse("it is not a plain SELECT", EXAMPLE);
 	if (query->setOperations != NULL)
-		refuse("it uses UNION, INTERSECT or EXCEPT", "Make a stream of each part, and combine them in a view.");
+		refuse("it uses UNION, INTERSECT or EXCEPT",
+			   "Make a stream of each part, and combine them in a view.");
 	if (query->limitCount != NULL || query->limitOffset != NULL)
 		refuse("it uses LIMIT or OFFSET", IN_A_VIEW);
 	if (query->distinctClause != NIL)
@@ -47,7 +49,8 @@ check_clauses(const Query *query)
 	if (query->hasWindowFuncs)
 		refuse("it uses a window function (OVER)", IN_A_VIEW);
 	if (query->hasTargetSRFs)
-		refuse("it has a set-returning function in its select list", "Move the function to FROM, or to a view over the stream's table.");
+		refuse("it has a set-returning function in its select list",
+			   "Move the function to FROM, or to a view over the stream's table.");
 }
 
 static bool
@@ -57,9 +60,11 @@ is_now(const Node *node)
 	{
 		Oid function = ((FuncExpr *) node)->funcid;
 
-		return function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP;
+		return function == F_NOW || function == F_TRANSACTION_TIMESTAMP ||
+			   function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP;
 	}
-	return IsA(node, SQLValueFunction) && ((SQLValueFunction *) node)->type == TIMESTAMPTZOID;
+	return IsA(node, SQLValueFunction) &&
+		   ((SQLValueFunction *) node)->type == TIMESTAMPTZOID;
 }
 
 static bool
@@ -79,15 +84,20 @@ check_repeatable(Node *node, void *context)
 
 	if (node == NULL)
 		return false;
-	if (is_now(node) || (IsA(node, SQLValueFunction) && ((SQLValueFunction *) node)->type != NAMEOID) ||
-		(IsA(node, FuncExpr) && (((FuncExpr *) node)->funcid == F_AGE_TIMESTAMPTZ || ((FuncExpr *) node)->funcid == F_AGE_TIMESTAMP)))
-		refuse("it reads now() or the like other than as the generator's time",
-			   "Filter on the current time in a view over the stream's table, or use the options since and retention.");
+	if (is_now(node) ||
+		(IsA(node, SQLValueFunction) && ((SQLValueFunction *) node)->type != NAMEOID) ||
+		(IsA(node, FuncExpr) && (((FuncExpr *) node)->funcid == F_AGE_TIMESTAMPTZ ||
+								 ((FuncExpr *) node)->funcid == F_AGE_TIMESTAMP)))
+		refuse(
+			"it reads now() or the like other than as the generator's time",
+			"Filter on the current time in a view over the stream's table, or use the options since and retention.");
 	if (check_functions_in_node(node, is_volatile, &name))
-		refuse(psprintf("it calls the volatile function %s()", name),
-			   "Store the value in a column of the source, or declare the function STABLE or IMMUTABLE if it is.");
+		refuse(
+			psprintf("it calls the volatile function %s()", name),
+			"Store the value in a column of the source, or declare the function STABLE or IMMUTABLE if it is.");
 	if (IsA(node, TableSampleClause))
-		refuse("it uses TABLESAMPLE", "Sample with a condition on a hash of the primary key.");
+		refuse("it uses TABLESAMPLE",
+			   "Sample with a condition on a hash of the primary key.");
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, check_repeatable, context, 0);
 	return expression_tree_walker(node, check_repeatable, context);
@@ -108,18 +118,23 @@ find_generator(StreamQuery *result)
 		if (call == NULL)
 			continue;
 		if (function != NULL)
-			refuse("it has more than one window generator", "Make a stream for each, or chain one stream to the other.");
+			refuse("it has more than one window generator",
+				   "Make a stream for each, or chain one stream to the other.");
 		function = linitial(rte->functions);
 		call = eval_const_expressions(NULL, flatten_join_alias_vars(NULL, query, call));
 		match_generator(windowed, i, castNode(FuncExpr, call));
 	}
 	if (function == NULL)
 		refuse("it has no window generator in its own FROM clause", EXAMPLE);
-	if (!list_member_int(inner_join_members((Node *) query->jointree), (int) windowed->generator))
-		refuse("its generator is on the nullable side of an outer join", "Join the generator with a comma or CROSS JOIN. Fill gaps in a view, with window_series().");
+	if (!list_member_int(inner_join_members((Node *) query->jointree),
+						 (int) windowed->generator))
+		refuse(
+			"its generator is on the nullable side of an outer join",
+			"Join the generator with a comma or CROSS JOIN. Fill gaps in a view, with window_series().");
 
 	result->processing_time = is_now((Node *) windowed->time);
-	function->funcexpr = (Node *) list_concat_copy(windowed->arguments, result->processing_time ? NIL : list_make1(windowed->time));
+	function->funcexpr = (Node *) list_concat_copy(
+		windowed->arguments, result->processing_time ? NIL : list_make1(windowed->time));
 	check_repeatable((Node *) query, NULL);
 	function->funcexpr = NULL;
 }
@@ -131,10 +146,14 @@ make_spec(StreamQuery *result)
 
 	result->per_row = !match_constant_spec(windowed, false, &result->spec);
 	if (result->per_row && !match_constant_spec(windowed, true, &result->spec))
-		refuse(psprintf("the lengths given to %s() are NULL or not constants", windowed->kind->name), "Give constants, and make a stream for each length.");
+		refuse(psprintf("the lengths given to %s() are NULL or not constants",
+						windowed->kind->name),
+			   "Give constants, and make a stream for each length.");
 	if (result->per_row && !windowed->kind->disjoint)
-		refuse(psprintf("the timezone or origin given to %s() is not a constant", windowed->kind->name),
-			   "Only tumble() can take them from columns in a stream. Make a stream for each zone.");
+		refuse(
+			psprintf("the timezone or origin given to %s() is not a constant",
+					 windowed->kind->name),
+			"Only tumble() can take them from columns in a stream. Make a stream for each zone.");
 	result->longest = match_longest(windowed);
 }
 
@@ -155,12 +174,16 @@ check_source_use(Node *node, void *context)
 		return false;
 	if (IsA(node, RangeTblEntry))
 	{
-		search->uses += ((RangeTblEntry *) node)->rtekind == RTE_RELATION && ((RangeTblEntry *) node)->relid == query->source;
+		search->uses += ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+						((RangeTblEntry *) node)->relid == query->source;
 		return false;
 	}
-	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == search->level - 1 && ((Var *) node)->varattno <= 0 &&
-		((Index) ((Var *) node)->varno == query->source_index || (Index) ((Var *) node)->varno == query->windowed.generator))
-		refuse("it reads a whole row or a system column", "Name the columns that it needs.");
+	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == search->level - 1 &&
+		((Var *) node)->varattno <= 0 &&
+		((Index) ((Var *) node)->varno == query->source_index ||
+		 (Index) ((Var *) node)->varno == query->windowed.generator))
+		refuse("it reads a whole row or a system column",
+			   "Name the columns that it needs.");
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, check_source_use, context);
 
@@ -173,7 +196,8 @@ check_source_use(Node *node, void *context)
 static void
 find_source(StreamQuery *result)
 {
-	List *members = list_delete_int(inner_join_members((Node *) result->query->jointree), (int) result->windowed.generator);
+	List *members = list_delete_int(inner_join_members((Node *) result->query->jointree),
+									(int) result->windowed.generator);
 	Node *time = (Node *) result->windowed.time;
 	SourceSearch search = {.query = result};
 	RangeTblEntry *rte;
@@ -181,30 +205,39 @@ find_source(StreamQuery *result)
 
 	if (result->processing_time && members != NIL)
 		result->source_index = linitial_int(members);
-	foreach(cell, pull_var_clause(time, 0))
+	foreach (cell, pull_var_clause(time, 0))
 	{
-		if (result->source_index != 0 && result->source_index != (Index) lfirst_node(Var, cell)->varno)
-			refuse("its time is computed from more than one table", "Compute the time from columns of the source alone.");
+		if (result->source_index != 0 &&
+			result->source_index != (Index) lfirst_node(Var, cell)->varno)
+			refuse("its time is computed from more than one table",
+				   "Compute the time from columns of the source alone.");
 		result->source_index = lfirst_node(Var, cell)->varno;
 	}
 	if (result->source_index == 0 || !projection_supports(list_make1(time)))
-		refuse("its time is not computed from columns of a table", "Give the generator a column of the source, or now().");
+		refuse("its time is not computed from columns of a table",
+			   "Give the generator a column of the source, or now().");
 	if (!list_member_int(members, (int) result->source_index))
-		refuse("its source is on the nullable side of an outer join", "Put the source on the left of LEFT JOIN.");
+		refuse("its source is on the nullable side of an outer join",
+			   "Put the source on the left of LEFT JOIN.");
 
 	rte = rt_fetch(result->source_index, result->query->rtable);
 	if (rte->rtekind != RTE_RELATION)
-		refuse("its time comes from a subquery or a function, whose changes cannot be seen", "Read the table directly in FROM, with the conditions in WHERE.");
+		refuse(
+			"its time comes from a subquery or a function, whose changes cannot be seen",
+			"Read the table directly in FROM, with the conditions in WHERE.");
 	if (rte->relkind != RELKIND_RELATION && rte->relkind != RELKIND_PARTITIONED_TABLE)
-		refuse(psprintf("its source \"%s\" is %s, whose writes cannot be seen", get_rel_name(rte->relid),
-						rte->relkind == RELKIND_FOREIGN_TABLE ? "a foreign table" : "a view or the like"),
+		refuse(psprintf("its source \"%s\" is %s, whose writes cannot be seen",
+						get_rel_name(rte->relid),
+						rte->relkind == RELKIND_FOREIGN_TABLE ? "a foreign table"
+															  : "a view or the like"),
 			   "Read the local table that holds the rows.");
 	result->source = rte->relid;
 	result->chained = OidIsValid(definition_rule(rte->relid)) && !result->processing_time;
 
 	check_source_use((Node *) result->query, &search);
 	if (search.uses > 1)
-		refuse("it reads its source more than once", "Make a stream of each use, and join them in a view.");
+		refuse("it reads its source more than once",
+			   "Make a stream of each use, and join them in a view.");
 }
 
 /* Move conditions on the bounds to HAVING, and count the relations joined. */
@@ -221,22 +254,27 @@ split_conditions(StreamQuery *result, Node *jointree)
 	if (IsA(jointree, FromExpr))
 	{
 		quals = &((FromExpr *) jointree)->quals;
-		foreach(cell, ((FromExpr *) jointree)->fromlist)
+		foreach (cell, ((FromExpr *) jointree)->fromlist)
 			relations += split_conditions(result, lfirst(cell));
 	}
 	else
 	{
 		quals = &((JoinExpr *) jointree)->quals;
-		relations = split_conditions(result, ((JoinExpr *) jointree)->larg) + split_conditions(result, ((JoinExpr *) jointree)->rarg);
+		relations = split_conditions(result, ((JoinExpr *) jointree)->larg) +
+					split_conditions(result, ((JoinExpr *) jointree)->rarg);
 	}
 
-	foreach(cell, make_ands_implicit((Expr *) flatten_join_alias_vars(NULL, result->query, *quals)))
+	foreach (cell, make_ands_implicit(
+					   (Expr *) flatten_join_alias_vars(NULL, result->query, *quals)))
 	{
 		if (!reads_bounds(&result->windowed, lfirst(cell)))
 			kept = lappend(kept, lfirst(cell));
-		else if ((IsA(jointree, JoinExpr) && ((JoinExpr *) jointree)->jointype != JOIN_INNER) ||
+		else if ((IsA(jointree, JoinExpr) &&
+				  ((JoinExpr *) jointree)->jointype != JOIN_INNER) ||
 				 collect_ungrouped(&result->windowed, lfirst(cell), NIL) != NIL)
-			refuse("a condition mixes a window's bounds with columns of the rows", "Move the condition to a FILTER clause of each aggregate, or to a view.");
+			refuse(
+				"a condition mixes a window's bounds with columns of the rows",
+				"Move the condition to a FILTER clause of each aggregate, or to a view.");
 		else
 			result->having = lappend(result->having, lfirst(cell));
 	}
@@ -248,10 +286,13 @@ split_conditions(StreamQuery *result, Node *jointree)
 static int
 output_of(const StreamQuery *result, SortGroupClause *clause)
 {
-	TargetEntry *entry = clause ? get_sortgroupclause_tle(clause, result->query->targetList) : NULL;
+	TargetEntry *entry =
+		clause ? get_sortgroupclause_tle(clause, result->query->targetList) : NULL;
 
 	if (entry != NULL && entry->resjunk)
-		refuse("it does not select all that it groups by", "Add each GROUP BY expression to the select list, so that it can identify a row.");
+		refuse(
+			"it does not select all that it groups by",
+			"Add each GROUP BY expression to the select list, so that it can identify a row.");
 	return entry ? entry->resno - 1 : -1;
 }
 
@@ -262,19 +303,23 @@ find_outputs(StreamQuery *result)
 	const WindowedQuery *windowed = &result->windowed;
 	ListCell *cell;
 
-	foreach(cell, result->query->targetList)
+	foreach (cell, result->query->targetList)
 	{
 		if (!lfirst_node(TargetEntry, cell)->resjunk)
 			result->outputs = lappend(result->outputs, lfirst(cell));
 	}
 	result->start_output = output_of(result, windowed->start_grouped);
 	result->end_output = output_of(result, windowed->end_grouped);
-	foreach(cell, windowed->order)
-		result->key_outputs = lappend_int(result->key_outputs, output_of(result, lfirst(cell)));
+	foreach (cell, windowed->order)
+		result->key_outputs =
+			lappend_int(result->key_outputs, output_of(result, lfirst(cell)));
 
-	result->index_outputs = windowed->kind->elastic ? list_make2_int(result->end_output, result->start_output)
-													: list_make2_int(result->start_output, result->end_output);
-	result->index_outputs = list_concat(list_delete_int(result->index_outputs, -1), result->key_outputs);
+	result->index_outputs =
+		windowed->kind->elastic
+			? list_make2_int(result->end_output, result->start_output)
+			: list_make2_int(result->start_output, result->end_output);
+	result->index_outputs =
+		list_concat(list_delete_int(result->index_outputs, -1), result->key_outputs);
 }
 
 /* Is there a subquery that would have to run for a window, not for a row? */
@@ -286,8 +331,11 @@ has_window_subquery(Node *node, void *context)
 	if (node == NULL || list_member(windowed->keys, node))
 		return false;
 	if (IsA(node, Aggref))
-		return checkExprHasSubLink(reads_bounds(windowed, node) ? node : (Node *) ((Aggref *) node)->aggdirectargs);
-	return IsA(node, SubLink) || expression_tree_walker(node, has_window_subquery, context);
+		return checkExprHasSubLink(reads_bounds(windowed, node)
+									   ? node
+									   : (Node *) ((Aggref *) node)->aggdirectargs);
+	return IsA(node, SubLink) ||
+		   expression_tree_walker(node, has_window_subquery, context);
 }
 
 static void
@@ -297,18 +345,22 @@ find_aggregates(StreamQuery *result)
 	ListCell *cell;
 
 	if (has_window_subquery(computed, &result->windowed))
-		refuse("it has a subquery in its select list or HAVING", "Join the other table in FROM, or use a view over the stream's table.");
+		refuse("it has a subquery in its select list or HAVING",
+			   "Join the other table in FROM, or use a view over the stream's table.");
 
 	result->aggregates = collect_aggregates(computed, NIL);
 	result->carried = collect_ungrouped(&result->windowed, computed, NIL);
-	foreach(cell, result->aggregates)
+	foreach (cell, result->aggregates)
 	{
 		if (!IsA(lfirst(cell), Aggref))
 			refuse("it uses GROUPING()", IN_A_VIEW);
 		if (get_typtype(lfirst_node(Aggref, cell)->aggtype) == TYPTYPE_PSEUDO)
-			refuse("an aggregate returns an anonymous row", "Cast the row to a composite type, or aggregate its fields one by one.");
+			refuse(
+				"an aggregate returns an anonymous row",
+				"Cast the row to a composite type, or aggregate its fields one by one.");
 	}
-	result->combines = aggregates_combine(result->aggregates) && !reads_bounds(&result->windowed, (Node *) result->aggregates);
+	result->combines = aggregates_combine(result->aggregates) &&
+					   !reads_bounds(&result->windowed, (Node *) result->aggregates);
 }
 
 /* Must a step read the source again even when rows are only inserted? */
@@ -316,6 +368,15 @@ bool
 query_recomputes(const StreamQuery *query)
 {
 	return !query->combines || window_is_row_aligned(query->spec.kind);
+}
+
+/* No window that ends after a given time starts before this, sessions aside. */
+Timestamp
+query_earliest_start(const StreamQuery *query, Timestamp time)
+{
+	if (query->per_row)
+		return time_add(time, -query->longest);
+	return window_reach(&query->spec, (Window){time, time}).start;
 }
 
 StreamQuery *
@@ -327,8 +388,10 @@ query_analyze(Query *stored)
 
 	check_clauses(query);
 	AcquireRewriteLocks(query, true, false);
-	query->targetList = (List *) flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, (Node *) query->targetList));
-	query->havingQual = flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, query->havingQual));
+	query->targetList = (List *) flatten_join_alias_vars(
+		NULL, query, flatten_group_exprs(NULL, query, (Node *) query->targetList));
+	query->havingQual = flatten_join_alias_vars(
+		NULL, query, flatten_group_exprs(NULL, query, query->havingQual));
 	query_forget_group_rte(query);
 
 	find_generator(result);
@@ -340,7 +403,8 @@ query_analyze(Query *stored)
 
 	if (split_conditions(result, (Node *) query->jointree) > 2 || query->hasSubLinks)
 		result->joined = true;
-	result->having = list_concat(result->having, make_ands_implicit((Expr *) query->havingQual));
+	result->having =
+		list_concat(result->having, make_ands_implicit((Expr *) query->havingQual));
 	find_outputs(result);
 	find_aggregates(result);
 
@@ -348,12 +412,18 @@ query_analyze(Query *stored)
 	{
 		RangeTblEntry *rte = rt_fetch(i, query->rtable);
 
-		if ((rte->rtekind == RTE_SUBQUERY && rangeTableEntry_used((Node *) rte->subquery, (int) result->windowed.generator, 1)) ||
-			reads_bounds(&result->windowed, (Node *) list_make3(rte->functions, rte->values_lists, rte->tablefunc)))
-			refuse("something else in FROM reads a window's bounds", "Join it to the stream's table in a view.");
+		if ((rte->rtekind == RTE_SUBQUERY &&
+			 rangeTableEntry_used((Node *) rte->subquery,
+								  (int) result->windowed.generator, 1)) ||
+			reads_bounds(
+				&result->windowed,
+				(Node *) list_make3(rte->functions, rte->values_lists, rte->tablefunc)))
+			refuse("something else in FROM reads a window's bounds",
+				   "Join it to the stream's table in a view.");
 	}
 	if (result->processing_time && query_recomputes(result))
-		refuse("on processing time, a window cannot be recomputed from the source, as sliding() and aggregates that do not combine need",
-			   "Use a timestamp column with DEFAULT now() as the time.");
+		refuse(
+			"on processing time, a window cannot be recomputed from the source, as sliding() and aggregates that do not combine need",
+			"Use a timestamp column with DEFAULT now() as the time.");
 	return result;
 }

@@ -35,6 +35,7 @@ typedef struct StreamQuery
 } StreamQuery;
 
 extern StreamQuery *query_analyze(Query *stored);
+extern Timestamp query_earliest_start(const StreamQuery *query, Timestamp time);
 extern bool query_recomputes(const StreamQuery *query);
 
 #endif

@@ -60,8 +60,10 @@ queue_append(Oid stream, int nrows, bytea *chunk)
 	static TimestampTz queued_at;
 	Relation table = table_open(catalog_relation("queue"), RowExclusiveLock);
 	TimestampTz now = GetCurrentTimestamp();
-	Datum values[] = {ObjectIdGetDatum(stream), Int32GetDatum(nrows), FullTransactionIdGetDatum(GetTopFullTransactionId()),
-					  TimestampTzGetDatum(queued_at = Max(now, queued_at + 1)), PointerGetDatum(chunk)};
+	Datum values[] = {ObjectIdGetDatum(stream), Int32GetDatum(nrows),
+					  FullTransactionIdGetDatum(GetTopFullTransactionId()),
+					  TimestampTzGetDatum(queued_at = Max(now, queued_at + 1)),
+					  PointerGetDatum(chunk)};
 	bool nulls[QUEUE_COLUMNS] = {0};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
 
@@ -92,8 +94,12 @@ scan_open(const Progress *progress, Snapshot snapshot, LOCKMODE lock)
 	scan->snapshot = snapshot;
 	scan->table = table_open(catalog_relation("queue"), lock);
 	scan->index = index_open(catalog_relation("queue_pkey"), AccessShareLock);
-	scan->writers = progress->drained ? VARDATA(progress->drained) : (const char *) &everyone;
-	scan->nwriters = progress->drained ? (int) ((VARSIZE(progress->drained) - VARHDRSZ) / sizeof(uint64)) : 1;
+	scan->writers =
+		progress->drained ? VARDATA(progress->drained) : (const char *) &everyone;
+	scan->nwriters =
+		progress->drained
+			? (int) ((VARSIZE(progress->drained) - VARHDRSZ) / sizeof(uint64))
+			: 1;
 	return scan;
 }
 
@@ -102,7 +108,9 @@ scan_next(QueueScan *scan)
 {
 	for (;;)
 	{
-		HeapTuple tuple = scan->scan ? systable_getnext_ordered(scan->scan, ForwardScanDirection) : NULL;
+		HeapTuple tuple = scan->scan
+							  ? systable_getnext_ordered(scan->scan, ForwardScanDirection)
+							  : NULL;
 		ScanKeyData keys[2];
 		uint64 writer;
 
@@ -116,10 +124,14 @@ scan_next(QueueScan *scan)
 			return NULL;
 
 		unpack_bytes(&scan->writers, &writer, sizeof(uint64));
-		catalog_key(&keys[0], QUEUE_STREAM, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(scan->stream));
-		catalog_key(&keys[1], QUEUE_WRITER, --scan->nwriters > 0 ? BTEqualStrategyNumber : BTGreaterEqualStrategyNumber,
+		catalog_key(&keys[0], QUEUE_STREAM, BTEqualStrategyNumber, OIDOID,
+					ObjectIdGetDatum(scan->stream));
+		catalog_key(&keys[1], QUEUE_WRITER,
+					--scan->nwriters > 0 ? BTEqualStrategyNumber
+										 : BTGreaterEqualStrategyNumber,
 					XID8OID, UInt64GetDatum(writer));
-		scan->scan = systable_beginscan_ordered(scan->table, scan->index, scan->snapshot, 2, keys);
+		scan->scan =
+			systable_beginscan_ordered(scan->table, scan->index, scan->snapshot, 2, keys);
 	}
 }
 
@@ -150,7 +162,8 @@ queue_backlog(const Progress *progress, Snapshot snapshot, bool first_only)
 	while ((tuple = scan_next(scan)) != NULL)
 	{
 		backlog.rows += DatumGetInt32(column_of(scan, tuple, QUEUE_ROWS));
-		backlog.oldest = Min(backlog.oldest, DatumGetTimestampTz(column_of(scan, tuple, QUEUE_QUEUED_AT)));
+		backlog.oldest = Min(
+			backlog.oldest, DatumGetTimestampTz(column_of(scan, tuple, QUEUE_QUEUED_AT)));
 		if (first_only)
 			break;
 	}
@@ -185,7 +198,8 @@ queue_take(QueueScan *scan)
 static uint64
 widen(TransactionId xid, FullTransactionId next)
 {
-	return U64FromFullTransactionId(next) - (uint32) (XidFromFullTransactionId(next) - xid);
+	return U64FromFullTransactionId(next) -
+		   (uint32) (XidFromFullTransactionId(next) - xid);
 }
 
 /* Call once every chunk has been taken. */

@@ -22,7 +22,8 @@ typedef struct Backlog
 
 extern void queue_append(Oid stream, int nrows, bytea *chunk);
 extern void queue_nudge(Oid stream);
-extern Backlog queue_backlog(const Progress *progress, Snapshot snapshot, bool first_only);
+extern Backlog queue_backlog(const Progress *progress, Snapshot snapshot,
+							 bool first_only);
 extern QueueScan *queue_begin(const Progress *progress, Snapshot snapshot);
 extern bytea *queue_take(QueueScan *scan);
 extern void queue_end(QueueScan *scan, Progress *progress);

@@ -25,7 +25,8 @@ typedef struct Applier
 
 /* Fold the source's rows in some regions.  "watch" and "reject" may be NULL. */
 Fold *
-recompute_scan(Stream *stream, Regions *regions, bool counts_only, BatchWatcher watch, Rejecter reject, void *arg)
+recompute_scan(Stream *stream, Regions *regions, bool counts_only, BatchWatcher watch,
+			   Rejecter reject, void *arg)
 {
 	Window hull = ranges_hull(&regions->rows);
 	bool one_range = regions->nkeys == 0 && regions->rows.count == 1;
@@ -48,7 +49,10 @@ recompute_scan(Stream *stream, Regions *regions, bool counts_only, BatchWatcher 
 			if (!one_range)
 				pipeline_key(stream, batch, row, key);
 			rows[wanted.count] = row;
-			wanted.count += one_range ? window_holds(hull, times[row]) : regions_meet(regions, key, (Window){times[row], times[row] + 1});
+			wanted.count +=
+				one_range
+					? window_holds(hull, times[row])
+					: regions_meet(regions, key, (Window){times[row], times[row] + 1});
 		}
 		if (watch != NULL)
 			watch(arg, &wanted, times);
@@ -81,12 +85,16 @@ window_in_scope(const Applier *applier, Fold *computed, StoredWindow *stored)
 
 	if (stored == NULL)
 	{
-		if (!elastic && (applier->scope == SCOPE_STALE || computed->window.start < stream->options->since ||
-						 (applier->scope == SCOPE_OPEN && stream_is_final(stream, computed->window, stream->old_horizon))))
+		if (!elastic &&
+			(applier->scope == SCOPE_STALE ||
+			 computed->window.start < stream->options->since ||
+			 (applier->scope == SCOPE_OPEN &&
+			  stream_is_final(stream, computed->window, stream->old_horizon))))
 			return NULL;
 		return window_create(stream, computed->key, computed->window);
 	}
-	window = stored->in_state ? store_fetch(stream, &stored->place) : reopen(stream, stored);
+	window =
+		stored->in_state ? store_fetch(stream, &stored->place) : reopen(stream, stored);
 	if (applier->scope == SCOPE_STALE && !elastic && !(window->flags & WINDOW_STALE))
 		return NULL;
 	return applier->scope == SCOPE_ALL || !(window->flags & WINDOW_FINAL) ? window : NULL;
@@ -105,7 +113,8 @@ apply_pair(void *arg, Fold *computed, StoredWindow *stored)
 	/* Only a stale window has had its new rows counted. */
 	state = computed ? fold_state(computed) : NULL;
 	if (!(window->flags & WINDOW_STALE))
-		window->new_rows += Max(window_count_rows(state) - window_count_rows(window->state), 0);
+		window->new_rows +=
+			Max(window_count_rows(state) - window_count_rows(window->state), 0);
 	if (computed != NULL)
 	{
 		window->key = computed->key;
@@ -113,7 +122,8 @@ apply_pair(void *arg, Fold *computed, StoredWindow *stored)
 	}
 	window->state = state;
 	window->delta = NULL;
-	window->flags = (window->flags & ~WINDOW_STALE) | WINDOW_CHANGED | WINDOW_WHOLE;
+	window->flags =
+		(window->flags & ~(WINDOW_STALE | WINDOW_SHRUNK)) | WINDOW_CHANGED | WINDOW_WHOLE;
 
 	/* A repair can join a final session to an open one, or leave none to remember. */
 	if (stream->spec->kind->elastic)
@@ -125,7 +135,9 @@ apply_pair(void *arg, Fold *computed, StoredWindow *stored)
 Timestamp
 recompute_apply(Stream *stream, Regions *regions, Scope scope, Fold *fold)
 {
-	Timestamp unfinished = pair_windows(stream, regions, FROM_STATE | (scope == SCOPE_ALL ? FROM_FINAL_ROWS : 0), fold, apply_pair, &(Applier){stream, scope});
+	Timestamp unfinished = pair_windows(
+		stream, regions, FROM_STATE | (scope == SCOPE_ALL ? FROM_FINAL_ROWS : 0), fold,
+		apply_pair, &(Applier){stream, scope});
 
 	fold_destroy(fold);
 	return unfinished;
@@ -138,7 +150,8 @@ recompute(Stream *stream, Regions *regions, Scope scope)
 	MemoryContext caller = MemoryContextSwitchTo(regions->memory);
 
 	if (!regions_are_empty(regions))
-		recompute_apply(stream, regions, scope, recompute_scan(stream, regions, false, NULL, NULL, NULL));
+		recompute_apply(stream, regions, scope,
+						recompute_scan(stream, regions, false, NULL, NULL, NULL));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(regions->memory);
 }
@@ -173,7 +186,9 @@ recompute_stale(Stream *stream)
 	{
 		Regions *regions = regions_create(stream);
 
-		more = add_stored_windows(stream, regions, store_scan_due(stream, PHASE_RECOMPUTE, DT_NOEND), Max(get_hash_memory_limit(), 1024 * 1024));
+		more = add_stored_windows(stream, regions,
+								  store_scan_due(stream, PHASE_RECOMPUTE, DT_NOEND),
+								  Max(get_hash_memory_limit(), 1024 * 1024));
 		recompute(stream, regions, SCOPE_STALE);
 	} while (more);
 }

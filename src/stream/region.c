@@ -58,8 +58,9 @@ ranges_add(Ranges *set, Window range, MemoryContext memory)
 	if (set->count == set->capacity && ranges_tidy(set)->count >= set->capacity / 2)
 	{
 		set->capacity = Max(2 * set->capacity, 2);
-		set->ranges = set->ranges ? repalloc(set->ranges, set->capacity * sizeof(Window))
-								  : MemoryContextAlloc(memory, set->capacity * sizeof(Window));
+		set->ranges = set->ranges
+						  ? repalloc(set->ranges, set->capacity * sizeof(Window))
+						  : MemoryContextAlloc(memory, set->capacity * sizeof(Window));
 	}
 	set->ranges[set->count++] = range;
 	set->tidy = false;
@@ -81,7 +82,8 @@ ranges_find(Ranges *set, Window times)
 		else
 			high = middle;
 	}
-	return low < set->count && set->ranges[low].start < times.end ? &set->ranges[low] : NULL;
+	return low < set->count && set->ranges[low].start < times.end ? &set->ranges[low]
+																  : NULL;
 }
 
 static bool
@@ -96,7 +98,8 @@ ranges_cover(Ranges *set, Window times)
 Regions *
 regions_create(const Stream *stream)
 {
-	MemoryContext memory = AllocSetContextCreate(stream->memory, "windowing regions", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(stream->memory, "windowing regions",
+												 ALLOCSET_DEFAULT_SIZES);
 	Regions *regions = MemoryContextAllocZero(memory, sizeof(Regions));
 
 	regions->stream = stream;
@@ -139,7 +142,8 @@ regions_add_times(Regions *regions, const Key *key, Window times)
 	Window rows = times;
 
 	if (query->per_row)
-		rows = (Window){time_add(times.start, -query->longest), time_add(times.end, query->longest)};
+		rows = (Window){time_add(times.start, -query->longest),
+						time_add(times.end, query->longest)};
 	else if (!query->spec.kind->elastic)
 		rows = window_reach(&query->spec, times);
 	regions_add(regions, key, times, rows);
@@ -180,9 +184,13 @@ regions_hold(Regions *regions, Key key, Window times)
 static bool
 region_wants(Region *region, const WindowSpec *spec, Window window)
 {
-	return region != NULL && ranges_find(&region->touched, (Window){window.start, window_limit(spec->kind, window.end)}) != NULL &&
-		   (spec->kind->elastic ? ranges_find(&region->rows, window_extent(spec, window)) != NULL
-								: ranges_cover(&region->rows, window_extent(spec, window)));
+	return region != NULL &&
+		   ranges_find(&region->touched,
+					   (Window){window.start, window_limit(spec->kind, window.end)}) !=
+			   NULL &&
+		   (spec->kind->elastic
+				? ranges_find(&region->rows, window_extent(spec, window)) != NULL
+				: ranges_cover(&region->rows, window_extent(spec, window)));
 }
 
 /* Is a window to be recomputed?  Others may come out of the same rows, but in part. */
@@ -191,5 +199,6 @@ regions_want(Regions *regions, Key key, Window window)
 {
 	const WindowSpec *spec = regions->stream->spec;
 
-	return region_wants(&regions->all_keys, spec, window) || region_wants(region_of(regions, key), spec, window);
+	return region_wants(&regions->all_keys, spec, window) ||
+		   region_wants(region_of(regions, key), spec, window);
 }

@@ -17,10 +17,16 @@ expire_table(Stream *stream, DefinitionPart part)
 	Target *table = target_get(stream, part);
 	const Row *row;
 
-	target_seek_range(table, (Window){DT_NOBEGIN, part == PART_LATE ? expired : time_add(expired, 1)}, SnapshotSelf);
+	target_seek_range(table,
+					  (Window){DT_NOBEGIN, part == PART_LATE ? query_earliest_start(
+																   stream->query, expired)
+															 : time_add(expired, 1)},
+					  SnapshotSelf);
 	while ((row = target_next(table)) != NULL)
 	{
-		if (part == PART_LATE || (stream_is_final(stream, output_window(stream, row), expired) && (part == PART_FEED || DatumGetBool(row->values[is_final]))))
+		if (part == PART_LATE ||
+			(stream_is_final(stream, output_window(stream, row), expired) &&
+			 (part == PART_FEED || DatumGetBool(row->values[is_final]))))
 			target_delete(table);
 	}
 }
@@ -33,12 +39,14 @@ void
 retention_run(Stream *stream)
 {
 	Progress *progress = &stream->progress;
-	Timestamp expired = Min(time_add_interval(progress->clock, stream->options->retention, -1), progress->horizon);
+	Timestamp expired =
+		Min(time_add_interval(progress->clock, stream->options->retention, -1),
+			progress->horizon);
 	ListCell *cell;
 
 	if (stream->options->retention == NULL)
 		return;
-	foreach(cell, parts_downstream(stream->relid))
+	foreach (cell, parts_downstream(stream->relid))
 		expired = Min(expired, progress_read(lfirst_oid(cell), stream->snapshot).settled);
 	progress->expired = Max(progress->expired, expired);
 	if (progress->expired == DT_NOBEGIN)

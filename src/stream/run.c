@@ -21,10 +21,12 @@ ParseNamespaceItem *
 run_add_rows(ParseState *parse, TupleDesc desc, EphemeralNamedRelation *rows)
 {
 	*rows = palloc0(sizeof(EphemeralNamedRelationData));
-	(*rows)->md = (EphemeralNamedRelationMetadataData){"windowing_rows", InvalidOid, desc, ENR_NAMED_TUPLESTORE, EXPECTED_ROWS};
+	(*rows)->md = (EphemeralNamedRelationMetadataData){
+		"windowing_rows", InvalidOid, desc, ENR_NAMED_TUPLESTORE, EXPECTED_ROWS};
 	parse->p_queryEnv = create_queryEnv();
 	register_ENR(parse->p_queryEnv, *rows);
-	return addRangeTableEntryForENR(parse, makeRangeVar(NULL, (*rows)->md.name, -1), true);
+	return addRangeTableEntryForENR(parse, makeRangeVar(NULL, (*rows)->md.name, -1),
+									true);
 }
 
 List *
@@ -33,7 +35,9 @@ run_make_target_list(List *expressions)
 	List *entries = NIL;
 
 	for (int i = 0; i < list_length(expressions); i++)
-		entries = lappend(entries, makeTargetEntry(copyObject(list_nth(expressions, i)), (AttrNumber) (i + 1), "column", false));
+		entries =
+			lappend(entries, makeTargetEntry(copyObject(list_nth(expressions, i)),
+											 (AttrNumber) (i + 1), "column", false));
 	return entries;
 }
 
@@ -49,7 +53,8 @@ run_make_select(ParseState *parse, List *expressions, List *quals)
 	query->canSetTag = true;
 	query->rtable = parse->p_rtable;
 	query_take_permissions(query, parse);
-	query->jointree = makeFromExpr(query->rtable ? list_make1(first) : NIL, quals ? (Node *) make_ands_explicit(quals) : NULL);
+	query->jointree = makeFromExpr(query->rtable ? list_make1(first) : NIL,
+								   quals ? (Node *) make_ands_explicit(quals) : NULL);
 	query->targetList = run_make_target_list(expressions);
 	return query;
 }
@@ -57,7 +62,9 @@ run_make_select(ParseState *parse, List *expressions, List *quals)
 QueryDesc *
 run_start(PlannedStmt *plan, QueryEnvironment *environment, Snapshot snapshot)
 {
-	QueryDesc *running = CreateQueryDesc(plan, "windowing step", snapshot, InvalidSnapshot, None_Receiver, NULL, environment, 0);
+	QueryDesc *running =
+		CreateQueryDesc(plan, "windowing step", snapshot, InvalidSnapshot, None_Receiver,
+						NULL, environment, 0);
 
 	PushActiveSnapshot(snapshot);
 	ExecutorStart(running, 0);

@@ -37,7 +37,8 @@ void
 window_take(Stream *stream, OpenWindow *window, bytea *state, int64 new_rows)
 {
 	window->new_rows += new_rows;
-	window->flags |= WINDOW_CHANGED | (state ? 0 : WINDOW_STALE);
+	window->flags |=
+		WINDOW_CHANGED | (state && stream->query->combines ? 0 : WINDOW_STALE);
 	if (window->flags & WINDOW_STALE)
 		return;
 	window->state = output_merge(stream, window->state, state);
@@ -75,7 +76,8 @@ withdraw(Stream *stream, OpenWindow *window)
 void
 window_absorb(Stream *stream, OpenWindow *window, OpenWindow *other)
 {
-	if (other->emissions > window->emissions || (other->emissions == window->emissions && window->stored == NULL))
+	if (other->emissions > window->emissions ||
+		(other->emissions == window->emissions && window->stored == NULL))
 	{
 		OpenWindow lesser = *window;
 
@@ -86,10 +88,13 @@ window_absorb(Stream *stream, OpenWindow *window, OpenWindow *other)
 	withdraw(stream, other);
 	store_delete(stream, other);
 
-	window->window = (Window){Min(window->window.start, other->window.start), Max(window->window.end, other->window.end)};
+	window->window = (Window){Min(window->window.start, other->window.start),
+							  Max(window->window.end, other->window.end)};
+	window->flags |= other->flags & WINDOW_SHRUNK;
 	window->waiting_since = Min(window->waiting_since, other->waiting_since);
 	if (other->state != NULL || (other->flags & WINDOW_STALE))
-		window_take(stream, window, other->flags & WINDOW_STALE ? NULL : other->state, other->new_rows);
+		window_take(stream, window, other->flags & WINDOW_STALE ? NULL : other->state,
+					other->new_rows);
 }
 
 /* The type of emission that is called for, or NULL for none. */
@@ -134,7 +139,10 @@ emit(Stream *stream, OpenWindow *window, bool final, bool fired)
 
 	was_final = old != NULL && DatumGetBool(old->values[is_final]);
 	differs = old == NULL || !output_equal(stream, old, &row) || (was_final && !final);
-	type = emission_type(stream, window, differs || fired || window->delta != NULL || (to_feed && !was_final && !(window->flags & WINDOW_IN_FEED)));
+	type =
+		emission_type(stream, window,
+					  differs || fired || window->delta != NULL ||
+						  (to_feed && !was_final && !(window->flags & WINDOW_IN_FEED)));
 	if (to_feed && type != NULL)
 		feed_emit(stream, window, old, row, type);
 	else if (to_feed && final && !was_final)
@@ -153,7 +161,8 @@ emit(Stream *stream, OpenWindow *window, bool final, bool fired)
 		window->new_rows = 0;
 		window->waiting_since = stream->now;
 	}
-	window->flags = (window->flags & ~WINDOW_WHOLE) | WINDOW_SHOWN | (stream->progress.clock >= window->window.end ? WINDOW_ON_TIME : 0);
+	window->flags = (window->flags & ~WINDOW_WHOLE) | WINDOW_SHOWN |
+					(stream->progress.clock >= window->window.end ? WINDOW_ON_TIME : 0);
 	window->shown_as = window->window;
 	window->delta = NULL;
 }
@@ -164,7 +173,8 @@ window_test(Stream *stream, const OpenWindow *window)
 {
 	if (output_test(stream, PART_CLOSE_WHEN, window))
 		return FIRE_AND_CLOSE;
-	if (window->new_rows > 0 && stream->progress.clock < window->window.end && output_test(stream, PART_EARLY, window))
+	if (window->new_rows > 0 && stream->progress.clock < window->window.end &&
+		output_test(stream, PART_EARLY, window))
 		return FIRE;
 	return HOLD;
 }
@@ -176,7 +186,8 @@ window_fire(Stream *stream, OpenWindow *window, Firing firing)
 	if (firing == FIRE_AND_CLOSE)
 	{
 		window->flags |= WINDOW_FINAL;
-		stream->progress.closed_until = Max(stream->progress.closed_until, window->window.end);
+		stream->progress.closed_until =
+			Max(stream->progress.closed_until, window->window.end);
 	}
 }
 
@@ -184,13 +195,17 @@ window_fire(Stream *stream, OpenWindow *window, Firing firing)
 static bool
 is_showing(const Stream *stream, const OpenWindow *window)
 {
-	return stream->options->emit == EMIT_CONTINUOUS || (stream->options->emit == EMIT_ON_TIME && stream->progress.clock >= window->window.end);
+	return stream->options->emit == EMIT_CONTINUOUS ||
+		   (stream->options->emit == EMIT_ON_TIME &&
+			stream->progress.clock >= window->window.end);
 }
 
 static bool
 cares_for_end(const Stream *stream)
 {
-	return stream->options->emit == EMIT_ON_TIME || (stream->options->emit == EMIT_CONTINUOUS && stream->options->changes != FEED_NONE);
+	return stream->options->emit == EMIT_ON_TIME ||
+		   (stream->options->emit == EMIT_CONTINUOUS &&
+			stream->options->changes != FEED_NONE);
 }
 
 static void
@@ -198,17 +213,22 @@ settle_open(Stream *stream, OpenWindow *window)
 {
 	bool has_feed = stream->options->changes != FEED_NONE;
 	bool past_end = stream->progress.clock >= window->window.end;
-	Firing firing = stream_has_conditions(stream) && window->state != NULL ? window_test(stream, window) : HOLD;
+	Firing firing = stream_has_conditions(stream) && window->state != NULL
+						? window_test(stream, window)
+						: HOLD;
 
 	if (firing != HOLD)
 		window_fire(stream, window, firing);
 	else if (is_showing(stream, window))
 	{
-		if ((window->flags & WINDOW_CHANGED) || (past_end && cares_for_end(stream) && !(window->flags & WINDOW_ON_TIME)) ||
-			!(window->flags & WINDOW_SHOWN) || (has_feed && !(window->flags & WINDOW_IN_FEED)))
+		if ((window->flags & WINDOW_CHANGED) ||
+			(past_end && cares_for_end(stream) && !(window->flags & WINDOW_ON_TIME)) ||
+			!(window->flags & WINDOW_SHOWN) ||
+			(has_feed && !(window->flags & WINDOW_IN_FEED)))
 			emit(stream, window, false, false);
 	}
-	else if (window->state == NULL || (!window_equal(window->window, window->shown_as) && stream->options->values[OPTION_EARLY].isnull))
+	else if (window->state == NULL || (!window_equal(window->window, window->shown_as) &&
+									   stream->options->values[OPTION_EARLY].isnull))
 		withdraw(stream, window);
 }
 
@@ -223,11 +243,13 @@ wait_for(Stream *stream, OpenWindow *window, Phase phase, Timestamp due)
 static void
 wait_until_due(Stream *stream, OpenWindow *window)
 {
-	stream->waiting |= window->new_rows > 0 || !stream->options->values[OPTION_CLOSE_WHEN].isnull;
+	stream->waiting |=
+		window->new_rows > 0 || !stream->options->values[OPTION_CLOSE_WHEN].isnull;
 	if (cares_for_end(stream) && stream->progress.clock < window->window.end)
 		wait_for(stream, window, PHASE_CLOCK, window->window.end);
 	else
-		wait_for(stream, window, PHASE_HORIZON, window_limit(stream->spec->kind, window->window.end));
+		wait_for(stream, window, PHASE_HORIZON,
+				 window_limit(stream->spec->kind, window->window.end));
 }
 
 /*
@@ -238,7 +260,8 @@ static void
 keep_while_needed(Stream *stream, OpenWindow *window)
 {
 	const WindowSpec *spec = stream->spec;
-	Timestamp until = time_add(window_limit(spec->kind, window->window.end), spec->kind->elastic ? spec->size.usecs : 0);
+	Timestamp until = time_add(window_limit(spec->kind, window->window.end),
+							   spec->kind->elastic ? spec->size.usecs : 0);
 
 	window->flags = (window->flags & ~(WINDOW_FROZEN | WINDOW_STALE)) | WINDOW_FINAL;
 	window->state = window->delta = NULL;
@@ -253,7 +276,8 @@ void
 window_settle(Stream *stream, OpenWindow *window)
 {
 	bool was_final = window->flags & WINDOW_FINAL;
-	bool final = was_final || stream_is_final(stream, window->window, stream->progress.horizon);
+	bool final =
+		was_final || stream_is_final(stream, window->window, stream->progress.horizon);
 
 	/* A session's end can move back ahead of the clock. */
 	if (!final && stream->progress.clock < window->window.end)
@@ -261,7 +285,10 @@ window_settle(Stream *stream, OpenWindow *window)
 
 	if (window->flags & WINDOW_STALE)
 	{
-		if (final || is_showing(stream, window) || stream_has_conditions(stream) || (window->flags & WINDOW_SHOWN))
+		/* A session that has lost rows may have split, and a part of it be final. */
+		if (final || is_showing(stream, window) || stream_has_conditions(stream) ||
+			(window->flags & WINDOW_SHOWN) ||
+			(stream->spec->kind->elastic && (window->flags & WINDOW_SHRUNK)))
 			wait_for(stream, window, PHASE_RECOMPUTE, 0);
 		else
 			wait_until_due(stream, window);
@@ -274,7 +301,8 @@ window_settle(Stream *stream, OpenWindow *window)
 		settle_open(stream, window);
 
 	/* An emptied window may fill again, and must then go on counting its emissions. */
-	if (window->state == NULL && !(window->flags & (WINDOW_FINAL | WINDOW_FROZEN)) && (window->emissions == 0 || stream->spec->kind->elastic))
+	if (window->state == NULL && !(window->flags & (WINDOW_FINAL | WINDOW_FROZEN)) &&
+		(window->emissions == 0 || stream->spec->kind->elastic))
 		store_delete(stream, window);
 	else if (final || (window->flags & WINDOW_FINAL))
 		keep_while_needed(stream, window);

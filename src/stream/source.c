@@ -57,7 +57,7 @@ source_is_indexed(const StreamQuery *query)
 
 	while (IsA(time, RelabelType))
 		time = ((RelabelType *) time)->arg;
-	foreach(cell, RelationGetIndexList(source))
+	foreach (cell, RelationGetIndexList(source))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
@@ -76,7 +76,8 @@ source_is_indexed(const StreamQuery *query)
 static bool
 is_column(const Expr *expression)
 {
-	return IsA(expression, Var) || (IsA(expression, RelabelType) && is_column(((const RelabelType *) expression)->arg));
+	return IsA(expression, Var) || (IsA(expression, RelabelType) &&
+									is_column(((const RelabelType *) expression)->arg));
 }
 
 static List *
@@ -87,10 +88,13 @@ add_time_bound(List *quals, const StreamQuery *query, int strategy, Timestamp bo
 
 	if (!IS_VALID_TIMESTAMP(bound))
 		return quals;
-	return lappend(quals, make_opclause(get_opfamily_member(family, query->windowed.time_type, type, (int16) strategy), BOOLOID, false,
-										over_source(query, query->windowed.time),
-										(Expr *) makeConst(type, -1, InvalidOid, sizeof(Timestamp), TimestampGetDatum(bound), false, true),
-										InvalidOid, InvalidOid));
+	return lappend(
+		quals, make_opclause(get_opfamily_member(family, query->windowed.time_type, type,
+												 (int16) strategy),
+							 BOOLOID, false, over_source(query, query->windowed.time),
+							 (Expr *) makeConst(type, -1, InvalidOid, sizeof(Timestamp),
+												TimestampGetDatum(bound), false, true),
+							 InvalidOid, InvalidOid));
 }
 
 static List *
@@ -104,9 +108,11 @@ time_quals(const StreamQuery *query, Ranges *ranges, bool with_nulls)
 	for (int i = 0; i < (as_one ? 1 : ranges->count); i++)
 	{
 		Window range = as_one ? ranges_hull(ranges) : ranges->ranges[i];
-		List *bounds = add_time_bound(NIL, query, BTGreaterEqualStrategyNumber, range.start);
+		List *bounds =
+			add_time_bound(NIL, query, BTGreaterEqualStrategyNumber, range.start);
 
-		choices = lappend(choices, make_ands_explicit(add_time_bound(bounds, query, BTLessStrategyNumber, range.end)));
+		choices = lappend(choices, make_ands_explicit(add_time_bound(
+									   bounds, query, BTLessStrategyNumber, range.end)));
 	}
 	if (with_nulls)
 	{
@@ -116,7 +122,8 @@ time_quals(const StreamQuery *query, Ranges *ranges, bool with_nulls)
 		no_time->nulltesttype = IS_NULL;
 		choices = lappend(choices, no_time);
 	}
-	return list_make1(list_length(choices) > 1 ? make_orclause(choices) : linitial(choices));
+	return list_make1(list_length(choices) > 1 ? make_orclause(choices)
+											   : linitial(choices));
 }
 
 /* "column = ANY (...)" for one column of the keys, or NULL if there can be none. */
@@ -130,7 +137,8 @@ key_qual(const Stream *stream, List *entries, int position)
 	Storage storage;
 	char alignment;
 
-	if (!IsA(column, Var) || (Index) column->varno != stream->query->source_index || !OidIsValid(get_array_type(type)) || type_is_rowtype(type))
+	if (!IsA(column, Var) || (Index) column->varno != stream->query->source_index ||
+		!OidIsValid(get_array_type(type)) || type_is_rowtype(type))
 		return NULL;
 	for (int i = 0; i < list_length(entries); i++)
 	{
@@ -142,12 +150,16 @@ key_qual(const Stream *stream, List *entries, int position)
 	}
 
 	get_typlenbyvalalign(type, &storage.length, &storage.by_value, &alignment);
-	qual->opno = list_nth_node(SortGroupClause, stream->query->windowed.order, position)->eqop;
+	qual->opno =
+		list_nth_node(SortGroupClause, stream->query->windowed.order, position)->eqop;
 	qual->useOr = true;
 	qual->inputcollid = column->varcollid;
 	qual->args = list_make2(over_source(stream->query, (Expr *) column),
 							makeConst(get_array_type(type), -1, column->varcollid, -1,
-									  PointerGetDatum(construct_array(values, list_length(entries), type, storage.length, storage.by_value, alignment)), false, false));
+									  PointerGetDatum(construct_array(
+										  values, list_length(entries), type,
+										  storage.length, storage.by_value, alignment)),
+									  false, false));
 	return (Expr *) qual;
 }
 
@@ -185,12 +197,16 @@ check_no_pending_capture(const Stream *stream)
 {
 	ListCell *cell;
 
-	foreach(cell, stream->captured)
+	foreach (cell, stream->captured)
 	{
 		if (AfterTriggerPendingOnRel(lfirst_oid(cell)))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot read \"%s\" for stream \"%s\" while it has pending trigger events", get_rel_name(lfirst_oid(cell)), get_rel_name(stream->relid)),
-					errhint("Call this in a statement of its own, after SET CONSTRAINTS ALL IMMEDIATE if the table has deferred constraints."));
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg(
+					"cannot read \"%s\" for stream \"%s\" while it has pending trigger events",
+					get_rel_name(lfirst_oid(cell)), get_rel_name(stream->relid)),
+				errhint(
+					"Call this in a statement of its own, after SET CONSTRAINTS ALL IMMEDIATE if the table has deferred constraints."));
 	}
 }
 
@@ -204,18 +220,24 @@ start_scan(Stream *stream, MemoryContext memory, List *quals, TableSampleClause 
 	List *columns = NIL;
 
 	check_no_pending_capture(stream);
-	addRangeTableEntryForRelation(parse, table, AccessShareLock, NULL, true, true)->p_rte->tablesample = sample;
+	addRangeTableEntryForRelation(parse, table, AccessShareLock, NULL, true, true)
+		->p_rte->tablesample = sample;
 	table_close(table, NoLock);
 
 	for (int i = 0; i < pipeline->layout->header.ncolumns; i++)
-		columns = lappend(columns, over_source(stream->query, list_nth(pipeline->inputs, pipeline->raw_column + i)));
-	columns = lappend(columns, makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(RECORD_INSERT), false, true));
+		columns = lappend(
+			columns, over_source(stream->query,
+								 list_nth(pipeline->inputs, pipeline->raw_column + i)));
+	columns = lappend(columns, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+										 Int64GetDatum(RECORD_INSERT), false, true));
 	columns = lappend(columns, makeNullConst(BOOLOID, -1, InvalidOid));
 	columns = lappend(columns, makeNullConst(BYTEAOID, -1, InvalidOid));
 
 	source->reader.read = source_read;
 	source->memory = memory;
-	source->running = run_start(pg_plan_query(run_make_select(parse, columns, quals), NULL, 0, NULL), NULL, stream->snapshot);
+	source->running =
+		run_start(pg_plan_query(run_make_select(parse, columns, quals), NULL, 0, NULL),
+				  NULL, stream->snapshot);
 	source->rows = plan_reader_create(source->running->planstate);
 	return &source->reader;
 }
@@ -224,9 +246,14 @@ start_scan(Stream *stream, MemoryContext memory, List *quals, TableSampleClause 
 Reader *
 source_open(Stream *stream, Regions *regions, bool with_nulls)
 {
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing source", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing source",
+												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Reader *reader = start_scan(stream, memory, list_concat(time_quals(stream->query, &regions->rows, with_nulls), key_quals(stream, regions)), NULL);
+	Reader *reader =
+		start_scan(stream, memory,
+				   list_concat(time_quals(stream->query, &regions->rows, with_nulls),
+							   key_quals(stream, regions)),
+				   NULL);
 
 	MemoryContextSwitchTo(caller);
 	return reader;
@@ -236,14 +263,18 @@ source_open(Stream *stream, Regions *regions, bool with_nulls)
 Reader *
 source_open_sample(Stream *stream, double fraction)
 {
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing source", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing source",
+												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	TableSampleClause *sample = makeNode(TableSampleClause);
 	Reader *reader;
 
 	sample->tsmhandler = F_SYSTEM;
-	sample->args = list_make1(makeConst(FLOAT4OID, -1, InvalidOid, sizeof(float4), Float4GetDatum((float4) (100 * fraction)), false, true));
-	sample->repeatable = (Expr *) makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8), Float8GetDatum(0), false, true);
+	sample->args =
+		list_make1(makeConst(FLOAT4OID, -1, InvalidOid, sizeof(float4),
+							 Float4GetDatum((float4) (100 * fraction)), false, true));
+	sample->repeatable = (Expr *) makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
+											Float8GetDatum(0), false, true);
 	reader = start_scan(stream, memory, NIL, sample);
 	MemoryContextSwitchTo(caller);
 	return reader;
@@ -263,7 +294,7 @@ source_estimate_rows(const Stream *stream)
 	double total = 0;
 	ListCell *cell;
 
-	foreach(cell, stream->captured)
+	foreach (cell, stream->captured)
 	{
 		Relation table = try_table_open(lfirst_oid(cell), AccessShareLock);
 		BlockNumber pages;

@@ -81,9 +81,12 @@ store_get(Stream *stream)
 	store->by_due = index_open(catalog_relation("state_by_due"), AccessShareLock);
 	store->indexes = CatalogOpenIndexes(store->table);
 
-	catalog_key(&store->key_search[0], STATE_STREAM + 1, BTEqualStrategyNumber, OIDOID, ObjectIdGetDatum(stream->relid));
-	catalog_key(&store->key_search[1], STATE_KEY_HASH + 1, BTEqualStrategyNumber, INT4OID, (Datum) 0);
-	catalog_key(&store->key_search[2], STATE_END + 1, BTGreaterEqualStrategyNumber, TIMESTAMPTZOID, (Datum) 0);
+	catalog_key(&store->key_search[0], STATE_STREAM + 1, BTEqualStrategyNumber, OIDOID,
+				ObjectIdGetDatum(stream->relid));
+	catalog_key(&store->key_search[1], STATE_KEY_HASH + 1, BTEqualStrategyNumber, INT4OID,
+				(Datum) 0);
+	catalog_key(&store->key_search[2], STATE_END + 1, BTGreaterEqualStrategyNumber,
+				TIMESTAMPTZOID, (Datum) 0);
 
 	store->key_outputs = palloc(grouping->ncolumns * sizeof(FmgrInfo));
 	for (int i = 0; i < grouping->ncolumns; i++)
@@ -91,7 +94,8 @@ store_get(Stream *stream)
 		Oid function;
 		bool is_varlena;
 
-		getTypeOutputInfo(TupleDescAttr(grouping->desc, i)->atttypid, &function, &is_varlena);
+		getTypeOutputInfo(TupleDescAttr(grouping->desc, i)->atttypid, &function,
+						  &is_varlena);
 		fmgr_info(function, &store->key_outputs[i]);
 	}
 	MemoryContextSwitchTo(caller);
@@ -117,8 +121,11 @@ key_to_text(Stream *stream, Key key)
 	Datum *texts = palloc(count * sizeof(Datum));
 
 	for (int i = 0; i < count; i++)
-		texts[i] = key.nulls[i] ? (Datum) 0 : CStringGetTextDatum(OutputFunctionCall(&stream->store->key_outputs[i], key.values[i]));
-	return PointerGetDatum(construct_md_array(texts, key.nulls, 1, &count, (int[]){1}, TEXTOID, -1, false, TYPALIGN_INT));
+		texts[i] = key.nulls[i] ? (Datum) 0
+								: CStringGetTextDatum(OutputFunctionCall(
+									  &stream->store->key_outputs[i], key.values[i]));
+	return PointerGetDatum(construct_md_array(texts, key.nulls, 1, &count, (int[]){1},
+											  TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 static void
@@ -129,7 +136,8 @@ key_from_text(const Stream *stream, Datum array, Key key)
 	bool *nulls;
 	int count;
 
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &texts, &nulls, &count);
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &texts,
+					  &nulls, &count);
 	if (count != grouping->ncolumns)
 		definition_damaged(stream->relid, "Its open windows are those of another query.");
 	for (int i = 0; i < count; i++)
@@ -137,9 +145,13 @@ key_from_text(const Stream *stream, Datum array, Key key)
 		Oid function;
 		Oid parameter;
 
-		getTypeInputInfo(getBaseType(TupleDescAttr(grouping->desc, i)->atttypid), &function, &parameter);
+		getTypeInputInfo(getBaseType(TupleDescAttr(grouping->desc, i)->atttypid),
+						 &function, &parameter);
 		key.nulls[i] = nulls[i];
-		key.values[i] = nulls[i] ? (Datum) 0 : OidInputFunctionCall(function, TextDatumGetCString(texts[i]), parameter, -1);
+		key.values[i] =
+			nulls[i] ? (Datum) 0
+					 : OidInputFunctionCall(function, TextDatumGetCString(texts[i]),
+											parameter, -1);
 	}
 }
 
@@ -176,11 +188,13 @@ window_from_tuple(Stream *stream, HeapTuple tuple, bool foreign)
 	heap_deform_tuple(tuple, RelationGetDescr(stream->store->table), values, nulls);
 	*window = (OpenWindow){
 		.key = key_create(stream->pipeline.grouping),
-		.window = {DatumGetTimestamp(values[STATE_START]), DatumGetTimestamp(values[STATE_END])},
+		.window = {DatumGetTimestamp(values[STATE_START]),
+				   DatumGetTimestamp(values[STATE_END])},
 		.state = nulls[STATE_STATE] ? NULL : DatumGetByteaP(values[STATE_STATE]),
 		.delta = nulls[STATE_DELTA] ? NULL : DatumGetByteaP(values[STATE_DELTA]),
 		.flags = DatumGetInt16(values[STATE_FLAGS]),
-		.shown_as = {DatumGetTimestamp(values[STATE_SHOWN_START]), DatumGetTimestamp(values[STATE_SHOWN_END])},
+		.shown_as = {DatumGetTimestamp(values[STATE_SHOWN_START]),
+					 DatumGetTimestamp(values[STATE_SHOWN_END])},
 		.emissions = DatumGetInt64(values[STATE_EMISSIONS]),
 		.new_rows = DatumGetInt64(values[STATE_NEW_ROWS]),
 		.waiting_since = DatumGetTimestampTz(values[STATE_WAITING_SINCE]),
@@ -202,7 +216,8 @@ scan_begin(Stream *stream, Relation index, Snapshot snapshot, int nkeys, ScanKey
 
 	scan->stream = stream;
 	scan->snapshot = snapshot;
-	scan->scan = systable_beginscan_ordered(stream->store->table, index, snapshot, nkeys, keys);
+	scan->scan =
+		systable_beginscan_ordered(stream->store->table, index, snapshot, nkeys, keys);
 	return scan;
 }
 
@@ -229,8 +244,10 @@ store_scan_due(Stream *stream, Phase phase, Timestamp reached)
 	Store *store = store_get(stream);
 	ScanKeyData keys[3] = {store->key_search[0]};
 
-	catalog_key(&keys[1], STATE_PHASE + 1, BTEqualStrategyNumber, INT2OID, Int16GetDatum(phase));
-	catalog_key(&keys[2], STATE_DUE + 1, BTLessEqualStrategyNumber, INT8OID, Int64GetDatum(reached));
+	catalog_key(&keys[1], STATE_PHASE + 1, BTEqualStrategyNumber, INT2OID,
+				Int16GetDatum(phase));
+	catalog_key(&keys[2], STATE_DUE + 1, BTLessEqualStrategyNumber, INT8OID,
+				Int64GetDatum(reached));
 	return scan_begin(stream, store->by_due, catalog_snapshot(), lengthof(keys), keys);
 }
 
@@ -261,7 +278,8 @@ store_next(StoreScan *scan)
 		if (tuple == NULL)
 			return NULL;
 		window = window_from_tuple(scan->stream, tuple, scan->foreign);
-		if (scan->wanted.values == NULL || key_compare(scan->stream->pipeline.grouping, window->key, scan->wanted) == 0)
+		if (scan->wanted.values == NULL ||
+			key_compare(scan->stream->pipeline.grouping, window->key, scan->wanted) == 0)
 			return window;
 	}
 }
@@ -283,7 +301,8 @@ store_find(Stream *stream, Key key, Window bounds)
 
 	do
 		window = store_next(scan);
-	while (window != NULL && window->window.end == bounds.end && window->window.start != bounds.start);
+	while (window != NULL && window->window.end == bounds.end &&
+		   window->window.start != bounds.start);
 	store_end_scan(scan);
 	return window != NULL && window->window.end == bounds.end ? window : NULL;
 }
@@ -313,7 +332,9 @@ is_unchanged(TupleDesc desc, HeapTuple stored, const Datum *values, const bool *
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
-		if (nulls[i] != old_nulls[i] || (!nulls[i] && !datum_image_eq(values[i], old_values[i], column->attbyval, column->attlen)))
+		if (nulls[i] != old_nulls[i] ||
+			(!nulls[i] &&
+			 !datum_image_eq(values[i], old_values[i], column->attbyval, column->attlen)))
 			return false;
 	}
 	return true;
@@ -325,7 +346,8 @@ store_write(Stream *stream, OpenWindow *window)
 {
 	Store *store = store_get(stream);
 	TupleDesc desc = RelationGetDescr(store->table);
-	bool nulls[STATE_COLUMNS] = {[STATE_STATE] = window->state == NULL, [STATE_DELTA] = window->delta == NULL};
+	bool nulls[STATE_COLUMNS] = {
+		[STATE_STATE] = window->state == NULL, [STATE_DELTA] = window->delta == NULL};
 	Datum values[STATE_COLUMNS] = {
 		[STATE_STREAM] = ObjectIdGetDatum(stream->relid),
 		[STATE_KEY_HASH] = Int32GetDatum((int32) pipeline_hash(stream, window->key)),
@@ -347,15 +369,18 @@ store_write(Stream *stream, OpenWindow *window)
 	if (window->stored == NULL)
 	{
 		values[STATE_KEY_TEXT] = key_to_text(stream, window->key);
-		CatalogTupleInsertWithInfo(store->table, heap_form_tuple(desc, values, nulls), store->indexes);
+		CatalogTupleInsertWithInfo(store->table, heap_form_tuple(desc, values, nulls),
+								   store->indexes);
 		return;
 	}
 
-	values[STATE_KEY_TEXT] = heap_getattr(window->stored, STATE_KEY_TEXT + 1, desc, &nulls[STATE_KEY_TEXT]);
+	values[STATE_KEY_TEXT] =
+		heap_getattr(window->stored, STATE_KEY_TEXT + 1, desc, &nulls[STATE_KEY_TEXT]);
 	if (is_unchanged(desc, window->stored, values, nulls))
 		return;
 	CommandCounterIncrement();
-	CatalogTupleUpdateWithInfo(store->table, &window->stored->t_self, heap_form_tuple(desc, values, nulls), store->indexes);
+	CatalogTupleUpdateWithInfo(store->table, &window->stored->t_self,
+							   heap_form_tuple(desc, values, nulls), store->indexes);
 }
 
 void

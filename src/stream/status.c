@@ -64,9 +64,11 @@ describe_definition(void *arg)
 	Oid source = parts_source(status->stream);
 
 	set(status, STATUS_SOURCE, ObjectIdGetDatum(source), OidIsValid(source));
-	set(status, STATUS_QUERY, CStringGetTextDatum(pg_get_querydef(definition->parts[PART_QUERY], true)), true);
+	set(status, STATUS_QUERY,
+		CStringGetTextDatum(pg_get_querydef(definition->parts[PART_QUERY], true)), true);
 	for (int i = 0; i < USER_OPTION_COUNT; i++)
-		set(status, STATUS_OPTIONS + i, definition->options.values[i].value, !definition->options.values[i].isnull);
+		set(status, STATUS_OPTIONS + i, definition->options.values[i].value,
+			!definition->options.values[i].isnull);
 	if (!OidIsValid(source))
 		definition_damaged(status->stream, "Its source has no capture triggers.");
 	(void) parts_check(definition, source);
@@ -86,21 +88,31 @@ describe_progress(Status *status, const char *problem, bool privileged)
 	if (problem == NULL)
 		problem = progress.last_error;
 	if (problem == NULL && starved && !progress.paused)
-		problem = "no background worker slot is free; raise max_worker_processes, or call windowing.refresh()";
+		problem =
+			"no background worker slot is free; raise max_worker_processes, or call windowing.refresh()";
 	if (backlog.rows > 0)
 		lag->time = Max(GetCurrentTimestamp() - backlog.oldest, 0);
 
 	set(status, STATUS_PAUSED, BoolGetDatum(progress.paused), true);
-	set(status, STATUS_STATE, CStringGetTextDatum(progress.paused ? "paused" : problem ? "failing" : progress.loaded ? "running" : "loading"), true);
-	set(status, STATUS_CLOCK, TimestampTzGetDatum(progress.clock), progress.clock != DT_NOBEGIN);
+	set(status, STATUS_STATE,
+		CStringGetTextDatum(progress.paused	  ? "paused"
+							: problem		  ? "failing"
+							: progress.loaded ? "running"
+											  : "loading"),
+		true);
+	set(status, STATUS_CLOCK, TimestampTzGetDatum(progress.clock),
+		progress.clock != DT_NOBEGIN);
 	set(status, STATUS_PENDING_ROWS, Int64GetDatum(backlog.rows), true);
 	set(status, STATUS_LAG, IntervalPGetDatum(lag), true);
 	set(status, STATUS_ROWS_IN, Int64GetDatum(progress.rows_in), true);
 	set(status, STATUS_ROWS_LATE, Int64GetDatum(progress.rows_late), true);
-	set(status, STATUS_LAST_STEP_AT, TimestampTzGetDatum(progress.last_step_at), progress.last_step_at != DT_NOBEGIN);
-	set(status, STATUS_LAST_ERROR, CStringGetTextDatum(problem ? problem : ""), problem != NULL && privileged);
+	set(status, STATUS_LAST_STEP_AT, TimestampTzGetDatum(progress.last_step_at),
+		progress.last_step_at != DT_NOBEGIN);
+	set(status, STATUS_LAST_ERROR, CStringGetTextDatum(problem ? problem : ""),
+		problem != NULL && privileged);
 	set(status, STATUS_WORKER_PID, Int32GetDatum(pid), pid != 0);
-	set(status, STATUS_LOAD_PROGRESS, Float8GetDatum(progress.loaded ? 1 : progress.load_fraction), true);
+	set(status, STATUS_LOAD_PROGRESS,
+		Float8GetDatum(progress.loaded ? 1 : progress.load_fraction), true);
 }
 
 Datum
@@ -114,14 +126,16 @@ windowing_status(PG_FUNCTION_ARGS)
 	if (streams != NIL)
 		wake_now();
 
-	foreach(cell, streams)
+	foreach (cell, streams)
 	{
 		Status status = {.stream = lfirst_oid(cell)};
-		bool privileged = has_privs_of_role(GetUserId(), stream_owner(status.stream)) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+		bool privileged = has_privs_of_role(GetUserId(), stream_owner(status.stream)) ||
+						  has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 		bool missing = false;
 		ErrorData *error;
 
-		if (!privileged && pg_class_aclcheck_ext(status.stream, GetUserId(), ACL_SELECT, &missing) != ACLCHECK_OK)
+		if (!privileged && pg_class_aclcheck_ext(status.stream, GetUserId(), ACL_SELECT,
+												 &missing) != ACLCHECK_OK)
 			continue;
 		memset(status.nulls, true, sizeof(status.nulls));
 		set(&status, STATUS_STREAM, ObjectIdGetDatum(status.stream), true);
@@ -131,7 +145,8 @@ windowing_status(PG_FUNCTION_ARGS)
 		if (!OidIsValid(definition_rule(status.stream)))
 			continue;
 		describe_progress(&status, error ? error->message : NULL, privileged);
-		tuplestore_putvalues(result->setResult, result->setDesc, status.values, status.nulls);
+		tuplestore_putvalues(result->setResult, result->setDesc, status.values,
+							 status.nulls);
 	}
 	return (Datum) 0;
 }

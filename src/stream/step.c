@@ -32,7 +32,8 @@ prepare(Stream *stream)
 	progress->rebuild |= parts_mend(stream->definition);
 	pipeline_build(stream);
 	shape = pipeline_shape(stream);
-	if (progress->home != catalog_home(stream->relid) || progress->shape == NULL || strcmp(progress->shape, shape) != 0)
+	if (progress->home != catalog_home(stream->relid) || progress->shape == NULL ||
+		strcmp(progress->shape, shape) != 0)
 	{
 		parts_link(stream->definition, stream->query);
 		adopt_states(stream);
@@ -55,7 +56,9 @@ announce(Oid relid)
 {
 	char *schema = get_namespace_name(get_rel_namespace(relid));
 
-	Async_Notify("windowing", quote_qualified_identifier(strcmp(schema, "public") == 0 ? NULL : schema, get_rel_name(relid)));
+	Async_Notify("windowing",
+				 quote_qualified_identifier(strcmp(schema, "public") == 0 ? NULL : schema,
+											get_rel_name(relid)));
 }
 
 static void
@@ -102,7 +105,8 @@ step(Stream *stream, const StepRequest *request)
 	PushActiveSnapshot(stream->snapshot);
 
 	/* A chain loads from the top down.  Upstream will call when it has. */
-	if (!progress->loaded && stream->query->chained && !progress_read(stream->query->source, stream->snapshot).loaded)
+	if (!progress->loaded && stream->query->chained &&
+		!progress_read(stream->query->source, stream->snapshot).loaded)
 	{
 		queue_discard(progress, stream->snapshot);
 		progress->wake_at = DT_NOEND;
@@ -133,7 +137,8 @@ void
 step_run(Oid relid, const StepRequest *request)
 {
 	if (stepping)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE), errmsg("cannot step a stream from within a step"),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot step a stream from within a step"),
 				errhint("A stream over another stream's table follows it by itself."));
 
 	stepping = true;

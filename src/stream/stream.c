@@ -28,7 +28,8 @@ stream_owner(Oid relid)
 char *
 stream_qualified_name(Oid relid)
 {
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
 }
 
 /* Call before taking any lock, so that no one can block a stream that is not theirs. */
@@ -38,7 +39,8 @@ stream_check_owner(Oid relid)
 	if (!OidIsValid(definition_rule(relid)))
 		definition_not_a_stream(relid);
 	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("must be owner of stream \"%s\"", get_rel_name(relid)),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of stream \"%s\"", get_rel_name(relid)),
 				errhint("Ask its owner, or a member of the owning role."));
 }
 
@@ -55,7 +57,8 @@ static void
 fix_setting(const char *name, const char *value)
 {
 	if (value != NULL)
-		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+								 true, 0, false);
 }
 
 /*
@@ -76,7 +79,8 @@ stream_lock_definition(Oid relid)
 Stream *
 stream_open(Oid relid)
 {
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing stream", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing stream",
+												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Stream *stream = palloc0(sizeof(Stream));
 
@@ -87,7 +91,9 @@ stream_open(Oid relid)
 	stream->options = &stream->definition->options;
 
 	GetUserIdAndSecContext(&stream->caller, &stream->caller_security);
-	SetUserIdAndSecContext(stream_owner(relid), stream->caller_security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(stream_owner(relid), stream->caller_security |
+													SECURITY_LOCAL_USERID_CHANGE |
+													SECURITY_RESTRICTED_OPERATION);
 	stream->caller_settings = NewGUCNestLevel();
 	fix_setting("search_path", "pg_catalog, pg_temp");
 	fix_setting("TimeZone", option_text(stream->options, OPTION_TIME_ZONE));
@@ -102,7 +108,8 @@ stream_open(Oid relid)
 	stream->spec = &stream->query->spec;
 	stream->captured = parts_check(stream->definition, stream->query->source);
 	stream->estate = CreateExecutorState();
-	stream->window_memory = AllocSetContextCreate(memory, "windowing window", ALLOCSET_DEFAULT_SIZES);
+	stream->window_memory =
+		AllocSetContextCreate(memory, "windowing window", ALLOCSET_DEFAULT_SIZES);
 	return stream;
 }
 
@@ -119,15 +126,20 @@ stream_close(Stream *stream)
 
 /* The from_ts and to_ts of a call that compares a stream with its source. */
 Window
-stream_range_arguments(FunctionCallInfo fcinfo, const StreamQuery *query, const char *verb)
+stream_range_arguments(FunctionCallInfo fcinfo, const StreamQuery *query,
+					   const char *verb)
 {
-	Window range = {PG_ARGISNULL(1) ? DT_NOBEGIN : PG_GETARG_TIMESTAMPTZ(1), PG_ARGISNULL(2) ? DT_NOEND : PG_GETARG_TIMESTAMPTZ(2)};
+	Window range = {PG_ARGISNULL(1) ? DT_NOBEGIN : PG_GETARG_TIMESTAMPTZ(1),
+					PG_ARGISNULL(2) ? DT_NOEND : PG_GETARG_TIMESTAMPTZ(2)};
 
 	if (query->processing_time)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("cannot %s a stream on processing time", verb),
-				errdetail("The source does not say when a step took each row."), errhint("Use a timestamp column with DEFAULT now() as the time."));
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot %s a stream on processing time", verb),
+				errdetail("The source does not say when a step took each row."),
+				errhint("Use a timestamp column with DEFAULT now() as the time."));
 	if (range.start >= range.end)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("from_ts must be before to_ts"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("from_ts must be before to_ts"),
 				errhint("The range includes from_ts and leaves out to_ts."));
 	return range;
 }

@@ -66,7 +66,7 @@ typedef struct Stream
 	bool loading;
 	bool holding_back; /* is it too early in the load to show an open window? */
 	bool changed;
-	bool waiting; /* is there a condition that time alone may fulfil? */
+	bool waiting;				 /* is there a condition that time alone may fulfil? */
 	MemoryContext window_memory; /* reset between windows */
 	struct Regions *dirty;		 /* open windows to recompute */
 	struct Regions *repairs;	 /* any windows to recompute */
@@ -89,7 +89,8 @@ extern Stream *stream_open(Oid relid);
 extern void stream_close(Stream *stream);
 extern void stream_check_owner(Oid relid);
 extern void stream_take(Oid relid, const char *call);
-extern Window stream_range_arguments(FunctionCallInfo fcinfo, const StreamQuery *query, const char *verb);
+extern Window stream_range_arguments(FunctionCallInfo fcinfo, const StreamQuery *query,
+									 const char *verb);
 extern Oid stream_owner(Oid relid);
 extern char *stream_qualified_name(Oid relid);
 

@@ -57,8 +57,11 @@ create_companion(Oid stream, const char *suffix, const char *columns, const char
 	Oid table;
 
 	if (strlen(name) >= NAMEDATALEN)
-		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("stream name \"%s\" is too long to add \"%s\" to", get_rel_name(stream), suffix),
-				errhint("Use at most %d bytes.", (int) (NAMEDATALEN - sizeof(FEED_SUFFIX))));
+		ereport(
+			ERROR, errcode(ERRCODE_NAME_TOO_LONG),
+			errmsg("stream name \"%s\" is too long to add \"%s\" to",
+				   get_rel_name(stream), suffix),
+			errhint("Use at most %d bytes.", (int) (NAMEDATALEN - sizeof(FEED_SUFFIX))));
 	select = create_table(get_rel_namespace(stream), name, columns, &table);
 	execute(psprintf("CREATE INDEX ON %s (%s)", stream_qualified_name(table), indexed));
 	ATExecChangeOwner(table, stream_owner(stream), true, AccessExclusiveLock);
@@ -79,13 +82,18 @@ declare_columns(const StreamQuery *query, List *names, List *reserved)
 		String *name = list_nth(names, i);
 
 		if (list_member(reserved, name))
-			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN), errmsg("a stream would have two columns named \"%s\"", strVal(name)),
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("a stream would have two columns named \"%s\"", strVal(name)),
 					errhint("Give the query's column another name with AS."));
 		reserved = lappend(reserved, name);
-		appendStringInfo(&columns, "%s %s", quote_identifier(strVal(name)),
-						 format_type_extended(exprType(expression), exprTypmod(expression), FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
-		if (OidIsValid(exprCollation(expression)) && exprCollation(expression) != get_typcollation(exprType(expression)))
-			appendStringInfo(&columns, " COLLATE %s", generate_collation_name(exprCollation(expression)));
+		appendStringInfo(
+			&columns, "%s %s", quote_identifier(strVal(name)),
+			format_type_extended(exprType(expression), exprTypmod(expression),
+								 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+		if (OidIsValid(exprCollation(expression)) &&
+			exprCollation(expression) != get_typcollation(exprType(expression)))
+			appendStringInfo(&columns, " COLLATE %s",
+							 generate_collation_name(exprCollation(expression)));
 		appendStringInfoString(&columns, ", ");
 	}
 	appendStringInfoString(&columns, "is_final boolean NOT NULL");
@@ -99,8 +107,9 @@ list_indexed(const StreamQuery *query, List *names)
 	ListCell *cell;
 
 	initStringInfo(&list);
-	foreach(cell, query->index_outputs)
-		appendStringInfo(&list, "%s%s", list.len ? ", " : "", quote_identifier(strVal(list_nth(names, lfirst_int(cell)))));
+	foreach (cell, query->index_outputs)
+		appendStringInfo(&list, "%s%s", list.len ? ", " : "",
+						 quote_identifier(strVal(list_nth(names, lfirst_int(cell)))));
 	return list.data;
 }
 
@@ -113,16 +122,23 @@ tables_create_result(Definition *definition, const StreamQuery *query, RangeVar 
 	char *table;
 
 	if (isAnyTempNamespace(schema))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a stream cannot be temporary"), errhint("Name an ordinary schema."));
-	foreach(cell, query->outputs)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream cannot be temporary"),
+				errhint("Name an ordinary schema."));
+	foreach (cell, query->outputs)
 		names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
 
-	definition->parts[PART_RESULT] = create_table(schema, name->relname, declare_columns(query, names, list_make1(makeString("is_final"))), &definition->stream);
+	definition->parts[PART_RESULT] =
+		create_table(schema, name->relname,
+					 declare_columns(query, names, list_make1(makeString("is_final"))),
+					 &definition->stream);
 	table = stream_qualified_name(definition->stream);
 
 	/* An index that allows NULLs cannot be the replica identity. */
-	execute(psprintf("CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT", table, list_indexed(query, names)));
-	execute(psprintf("ALTER TABLE %s REPLICA IDENTITY FULL, SET (fillfactor = %d)", table, RESULT_FILLFACTOR));
+	execute(psprintf("CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT", table,
+					 list_indexed(query, names)));
+	execute(psprintf("ALTER TABLE %s REPLICA IDENTITY FULL, SET (fillfactor = %d)", table,
+					 RESULT_FILLFACTOR));
 }
 
 void
@@ -138,36 +154,50 @@ tables_create_late(Definition *definition)
 void
 tables_create_feed(Definition *definition, const StreamQuery *query)
 {
-	static const char *const own[] = {"is_final", "emission_id", "emission_time", "emission_sequence", "emission_type", "weight"};
+	static const char *const own[] = {"is_final",	   "emission_id",
+									  "emission_time", "emission_sequence",
+									  "emission_type", "weight"};
 	List *reserved = NIL;
 	List *names = NIL;
 	ListCell *cell;
 
 	for (size_t i = 0; i < lengthof(own); i++)
 		reserved = lappend(reserved, makeString(pstrdup(own[i])));
-	foreach(cell, definition->parts[PART_RESULT]->targetList)
-		names = lappend(names, makeString(get_attname(definition->stream, castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno, false)));
+	foreach (cell, definition->parts[PART_RESULT]->targetList)
+		names = lappend(
+			names,
+			makeString(get_attname(
+				definition->stream,
+				castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno, false)));
 
 	definition->parts[PART_FEED] = create_companion(
 		definition->stream, FEED_SUFFIX,
-		psprintf("%s, emission_id bigint PRIMARY KEY, emission_time pg_catalog.timestamptz NOT NULL, "
-				 "emission_sequence bigint NOT NULL, emission_type pg_catalog.text NOT NULL, weight integer NOT NULL",
-				 declare_columns(query, names, reserved)),
+		psprintf(
+			"%s, emission_id bigint PRIMARY KEY, emission_time pg_catalog.timestamptz NOT NULL, "
+			"emission_sequence bigint NOT NULL, emission_type pg_catalog.text NOT NULL, weight integer NOT NULL",
+			declare_columns(query, names, reserved)),
 		list_indexed(query, names));
 }
 
 static void
-create_trigger(Oid stream, Oid source, const char *label, const char *events, const char *level)
+create_trigger(Oid stream, Oid source, const char *label, const char *events,
+			   const char *level)
 {
-	execute(psprintf("CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture()",
-					 quote_identifier(makeObjectName("windowing", get_rel_name(stream), psprintf("%s_%u", label, stream))), events,
-					 stream_qualified_name(source), level, quote_literal_cstr(stream_qualified_name(stream))));
+	execute(psprintf(
+		"CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture()",
+		quote_identifier(makeObjectName("windowing", get_rel_name(stream),
+										psprintf("%s_%u", label, stream))),
+		events, stream_qualified_name(source), level,
+		quote_literal_cstr(stream_qualified_name(stream))));
 }
 
 /* This waits for the source's writers, so any later write is captured. */
 void
 tables_create_triggers(const Definition *definition, const StreamQuery *query)
 {
-	create_trigger(definition->stream, query->source, "rows", query->processing_time ? "INSERT" : "INSERT OR UPDATE OR DELETE", "ROW");
-	create_trigger(definition->stream, query->source, "truncate", "TRUNCATE", "STATEMENT");
+	create_trigger(definition->stream, query->source, "rows",
+				   query->processing_time ? "INSERT" : "INSERT OR UPDATE OR DELETE",
+				   "ROW");
+	create_trigger(definition->stream, query->source, "truncate", "TRUNCATE",
+				   "STATEMENT");
 }

@@ -8,9 +8,11 @@
 #include "stream/definition.h"
 #include "stream/query.h"
 
-extern void tables_create_result(Definition *definition, const StreamQuery *query, RangeVar *name);
+extern void tables_create_result(Definition *definition, const StreamQuery *query,
+								 RangeVar *name);
 extern void tables_create_late(Definition *definition);
 extern void tables_create_feed(Definition *definition, const StreamQuery *query);
-extern void tables_create_triggers(const Definition *definition, const StreamQuery *query);
+extern void tables_create_triggers(const Definition *definition,
+								   const StreamQuery *query);
 
 #endif

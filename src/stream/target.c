@@ -51,8 +51,10 @@ struct Target
 static List *
 expected_types(const StreamQuery *query, DefinitionPart part)
 {
-	static const Oid late[LATE_COLUMNS] = {INT8OID, TIMESTAMPTZOID, TEXTOID, TIMESTAMPTZOID, TEXTOID, JSONBOID, JSONBOID};
-	static const Oid feed[FEED_COLUMNS] = {INT8OID, TIMESTAMPTZOID, INT8OID, TEXTOID, INT4OID};
+	static const Oid late[LATE_COLUMNS] = {
+		INT8OID, TIMESTAMPTZOID, TEXTOID, TIMESTAMPTZOID, TEXTOID, JSONBOID, JSONBOID};
+	static const Oid feed[FEED_COLUMNS] = {INT8OID, TIMESTAMPTZOID, INT8OID, TEXTOID,
+										   INT4OID};
 	List *types = NIL;
 	ListCell *cell;
 
@@ -61,8 +63,9 @@ expected_types(const StreamQuery *query, DefinitionPart part)
 	if (part == PART_LATE)
 		return types;
 
-	foreach(cell, query->outputs)
-		types = lappend_oid(types, exprType((Node *) lfirst_node(TargetEntry, cell)->expr));
+	foreach (cell, query->outputs)
+		types =
+			lappend_oid(types, exprType((Node *) lfirst_node(TargetEntry, cell)->expr));
 	types = lappend_oid(types, BOOLOID);
 	for (int i = 0; part == PART_FEED && i < FEED_COLUMNS; i++)
 		types = lappend_oid(types, feed[i]);
@@ -78,13 +81,15 @@ map_columns(const Definition *definition, const StreamQuery *query, DefinitionPa
 	int *columns = palloc(list_length(types) * sizeof(int));
 	Bitmapset *seen = NULL;
 
-	if (list_length(selected) != list_length(types) || !OidIsValid(definition_table(definition, part)))
+	if (list_length(selected) != list_length(types) ||
+		!OidIsValid(definition_table(definition, part)))
 		definition_damaged(definition->stream, "Its rule has been replaced.");
 	for (int i = 0; i < list_length(types); i++)
 	{
 		Var *column = castNode(Var, list_nth_node(TargetEntry, selected, i)->expr);
 
-		if (column->vartype != list_nth_oid(types, i) || bms_is_member(column->varattno, seen))
+		if (column->vartype != list_nth_oid(types, i) ||
+			bms_is_member(column->varattno, seen))
 			definition_damaged(definition->stream, "Its rule has been replaced.");
 		seen = bms_add_member(seen, column->varattno);
 		columns[i] = column->varattno - 1;
@@ -102,14 +107,17 @@ static bool
 index_fits(Relation index, TupleDesc desc, const int *columns, List *indexed)
 {
 	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
-		index->rd_index->indnkeyatts != list_length(indexed) || RelationGetIndexPredicate(index) != NIL)
+		index->rd_index->indnkeyatts != list_length(indexed) ||
+		RelationGetIndexPredicate(index) != NIL)
 		return false;
 	for (int i = 0; i < list_length(indexed); i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, columns[list_nth_int(indexed, i)]);
 
-		if (index->rd_index->indkey.values[i] != column->attnum || index->rd_indcollation[i] != column->attcollation ||
-			index->rd_opfamily[i] != get_opclass_family(GetDefaultOpClass(column->atttypid, BTREE_AM_OID)))
+		if (index->rd_index->indkey.values[i] != column->attnum ||
+			index->rd_indcollation[i] != column->attcollation ||
+			index->rd_opfamily[i] !=
+				get_opclass_family(GetDefaultOpClass(column->atttypid, BTREE_AM_OID)))
 			return false;
 	}
 	return true;
@@ -117,24 +125,28 @@ index_fits(Relation index, TupleDesc desc, const int *columns, List *indexed)
 
 /* The index by which we find a table's rows.  It starts with a time. */
 Oid
-target_find_index(const Definition *definition, const StreamQuery *query, DefinitionPart part)
+target_find_index(const Definition *definition, const StreamQuery *query,
+				  DefinitionPart part)
 {
 	int *columns = map_columns(definition, query, part);
 	Relation table = table_open(definition_table(definition, part), AccessShareLock);
 	Oid found = InvalidOid;
 	ListCell *cell;
 
-	foreach(cell, RelationGetIndexList(table))
+	foreach (cell, RelationGetIndexList(table))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
 		if (!OidIsValid(found) && index->rd_index->indisunique == (part == PART_RESULT) &&
-			index_fits(index, RelationGetDescr(table), columns, indexed_columns(query, part)))
+			index_fits(index, RelationGetDescr(table), columns,
+					   indexed_columns(query, part)))
 			found = lfirst_oid(cell);
 		index_close(index, NoLock);
 	}
 	if (!OidIsValid(found))
-		definition_damaged(definition->stream, psprintf("Table \"%s\" lacks the index that it was made with.", RelationGetRelationName(table)));
+		definition_damaged(definition->stream,
+						   psprintf("Table \"%s\" lacks the index that it was made with.",
+									RelationGetRelationName(table)));
 	table_close(table, NoLock);
 	return found;
 }
@@ -150,8 +162,11 @@ prepare_defaults(Target *target)
 	target->defaults = palloc0(desc->natts * sizeof(ExprState *));
 	for (int i = 0; i < desc->natts; i++)
 	{
-		if (!bms_is_member(i, ours) && !TupleDescAttr(desc, i)->attisdropped && !TupleDescAttr(desc, i)->attgenerated)
-			target->defaults[i] = ExecPrepareExpr((Expr *) build_column_default(target->table, i + 1), target->stream->estate);
+		if (!bms_is_member(i, ours) && !TupleDescAttr(desc, i)->attisdropped &&
+			!TupleDescAttr(desc, i)->attgenerated)
+			target->defaults[i] =
+				ExecPrepareExpr((Expr *) build_column_default(target->table, i + 1),
+								target->stream->estate);
 	}
 }
 
@@ -170,9 +185,11 @@ target_get(Stream *stream, DefinitionPart part)
 	target->part = part;
 	target->columns = map_columns(stream->definition, stream->query, part);
 	target->ncolumns = list_length(stream->definition->parts[part]->targetList);
-	target->table = table_open(definition_table(stream->definition, part), AccessShareLock);
+	target->table =
+		table_open(definition_table(stream->definition, part), AccessShareLock);
 	target->found = table_slot_create(target->table, &stream->estate->es_tupleTable);
-	target->row = (Row){palloc(target->ncolumns * sizeof(Datum)), palloc(target->ncolumns * sizeof(bool))};
+	target->row = (Row){palloc(target->ncolumns * sizeof(Datum)),
+						palloc(target->ncolumns * sizeof(bool))};
 	MemoryContextSwitchTo(caller);
 	return stream->targets[part] = target;
 }
@@ -186,17 +203,22 @@ prepare_to_write(Target *target)
 
 	LockRelationOid(RelationGetRelid(target->table), RowExclusiveLock);
 	triggers = target->table->trigdesc;
-	if (triggers != NULL && (triggers->trig_insert_new_table || triggers->trig_update_old_table ||
-							 triggers->trig_update_new_table || triggers->trig_delete_old_table))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a trigger on \"%s\" uses a transition table, which a stream cannot fill", RelationGetRelationName(target->table)),
-				errhint("Use a trigger FOR EACH ROW, or read the change feed."));
+	if (triggers != NULL &&
+		(triggers->trig_insert_new_table || triggers->trig_update_old_table ||
+		 triggers->trig_update_new_table || triggers->trig_delete_old_table))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"a trigger on \"%s\" uses a transition table, which a stream cannot fill",
+				RelationGetRelationName(target->table)),
+			errhint("Use a trigger FOR EACH ROW, or read the change feed."));
 
 	target->info = makeNode(ResultRelInfo);
 	InitResultRelInfo(target->info, target->table, 0, NULL, 0);
 	ExecOpenIndices(target->info, false);
 	EvalPlanQualInit(&target->recheck, estate, NULL, NIL, -1, NIL);
-	target->written = ExecInitExtraTupleSlot(estate, RelationGetDescr(target->table), &TTSOpsVirtual);
+	target->written =
+		ExecInitExtraTupleSlot(estate, RelationGetDescr(target->table), &TTSOpsVirtual);
 	prepare_defaults(target);
 	MemoryContextSwitchTo(caller);
 }
@@ -220,7 +242,9 @@ begin_change(Target *target, CmdType command)
 	if (!target->begun[command])
 	{
 		target->begun[command] = true;
-		(command == CMD_INSERT ? ExecBSInsertTriggers : command == CMD_UPDATE ? ExecBSUpdateTriggers : ExecBSDeleteTriggers)(estate, target->info);
+		(command == CMD_INSERT	 ? ExecBSInsertTriggers
+		 : command == CMD_UPDATE ? ExecBSUpdateTriggers
+								 : ExecBSDeleteTriggers)(estate, target->info);
 	}
 	target->stream->changed = true;
 	return caller;
@@ -248,7 +272,9 @@ target_insert(Target *target, Row row)
 	{
 		slot->tts_isnull[i] = true;
 		if (target->defaults[i] != NULL)
-			slot->tts_values[i] = ExecEvalExprSwitchContext(target->defaults[i], GetPerTupleExprContext(estate), &slot->tts_isnull[i]);
+			slot->tts_values[i] = ExecEvalExprSwitchContext(
+				target->defaults[i], GetPerTupleExprContext(estate),
+				&slot->tts_isnull[i]);
 	}
 	fill_slot(target, row);
 	ExecSimpleRelationInsert(target->info, estate, slot);
@@ -262,10 +288,13 @@ target_update(Target *target, Row row)
 	MemoryContext caller = begin_change(target, CMD_UPDATE);
 	TupleTableSlot *slot = ExecClearTuple(target->written);
 
-	memcpy(slot->tts_values, target->found->tts_values, target->found->tts_nvalid * sizeof(Datum));
-	memcpy(slot->tts_isnull, target->found->tts_isnull, target->found->tts_nvalid * sizeof(bool));
+	memcpy(slot->tts_values, target->found->tts_values,
+		   target->found->tts_nvalid * sizeof(Datum));
+	memcpy(slot->tts_isnull, target->found->tts_isnull,
+		   target->found->tts_nvalid * sizeof(bool));
 	fill_slot(target, row);
-	ExecSimpleRelationUpdate(target->info, target->stream->estate, &target->recheck, target->found, slot);
+	ExecSimpleRelationUpdate(target->info, target->stream->estate, &target->recheck,
+							 target->found, slot);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -274,7 +303,8 @@ target_delete(Target *target)
 {
 	MemoryContext caller = begin_change(target, CMD_DELETE);
 
-	ExecSimpleRelationDelete(target->info, target->stream->estate, &target->recheck, target->found);
+	ExecSimpleRelationDelete(target->info, target->stream->estate, &target->recheck,
+							 target->found);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -282,9 +312,12 @@ static void
 init_key(Target *target, ScanKey key, int column, StrategyNumber strategy)
 {
 	Oid type = target->index->rd_opcintype[column];
-	Oid operator = get_opfamily_member(target->index->rd_opfamily[column], type, type, (int16) strategy);
+	Oid operator= get_opfamily_member(target->index->rd_opfamily[column], type, type,
+									  (int16) strategy);
 
-	ScanKeyEntryInitialize(key, 0, (AttrNumber) (column + 1), strategy, InvalidOid, target->index->rd_indcollation[column], get_opcode(operator), (Datum) 0);
+	ScanKeyEntryInitialize(key, 0, (AttrNumber) (column + 1), strategy, InvalidOid,
+						   target->index->rd_indcollation[column], get_opcode(operator),
+						   (Datum) 0);
 }
 
 static void
@@ -292,7 +325,9 @@ open_index(Target *target)
 {
 	if (target->index != NULL)
 		return;
-	target->index = index_open(target_find_index(target->stream->definition, target->stream->query, target->part), NoLock);
+	target->index = index_open(target_find_index(target->stream->definition,
+												 target->stream->query, target->part),
+							   NoLock);
 	target->indexed = indexed_columns(target->stream->query, target->part);
 	for (int i = 0; i < list_length(target->indexed); i++)
 		init_key(target, &target->keys[i], i, BTEqualStrategyNumber);
@@ -301,13 +336,15 @@ open_index(Target *target)
 static void
 start_scan(Target *target, ScanKey keys, int nkeys, Snapshot snapshot)
 {
-	if (target->scan != NULL && (target->nkeys != nkeys || target->scan->xs_snapshot != snapshot))
+	if (target->scan != NULL &&
+		(target->nkeys != nkeys || target->scan->xs_snapshot != snapshot))
 	{
 		index_endscan(target->scan);
 		target->scan = NULL;
 	}
 	if (target->scan == NULL)
-		target->scan = index_beginscan(target->table, target->index, snapshot, NULL, nkeys, 0);
+		target->scan =
+			index_beginscan(target->table, target->index, snapshot, NULL, nkeys, 0);
 	target->nkeys = nkeys;
 	index_rescan(target->scan, keys, nkeys, NULL, 0);
 }
@@ -362,8 +399,12 @@ found_row(Target *target)
 const Row *
 target_next(Target *target)
 {
+	MemoryContext caller = MemoryContextSwitchTo(target->stream->memory);
+	bool found = index_getnext_slot(target->scan, ForwardScanDirection, target->found);
+
+	MemoryContextSwitchTo(caller);
 	CHECK_FOR_INTERRUPTS();
-	return index_getnext_slot(target->scan, ForwardScanDirection, target->found) ? found_row(target) : NULL;
+	return found ? found_row(target) : NULL;
 }
 
 ItemPointerData
@@ -375,7 +416,9 @@ target_place(const Target *target)
 const Row *
 target_fetch(Target *target, ItemPointer place, Snapshot snapshot)
 {
-	return table_tuple_fetch_row_version(target->table, place, snapshot, target->found) ? found_row(target) : NULL;
+	return table_tuple_fetch_row_version(target->table, place, snapshot, target->found)
+			   ? found_row(target)
+			   : NULL;
 }
 
 /* Changes must come between this and targets_end(). */

@@ -43,9 +43,14 @@ writer_for(const Stream *stream, List *outputs)
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		Var *column = (Var *) list_nth_node(TargetEntry, stream->definition->parts[PART_RESULT]->targetList, list_nth_int(outputs, i))->expr;
+		Var *column = (Var *) list_nth_node(
+						  TargetEntry, stream->definition->parts[PART_RESULT]->targetList,
+						  list_nth_int(outputs, i))
+						  ->expr;
 
-		TupleDescInitEntry(desc, (AttrNumber) (i + 1), get_attname(stream->relid, column->varattno, false), column->vartype, column->vartypmod, 0);
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1),
+						   get_attname(stream->relid, column->varattno, false),
+						   column->vartype, column->vartypmod, 0);
 	}
 	return json_writer_create(desc, desc->natts);
 }
@@ -64,10 +69,13 @@ verifier_init(Verifier *verifier)
 	verifier->tolerances = palloc(ncolumns * sizeof(double));
 	for (int i = 0; i < ncolumns; i++)
 	{
-		Oid type = getBaseType(exprType((Node *) list_nth_node(TargetEntry, stream->query->outputs, i)->expr));
+		Oid type = getBaseType(exprType(
+			(Node *) list_nth_node(TargetEntry, stream->query->outputs, i)->expr));
 
-		verifier->tolerances[i] = type == FLOAT8OID || type == FLOAT8ARRAYOID ? FLOAT8_TOLERANCE
-								  : type == FLOAT4OID || type == FLOAT4ARRAYOID ? FLOAT4_TOLERANCE : 0;
+		verifier->tolerances[i] =
+			type == FLOAT8OID || type == FLOAT8ARRAYOID	  ? FLOAT8_TOLERANCE
+			: type == FLOAT4OID || type == FLOAT4ARRAYOID ? FLOAT4_TOLERANCE
+														  : 0;
 		verifier->columns[i] = writer_for(stream, list_make1_int(i));
 		all = lappend_int(all, i);
 	}
@@ -94,13 +102,16 @@ json_is_close(Jsonb *a, Jsonb *b, double tolerance)
 			continue;
 		if (x.type == jbvNumeric && y.type == jbvNumeric && tolerance > 0)
 		{
-			double u = DatumGetFloat8(DirectFunctionCall1(numeric_float8, NumericGetDatum(x.val.numeric)));
-			double v = DatumGetFloat8(DirectFunctionCall1(numeric_float8, NumericGetDatum(y.val.numeric)));
+			double u = DatumGetFloat8(
+				DirectFunctionCall1(numeric_float8, NumericGetDatum(x.val.numeric)));
+			double v = DatumGetFloat8(
+				DirectFunctionCall1(numeric_float8, NumericGetDatum(y.val.numeric)));
 
 			if (fabs(u - v) > tolerance * Max(1, Max(fabs(u), fabs(v))))
 				return false;
 		}
-		else if (compareJsonbContainers(&JsonbValueToJsonb(&x)->root, &JsonbValueToJsonb(&y)->root) != 0)
+		else if (compareJsonbContainers(&JsonbValueToJsonb(&x)->root,
+										&JsonbValueToJsonb(&y)->root) != 0)
 			return false;
 	} while (token != WJB_DONE);
 	return true;
@@ -114,8 +125,11 @@ rows_agree(const Verifier *verifier, const Row *a, const Row *b)
 		return true;
 	for (int i = 0; i < list_length(verifier->stream->query->outputs); i++)
 	{
-		if (!json_is_close(DatumGetJsonbP(json_write(verifier->columns[i], a->values + i, a->nulls + i)),
-						   DatumGetJsonbP(json_write(verifier->columns[i], b->values + i, b->nulls + i)), verifier->tolerances[i]))
+		if (!json_is_close(DatumGetJsonbP(json_write(verifier->columns[i], a->values + i,
+													 a->nulls + i)),
+						   DatumGetJsonbP(json_write(verifier->columns[i], b->values + i,
+													 b->nulls + i)),
+						   verifier->tolerances[i]))
 			return false;
 	}
 	return true;
@@ -124,9 +138,11 @@ rows_agree(const Verifier *verifier, const Row *a, const Row *b)
 static bool
 is_emitted(const Stream *stream, Window window, const Row *stored)
 {
-	if (stream->options->emit == EMIT_CONTINUOUS || stream_is_final(stream, window, stream->progress.horizon))
+	if (stream->options->emit == EMIT_CONTINUOUS ||
+		stream_is_final(stream, window, stream->progress.horizon))
 		return true;
-	if (stored != NULL && DatumGetBool(stored->values[list_length(stream->query->outputs)]))
+	if (stored != NULL &&
+		DatumGetBool(stored->values[list_length(stream->query->outputs)]))
 		return true;
 	return stream->options->emit == EMIT_ON_TIME && stream->progress.clock >= window.end;
 }
@@ -136,10 +152,14 @@ verify_pair(void *arg, Fold *computed, StoredWindow *found)
 {
 	Verifier *verifier = arg;
 	Stream *stream = verifier->stream;
-	OpenWindow *window = computed ? window_create(stream, computed->key, computed->window) : window_create(stream, found->key, found->window);
-	const Row *stored = found ? target_fetch(target_get(stream, PART_RESULT), &found->place, stream->snapshot) : NULL;
+	OpenWindow *window = computed ? window_create(stream, computed->key, computed->window)
+								  : window_create(stream, found->key, found->window);
+	const Row *stored = found ? target_fetch(target_get(stream, PART_RESULT),
+											 &found->place, stream->snapshot)
+							  : NULL;
 	Row expected = output_create_row(stream);
-	Datum values[5] = {TimestampGetDatum(window->window.start), TimestampGetDatum(window->window.end)};
+	Datum values[5] = {TimestampGetDatum(window->window.start),
+					   TimestampGetDatum(window->window.end)};
 	bool nulls[5] = {[3] = stored == NULL};
 
 	if (!is_emitted(stream, window->window, stored))
@@ -150,9 +170,12 @@ verify_pair(void *arg, Fold *computed, StoredWindow *found)
 		return;
 
 	values[2] = json_write(verifier->key, window->key.values, window->key.nulls);
-	values[3] = nulls[3] ? (Datum) 0 : json_write(verifier->row, stored->values, stored->nulls);
-	values[4] = nulls[4] ? (Datum) 0 : json_write(verifier->row, expected.values, expected.nulls);
-	tuplestore_putvalues(verifier->result->setResult, verifier->result->setDesc, values, nulls);
+	values[3] =
+		nulls[3] ? (Datum) 0 : json_write(verifier->row, stored->values, stored->nulls);
+	values[4] =
+		nulls[4] ? (Datum) 0 : json_write(verifier->row, expected.values, expected.nulls);
+	tuplestore_putvalues(verifier->result->setResult, verifier->result->setDesc, values,
+						 nulls);
 }
 
 Datum

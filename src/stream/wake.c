@@ -104,7 +104,8 @@ wake_now(void)
 		slot->called = true;
 		latch = slot->pid != 0 ? slot->latch : board->launcher_latch;
 	}
-	if (board->launcher_pid == 0 && now - board->launcher_requested_at > LAUNCH_PATIENCE_MS * INT64CONST(1000))
+	if (board->launcher_pid == 0 &&
+		now - board->launcher_requested_at > LAUNCH_PATIENCE_MS * INT64CONST(1000))
 	{
 		board->launcher_requested_at = now;
 		launch = true;
@@ -135,7 +136,8 @@ at_transaction_end(XactEvent event, void *arg)
 {
 	if (wake_wanted && (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE))
 		wake_now();
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE ||
+		event == XACT_EVENT_ABORT)
 		wake_wanted = false;
 }
 

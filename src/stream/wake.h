@@ -17,7 +17,7 @@ typedef struct WakeSlot
 	Oid database; /* invalid if the slot is free */
 	int pid;	  /* of the worker, or zero */
 	Latch *latch;
-	bool fresh; /* has no worker been launched for it yet? */
+	bool fresh;	 /* has no worker been launched for it yet? */
 	bool called; /* has anyone asked for the worker since it last looked? */
 } WakeSlot;
 
@@ -28,7 +28,7 @@ typedef struct WakeBoard
 	Latch *launcher_latch;
 	TimestampTz launcher_requested_at;
 	bool searched; /* has a launcher tried every database? */
-	bool starved; /* did the last attempt to start a process find no slot? */
+	bool starved;  /* did the last attempt to start a process find no slot? */
 	WakeSlot slots[MAX_DATABASES];
 } WakeBoard;
 

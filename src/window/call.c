@@ -90,10 +90,12 @@ spec_from_key(WindowSpec *spec, const WindowKind *kind, Oid time_type, const Spe
 	window_spec_init(spec, kind, &arguments);
 
 	if (key->has_zone && time_type != TIMESTAMPTZOID)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("timezone \"%s\" cannot be used with a time of type %s", key->zone,
-					   format_type_be(time_type)),
-				errhint("Leave the timezone out, or make the time a timestamptz with AT TIME ZONE."));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("timezone \"%s\" cannot be used with a time of type %s", key->zone,
+				   format_type_be(time_type)),
+			errhint(
+				"Leave the timezone out, or make the time a timestamptz with AT TIME ZONE."));
 }
 
 /* Returns false if a NULL argument leaves no windows to make. */
@@ -132,7 +134,8 @@ spec_cache_find(SpecCache *cache, const NullableDatum *arguments)
 	if (length == 0)
 		return NULL;
 
-	place = &cache->entries[hash_bytes((unsigned char *) &key, (int) length) % SPEC_CACHE_SIZE];
+	place = &cache->entries[hash_bytes((unsigned char *) &key, (int) length) %
+							SPEC_CACHE_SIZE];
 	if (*place == NULL)
 		*place = MemoryContextAllocZero(cache->memory, sizeof(SpecEntry));
 	entry = *place;

@@ -18,10 +18,11 @@ static void
 cumulate_prepare(WindowSpec *spec)
 {
 	if (!step_divides_size(spec->slide, spec->size))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("size \"%s\" is not a multiple of step \"%s\"",
-					   period_to_cstring(spec->size), period_to_cstring(spec->slide)),
-				errhint("The order is cumulate(ts, size, step); Flink's is the reverse."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("size \"%s\" is not a multiple of step \"%s\"",
+				   period_to_cstring(spec->size), period_to_cstring(spec->slide)),
+			errhint("The order is cumulate(ts, size, step); Flink's is the reverse."));
 	window_check_overlap(spec);
 
 	spec->starts = grid_make(spec->size, spec->origin, spec->zone);

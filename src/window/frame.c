@@ -84,7 +84,8 @@ frame_on_grid(Framer *framer)
 		(framer->fetch(framer->arg, framer->tail - 1, &span) &&
 		 span.first >= cursor->window.end))
 		framer->tail = framer->head + 1;
-	while (framer->fetch(framer->arg, framer->tail, &span) && span.first < cursor->window.end)
+	while (framer->fetch(framer->arg, framer->tail, &span) &&
+		   span.first < cursor->window.end)
 		framer->tail++;
 	return true;
 }

@@ -21,7 +21,8 @@
 static int64
 month_number(Timestamp wall, int *day)
 {
-	int64 julian = wall / USECS_PER_DAY - (wall % USECS_PER_DAY < 0) + POSTGRES_EPOCH_JDATE;
+	int64 julian =
+		wall / USECS_PER_DAY - (wall % USECS_PER_DAY < 0) + POSTGRES_EPOCH_JDATE;
 	int year;
 	int month;
 
@@ -83,7 +84,8 @@ wall_next(const Grid *grid, Timestamp wall)
 {
 	if (grid->period.usecs > 0 || wall == DT_NOEND)
 		return time_add(wall_floor(grid, wall), grid->period.usecs);
-	return time_add_months(grid->origin, months_from_origin(grid, wall) + grid->period.months);
+	return time_add_months(grid->origin,
+						   months_from_origin(grid, wall) + grid->period.months);
 }
 
 Grid
@@ -193,10 +195,11 @@ grid_add(const Grid *grid, Boundary from, Period length)
 	if (length.months > 0)
 	{
 		/* Count from the origin where possible, so that the 31st does not drift. */
-		Timestamp wall = grid->period.months > 0
-							 ? time_add_months(grid->origin,
-										  months_from_origin(grid, from.wall) + length.months)
-							 : time_add_months(from.wall, length.months);
+		Timestamp wall =
+			grid->period.months > 0
+				? time_add_months(grid->origin,
+								  months_from_origin(grid, from.wall) + length.months)
+				: time_add_months(from.wall, length.months);
 
 		return zone_first_showing(grid->zone, wall);
 	}

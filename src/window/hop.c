@@ -39,8 +39,8 @@ hop_prepare(WindowSpec *spec)
 	if (in_months ? slide.months > size.months
 				  : period_longest(slide) > period_shortest(size))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("slide \"%s\" is longer than size \"%s\"", period_to_cstring(slide),
-					   period_to_cstring(size)),
+				errmsg("slide \"%s\" is longer than size \"%s\"",
+					   period_to_cstring(slide), period_to_cstring(size)),
 				errhint("The order is hop(ts, size, slide); Flink's is the reverse."));
 	window_check_overlap(spec);
 

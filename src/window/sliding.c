@@ -39,7 +39,8 @@ sliding_frame(Framer *framer)
 		CHECK_FOR_INTERRUPTS();
 		if (framer->fetch(framer->arg, framer->tail, &span))
 			comes_in = span.first - size;
-		if (framer->head < framer->tail && framer->fetch(framer->arg, framer->head, &span))
+		if (framer->head < framer->tail &&
+			framer->fetch(framer->arg, framer->head, &span))
 			goes_out = span.first + 1;
 
 		start = Min(comes_in, goes_out);

@@ -83,8 +83,9 @@ window_spec_init(WindowSpec *spec, const WindowKind *kind,
 	memset(spec, 0, sizeof(WindowSpec));
 	spec->kind = kind;
 	spec->size = period_from_interval(arguments->size, kind->size_name);
-	spec->slide = arguments->slide ? period_from_interval(arguments->slide, kind->slide_name)
-								   : spec->size;
+	spec->slide = arguments->slide
+					  ? period_from_interval(arguments->slide, kind->slide_name)
+					  : spec->size;
 	spec->zone = arguments->zone ? zone_lookup(arguments->zone) : NULL;
 	spec->origin = arguments->origin ? *arguments->origin : DEFAULT_ORIGIN;
 
@@ -158,7 +159,7 @@ window_reach(const WindowSpec *spec, Window times)
 		spec->kind->seek(spec, times.start, &cursor);
 		reach.start = cursor.window.start;
 	}
-	if (IS_VALID_TIMESTAMP(times.end))
+	if (IS_VALID_TIMESTAMP(times.end) && times.start < times.end)
 	{
 		spec->kind->seek(spec, times.end - 1, &cursor);
 		do
@@ -172,9 +173,10 @@ void
 window_check_range(Window window)
 {
 	if (unlikely(!window_in_range(window)))
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("window bound is out of range for a timestamp"),
-				errhint("Leave out times this extreme with WHERE, or use a shorter window."));
+		ereport(
+			ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+			errmsg("window bound is out of range for a timestamp"),
+			errhint("Leave out times this extreme with WHERE, or use a shorter window."));
 }
 
 void

@@ -69,8 +69,8 @@ struct WindowSpec
 	Timestamp origin;
 
 	Grid starts;
-	Grid cuts;				 /* includes every start and end, unless ... */
-	int64 end_phase;		 /* ... ends come this long after a cut */
+	Grid cuts;		  /* includes every start and end, unless ... */
+	int64 end_phase;  /* ... ends come this long after a cut */
 	bool shares_ends; /* can two windows have the same end? */
 };
 

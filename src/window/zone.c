@@ -48,8 +48,8 @@ zone_rule(const pg_tz *zone, Timestamp time)
 		return rule;
 
 	seconds = time / USECS_PER_SEC - (time % USECS_PER_SEC < 0) + UNIX_EPOCH_SECS;
-	found =
-		pg_next_dst_boundary(&seconds, &before, &isdst, &transition, &after, &isdst, zone);
+	found = pg_next_dst_boundary(&seconds, &before, &isdst, &transition, &after, &isdst,
+								 zone);
 	if (found < 0)
 		elog(ERROR, "could not find the next transition of a time zone");
 
@@ -85,8 +85,8 @@ zone_setbacks(const pg_tz *zone, Timestamp from, Timestamp to)
 {
 	int64 total = 0;
 
-	for (ZoneRule rule = zone_rule(zone, from); rule.until <= to && rule.until != DT_NOEND;
-		 rule = zone_rule(zone, rule.until))
+	for (ZoneRule rule = zone_rule(zone, from);
+		 rule.until <= to && rule.until != DT_NOEND; rule = zone_rule(zone, rule.until))
 		total += Max(rule.offset - rule.next_offset, 0);
 	return total;
 }

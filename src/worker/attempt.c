@@ -35,7 +35,9 @@ restore_is_running(void)
 	bool running;
 
 	SPI_connect();
-	if (SPI_execute("SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pg_restore'", true, 1) != SPI_OK_SELECT)
+	if (SPI_execute(
+			"SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pg_restore'",
+			true, 1) != SPI_OK_SELECT)
 		elog(ERROR, "could not read pg_stat_activity");
 	running = SPI_processed > 0;
 	SPI_finish();
@@ -47,7 +49,8 @@ static bool
 hold(Oid stream)
 {
 	/* Give way long before a deadlock with us could be blamed on someone else. */
-	(void) set_config_option("lock_timeout", "100ms", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	(void) set_config_option("lock_timeout", "100ms", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, 0, false);
 
 	if (!progress_try_lock(stream))
 		return false;
@@ -65,10 +68,13 @@ step(Oid stream, const ErrorData *unused)
 	if (!hold(stream))
 		return false;
 	progress = progress_read_latest(stream);
-	if (progress.paused || ((progress.home != catalog_home(stream) || !ItemPointerIsValid(&progress.place)) && restore_is_running()))
+	if (progress.paused || ((progress.home != catalog_home(stream) ||
+							 !ItemPointerIsValid(&progress.place)) &&
+							restore_is_running()))
 		return false;
 
-	pgstat_report_activity(STATE_RUNNING, psprintf("step of %s", stream_qualified_name(stream)));
+	pgstat_report_activity(STATE_RUNNING,
+						   psprintf("step of %s", stream_qualified_name(stream)));
 	step_run(stream, &plain_step);
 	return true;
 }
@@ -76,7 +82,8 @@ step(Oid stream, const ErrorData *unused)
 static bool
 record_failure(Oid stream, const ErrorData *error)
 {
-	char *message = error->detail ? psprintf("%s: %s", error->message, error->detail) : error->message;
+	char *message = error->detail ? psprintf("%s: %s", error->message, error->detail)
+								  : error->message;
 	Progress progress;
 
 	if (!hold(stream))
@@ -85,10 +92,13 @@ record_failure(Oid stream, const ErrorData *error)
 
 	/* Say it once, however long it goes on. */
 	if (progress.failures == 0)
-		ereport(LOG, errcode(error->sqlerrcode), errmsg("stream %s is failing: %s", stream_qualified_name(stream), message),
-				errhint("It will be retried. See windowing.streams."));
+		ereport(
+			LOG, errcode(error->sqlerrcode),
+			errmsg("stream %s is failing: %s", stream_qualified_name(stream), message),
+			errhint("It will be retried. See windowing.streams."));
 
-	progress.not_before = GetCurrentTimestamp() + Min(FIRST_RETRY << Min(progress.failures, 16), LAST_RETRY);
+	progress.not_before = GetCurrentTimestamp() +
+						  Min(FIRST_RETRY << Min(progress.failures, 16), LAST_RETRY);
 	progress.wake_at = DT_NOBEGIN;
 	progress.failures++;
 	progress.last_error = message;
@@ -140,7 +150,8 @@ attempt_step(Oid stream)
 
 	if (transact(step, stream, &error))
 		return true;
-	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE && error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
+		error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
 		(void) transact(record_failure, stream, &error);
 	return false;
 }
@@ -155,7 +166,8 @@ vacuum_queue(Oid unused, const ErrorData *error)
 	statement = makeNode(VacuumStmt);
 	statement->is_vacuumcmd = true;
 	statement->options = list_make1(makeDefElem("skip_locked", NULL, -1));
-	statement->rels = list_make1(makeVacuumRelation(NULL, catalog_relation("queue"), NIL));
+	statement->rels =
+		list_make1(makeVacuumRelation(NULL, catalog_relation("queue"), NIL));
 	ExecVacuum(make_parsestate(NULL), statement, true);
 
 	/* It commits transactions of its own, and leaves a new one with no snapshot. */

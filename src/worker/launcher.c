@@ -116,7 +116,8 @@ static bool
 can_connect(Oid database)
 {
 	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
-	bool can = HeapTupleIsValid(tuple) && is_connectable((Form_pg_database) GETSTRUCT(tuple));
+	bool can =
+		HeapTupleIsValid(tuple) && is_connectable((Form_pg_database) GETSTRUCT(tuple));
 
 	if (HeapTupleIsValid(tuple))
 		ReleaseSysCache(tuple);
@@ -156,8 +157,11 @@ launch_worker(Launch *launch, Oid database)
 	if (started)
 		launch->at = GetCurrentTimestamp();
 	else if (!complained)
-		ereport(LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED), errmsg("windowing is waiting for a free background worker slot"),
-				errhint("It needs one of max_worker_processes, and one more for each database with streams."));
+		ereport(
+			LOG, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("windowing is waiting for a free background worker slot"),
+			errhint(
+				"It needs one of max_worker_processes, and one more for each database with streams."));
 	complained |= !started;
 }
 
@@ -172,7 +176,8 @@ tend_slot(WakeBoard *board, int index)
 	slot = board->slots[index];
 	SpinLockRelease(&board->mutex);
 
-	if (launch->handle != NULL && GetBackgroundWorkerPid(launch->handle, &pid) == BGWH_STOPPED)
+	if (launch->handle != NULL &&
+		GetBackgroundWorkerPid(launch->handle, &pid) == BGWH_STOPPED)
 	{
 		pfree(launch->handle);
 		launch->handle = NULL;
@@ -194,7 +199,8 @@ tend_slot(WakeBoard *board, int index)
 		board->slots[index].database = InvalidOid;
 		SpinLockRelease(&board->mutex);
 	}
-	else if (slot.fresh || TimestampDifferenceExceeds(launch->at, GetCurrentTimestamp(), RESTART_DELAY_MS))
+	else if (slot.fresh || TimestampDifferenceExceeds(launch->at, GetCurrentTimestamp(),
+													  RESTART_DELAY_MS))
 	{
 		SpinLockAcquire(&board->mutex);
 		board->slots[index].fresh = false;
@@ -248,7 +254,8 @@ windowing_launcher_main(Datum arg)
 		if (retire_if_idle(board))
 			return;
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS, PG_WAIT_EXTENSION);
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 POLL_MS, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 	}
 }

@@ -27,7 +27,8 @@
 
 #define POLL_INTERVAL USECS_PER_SEC
 
-/* Under a stream of commits, rounds come no closer than this, and so take many at once. */
+/* Under a stream of commits, rounds come no closer than this, and so take many at once.
+ */
 #define ROUND_INTERVAL (USECS_PER_SEC / 100)
 
 /* How long to leave a stream that is held or locked. */
@@ -65,20 +66,22 @@ list_charges(void)
 	charges_valid = true;
 	charges = NIL;
 	streams = catalog_exists() ? definition_list() : NIL;
-	foreach(cell, streams)
+	foreach (cell, streams)
 	{
-		Charge charge = {.stream = lfirst_oid(cell), .disturbed = parts_are_disturbed(lfirst_oid(cell))};
+		Charge charge = {.stream = lfirst_oid(cell),
+						 .disturbed = parts_are_disturbed(lfirst_oid(cell))};
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-		charges = lappend(charges, memcpy(palloc(sizeof(Charge)), &charge, sizeof(Charge)));
+		charges =
+			lappend(charges, memcpy(palloc(sizeof(Charge)), &charge, sizeof(Charge)));
 		MemoryContextSwitchTo(caller);
 	}
-	foreach(cell, charges)
+	foreach (cell, charges)
 	{
 		Charge *charge = lfirst(cell);
 		ListCell *before;
 
-		foreach(before, old)
+		foreach (before, old)
 		{
 			if (((Charge *) lfirst(before))->stream == charge->stream)
 				charge->rest_until = ((Charge *) lfirst(before))->rest_until;
@@ -96,7 +99,8 @@ next_step_at(const Charge *charge, Snapshot snapshot)
 
 	if (progress.paused)
 		return DT_NOEND;
-	if (charge->disturbed || progress.home != catalog_home(charge->stream) || queue_backlog(&progress, snapshot, true).oldest != DT_NOEND)
+	if (charge->disturbed || progress.home != catalog_home(charge->stream) ||
+		queue_backlog(&progress, snapshot, true).oldest != DT_NOEND)
 		wanted = DT_NOBEGIN;
 	return Max(wanted, Max(progress.not_before, charge->rest_until));
 }
@@ -114,7 +118,7 @@ survey(TimestampTz now)
 	if (!charges_valid)
 		list_charges();
 	snapshot = catalog_snapshot();
-	foreach(cell, charges)
+	foreach (cell, charges)
 	{
 		Charge *charge = lfirst(cell);
 		TimestampTz at = next_step_at(charge, snapshot);
@@ -133,7 +137,7 @@ step_due_streams(void)
 {
 	ListCell *cell;
 
-	foreach(cell, charges)
+	foreach (cell, charges)
 	{
 		Charge *charge = lfirst(cell);
 		TimestampTz start = GetCurrentTimestamp();
@@ -142,7 +146,8 @@ step_due_streams(void)
 		if (!charge->due)
 			continue;
 		stepped = attempt_step(charge->stream);
-		charge->rest_until = 2 * GetCurrentTimestamp() - start + (stepped ? 0 : BUSY_REST);
+		charge->rest_until =
+			2 * GetCurrentTimestamp() - start + (stepped ? 0 : BUSY_REST);
 		CHECK_FOR_INTERRUPTS();
 	}
 }
@@ -179,7 +184,8 @@ join_board(WakeBoard *board, Oid database)
 	return slot != NULL;
 }
 
-/* Note that we are about to look.  With no streams and no call since, give up the slot. */
+/* Note that we are about to look.  With no streams and no call since, give up the slot.
+ */
 static bool
 answer_calls(WakeBoard *board, bool has_streams)
 {
@@ -214,14 +220,17 @@ sleep_until(TimestampTz round, TimestampTz next)
 		pg_usleep(round + ROUND_INTERVAL - now);
 	if (next > round)
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 Min(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next), POLL_INTERVAL / 1000), PG_WAIT_EXTENSION);
+						 Min(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next),
+							 POLL_INTERVAL / 1000),
+						 PG_WAIT_EXTENSION);
 }
 
 static void
 fix_settings(void)
 {
 	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET,
+					PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
 }
 
@@ -229,7 +238,8 @@ void
 windowing_worker_main(Datum arg)
 {
 	WakeBoard *board = wake_board();
-	MemoryContext memory = AllocSetContextCreate(TopMemoryContext, "windowing round", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(TopMemoryContext, "windowing round",
+												 ALLOCSET_DEFAULT_SIZES);
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
@@ -241,7 +251,8 @@ windowing_worker_main(Datum arg)
 	fix_settings();
 	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
 
-	for (bool has_streams = true; answer_calls(board, has_streams); has_streams = charges != NIL)
+	for (bool has_streams = true; answer_calls(board, has_streams);
+		 has_streams = charges != NIL)
 	{
 		TimestampTz round = GetCurrentTimestamp();
 		TimestampTz next;

@@ -1,0 +1,76 @@
+# What the TAP tests share.
+package Windowing;
+
+use strict;
+use warnings;
+
+use Exporter qw(import);
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension);
+
+# A started server with the extension, some more settings, and options for init().
+sub start_server
+{
+	my ($name, $settings, %options) = @_;
+	my $node = PostgreSQL::Test::Cluster->new($name, $options{install_path} ? (install_path => delete $options{install_path}) : ());
+
+	$node->init(%options);
+	$node->append_conf('postgresql.conf', "timezone = 'UTC'\nlog_statement = none\nmax_connections = 30\nshared_buffers = 64MB\n" . ($settings // q{}));
+	$node->start;
+	$node->safe_psql('postgres', 'CREATE EXTENSION windowing');
+	return $node;
+}
+
+sub sql
+{
+	my ($node, $text, $database) = @_;
+	return $node->safe_psql($database // 'postgres', "SET client_min_messages = error; $text");
+}
+
+# Test that a query comes to return true.
+sub eventually
+{
+	my ($node, $query, $name, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;    ## no critic (ProhibitPackageVars)
+	return ok($node->poll_query_until($database // 'postgres', $query), $name);
+}
+
+# SQL for the number of rows that one query gives and the other does not.
+sub differences
+{
+	my ($one, $other) = @_;
+	return "(WITH a AS ($one), b AS ($other) SELECT count(*) FROM ((TABLE a EXCEPT ALL TABLE b) UNION ALL (TABLE b EXCEPT ALL TABLE a)) d)";
+}
+
+# Run a pgbench script until stop_load(), or until the server goes away.
+sub start_load
+{
+	my ($node, $script, @options) = @_;
+	my $file = $node->basedir . '/load_' . unpack('%32C*', $script) . '.sql';
+	my $load = { output => q{} };
+
+	append_to_file($file, $script) unless -e $file;
+	$load->{process} = IPC::Run::start([ $node->installed_command('pgbench'), '-n', '-T', '3600', '-f', $file, @options, $node->connstr('postgres') ],
+		'<', \undef, '>&', \$load->{output});
+	return $load;
+}
+
+# Returns what pgbench printed.
+sub stop_load
+{
+	my ($load) = @_;
+	$load->{process}->kill_kill;
+	return $load->{output};
+}
+
+sub has_extension
+{
+	my ($node, $name) = @_;
+	return sql($node, "SELECT count(*) FROM pg_available_extensions WHERE name = '$name'") > 0;
+}
+
+1;

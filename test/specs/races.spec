@@ -1,0 +1,47 @@
+# Stream DDL against writers, steps and other DDL.
+
+setup
+{
+	CREATE TABLE e (ts timestamptz DEFAULT '2025-01-01 10:00Z', v int);
+	CREATE FUNCTION create_s() RETURNS regclass LANGUAGE sql AS $f$
+		SELECT windowing.create_stream('s', $$SELECT window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1$$, paused => true) $f$;
+}
+teardown { DROP FUNCTION create_s; DROP TABLE IF EXISTS s; DROP TABLE e; }
+
+session writer
+step write_begin { BEGIN; INSERT INTO e (v) VALUES (1); }
+step write_refresh { SELECT windowing.refresh('s'); }
+step write_commit { COMMIT; }
+
+session old_writer
+step old_begin { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class WHERE false; }
+step old_write { INSERT INTO e (v) VALUES (10); COMMIT; }
+
+session owner
+step create { SELECT create_s(); }
+step drop { SELECT windowing.drop_stream('s'); }
+step alter_stream { SELECT windowing.alter_stream('s', grace => '1 day'); }
+step alter_table { ALTER TABLE e ADD more int DEFAULT random(); }
+step truncate { BEGIN; TRUNCATE e; INSERT INTO e (v) VALUES (100); }
+step commit { COMMIT; }
+
+session stepper
+step hold { BEGIN; SELECT windowing.refresh('s'); }
+step release { COMMIT; }
+step refresh { SELECT windowing.refresh('s'); }
+step show { SELECT sum FROM s; }
+step leftovers { SELECT (SELECT count(*) FROM windowing.queue) + (SELECT count(*) FROM windowing.state) + (SELECT count(*) FROM windowing.progress) AS leftovers; }
+
+# Creation waits for a writer, whose row the load finds.  A snapshot from before it is still captured.
+permutation write_begin old_begin create write_commit refresh old_write refresh show
+
+# DDL waits for a step.
+permutation create write_begin write_commit hold drop release leftovers
+permutation create hold alter_table release write_begin write_commit refresh show
+permutation create hold alter_stream write_begin write_commit release refresh show
+
+# A writer that goes on to refresh does not deadlock with a drop that is waiting for it.
+permutation create write_begin drop write_refresh write_commit leftovers
+
+# A step that has waited for TRUNCATE sees what followed it.
+permutation create write_begin write_commit truncate refresh commit show

@@ -1,0 +1,88 @@
+-- What the pane plan looks like, and when it stands aside.
+\set ECHO none
+\i test/include/setup.sql
+\set ECHO all
+CREATE TABLE e (id int PRIMARY KEY, k int, ts timestamptz, v float8, note json);
+INSERT INTO e SELECT i, i % 4, at('00:00') + i * interval '4 s', i % 10, '{}' FROM generate_series(0, 19999) i;
+ANALYZE e;
+
+-- It needs no LOAD, even for a backend's first query.
+\c -
+EXPLAIN (COSTS OFF) SELECT k, window_start, count(*) FROM test.e, hop(ts, '1 hour', '10 minutes') GROUP BY 1, 2 HAVING sum(v) > 0 ORDER BY 1, 2;
+\set ECHO none
+SET search_path = test, public;
+SET TimeZone = 'UTC';
+SET DateStyle = 'ISO';
+SET IntervalStyle = 'postgres';
+CREATE FUNCTION nodes(query text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE 'EXPLAIN (VERBOSE, FORMAT JSON) ' || query INTO plan;
+    RETURN (SELECT string_agg(coalesce(n->>'Custom Plan Provider', n->>'Node Type'), ' < ') FROM jsonb_path_query(plan, 'strict $.**?(exists(@."Node Type"))') n
+            WHERE n->>'Node Type' IN ('Custom Scan', 'Function Scan', 'Gather Merge', 'Index Scan'));
+END $$;
+\set ECHO all
+
+EXPLAIN (COSTS OFF) SELECT k, window_end, percentile_cont(0.5) WITHIN GROUP (ORDER BY v) FROM e, session(ts, '1 minute') GROUP BY 1, 2;
+SELECT nodes(format('SELECT %s FROM e, %s', columns, rest)) AS plan, rest FROM (VALUES
+    ('count(*)', $$tumble(ts, '1 h') GROUP BY window_end, k + 1$$),
+    ('note, count(*)', $$tumble(ts, '1 h') GROUP BY id, window_start$$),
+    ('max(ts - window_start)', $$tumble(ts, '1 h') GROUP BY window_start$$),
+    ('count(*)', $$tumble(ts, '1 h') GROUP BY ROLLUP (window_start)$$),
+    ('count(*)', $$tumble(ts, '1 h', 'Etc/GMT+' || k) GROUP BY window_start$$),
+    ('count(*)', $$tumble(ts, '1 h') WHERE ts > window_start + '1 min' GROUP BY window_start$$),
+    ('count(*)', $$tumble(ts, '1 h') GROUP BY window_start::date$$),
+    ('count(*)', $$cumulate(ts, '1 h', '10 min') GROUP BY window_start$$),
+    ('count(*)', $$tumble(ts, '1 d') d, session(ts, '1 min') s GROUP BY d.window_start, s.window_start$$)) q (columns, rest) \g (format=unaligned)
+
+-- Where session and sliding have no meaning, they say so.
+SELECT split_part(error_of('SELECT count(*) FROM ' || rest), E'\n', 1) FROM unnest(ARRAY[
+    $$e, session(ts, '1 min') GROUP BY k$$, $$e, sliding(ts, '1 min') GROUP BY CUBE (k, window_start)$$,
+    $$e LEFT JOIN session(ts, '1 min') ON true GROUP BY window_start$$, $$e, session(ts, (k + 1) * interval '1 min') GROUP BY k, window_start$$,
+    $$e, session(ts, '1 min') WHERE ts > window_start GROUP BY window_start$$]) rest \g (format=unaligned tuples_only)
+
+SET windowing.enable_panes = off;
+SELECT nodes($$SELECT count(*) FROM e, tumble(ts, '1 h') GROUP BY window_start$$) AS tumble, nodes($$SELECT count(*) FROM e, session(ts, '1 h') GROUP BY window_start$$) AS session;
+RESET windowing.enable_panes;
+
+-- A condition on the bounds narrows the scan, through a view too.
+CREATE INDEX ON e (ts);
+CREATE VIEW hourly AS SELECT window_start, window_end, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2;
+SET enable_bitmapscan = off;
+EXPLAIN (COSTS OFF) SELECT * FROM hourly WHERE window_start BETWEEN '2025-01-01 03:00Z' AND '2025-01-01 04:00Z';
+SELECT * FROM hourly WHERE window_start BETWEEN '2025-01-01 03:00Z' AND '2025-01-01 04:00Z';
+SELECT count(*) FROM hourly WHERE window_end > '4714-11-24 00:00Z BC' AND window_start < '294276-12-31 23:59Z';
+
+-- Conditions that read no column still apply.
+SELECT count(*) FROM (SELECT FROM e, session(ts, '1 min') WHERE current_user = 'nobody at all' GROUP BY window_start) s;
+
+-- Generic plans, rescans and cursors.
+PREPARE sized(interval) AS SELECT count(*) FROM (SELECT FROM e, tumble(ts, $1) GROUP BY window_start) s;
+SET plan_cache_mode = force_generic_plan;
+EXECUTE sized('1 hour');
+EXECUTE sized('2 hours');
+EXECUTE sized(NULL);
+SELECT gap, (SELECT count(*) FROM (SELECT FROM e, session(ts, gap) WHERE id < n GROUP BY k, window_start) s)
+FROM (VALUES (interval '15 s', 10), ('16 s', 10), ('15 s', 20)) v (gap, n);
+BEGIN;
+DECLARE c SCROLL CURSOR FOR SELECT * FROM hourly;
+FETCH LAST FROM c;
+FETCH FIRST FROM c;
+COMMIT;
+
+-- The built-in aggregates' own answers and errors.
+CREATE TABLE f (g text, x float8);
+INSERT INTO f VALUES ('nan', 1), ('nan', 'NaN'), ('all nan', 'NaN'), ('inf', 'Infinity'), ('inf', 1), ('both', 'Infinity'), ('both', '-Infinity'),
+                     ('zero', '-0'), ('null', NULL), ('large', 1e150), ('large', 1e150);
+SELECT differences($$SELECT (g, sum(x), avg(x), min(x), max(x), count(x))::text FROM f, tumble(at('10:00'), '1 h') GROUP BY g, window_start$$,
+                   $$SELECT (g, sum(x), avg(x), min(x), max(x), count(x))::text FROM f GROUP BY g$$);
+SELECT call, error_of(format($$SELECT %s FROM unnest('%s'::float8[]) x, tumble(now(), '1 h') GROUP BY window_start$$, call, xs)) AS ours,
+       error_of(format($$SELECT %s FROM unnest('%s'::float8[]) x$$, call, xs)) AS stock
+FROM (VALUES ('sum(x)', '{1e308,1e308}'), ('avg(x)', '{1e200,-1e200}'), ('sum(x)', '{1e200,-1e200}'), ('sum(1 / x) FILTER (WHERE x <> 0)', '{0,1}')) v (call, xs) \g (format=unaligned)
+SELECT sum(x), avg(x) FROM unnest('{9223372036854775807,9223372036854775807,9223372036854775806}'::int8[]) x, tumble(now(), '1 h') GROUP BY window_start;
+
+-- A parallel plan is chosen from the table's own statistics.
+SET parallel_setup_cost = 10;
+SET min_parallel_table_scan_size = 0;
+SELECT nodes($$SELECT k, sum(v) FROM e, tumble(ts, '1 h') GROUP BY k, window_start$$);

@@ -1,0 +1,36 @@
+# A stream on a table that logical replication fills, and a stream's table published in turn.
+use strict;
+use warnings;
+
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Windowing qw(start_server sql eventually differences);
+
+my $publisher = start_server('publisher', q{}, allows_streaming => 'logical');
+my $subscriber = start_server('subscriber', q{}, allows_streaming => 'logical');
+my $table = 'CREATE TABLE e (id int PRIMARY KEY, k int, ts timestamptz, v int)';
+my $query = q{SELECT k, window_start, count(*) AS n, max(v) AS high FROM e, tumble(ts, '1 minute') GROUP BY 1, 2};
+my $rows = q{INSERT INTO e SELECT i, nullif(i % 4, 0), timestamptz '2025-01-01' + i * interval '1 s', i FROM generate_series};
+
+sql($publisher, "$table; $rows(1, 5000) i; CREATE PUBLICATION events FOR TABLE e");
+sql($subscriber, "$table; SELECT windowing.refresh(windowing.create_stream('s', \$\$$query\$\$, grace => '1 day')); CREATE PUBLICATION results FOR TABLE s");
+sql($publisher, 'CREATE TABLE s (k int, window_start timestamptz, n bigint, high int, is_final boolean)');
+sql($subscriber, q{CREATE SUBSCRIPTION events CONNECTION '} . $publisher->connstr('postgres') =~ s/'/''/grx . q{' PUBLICATION events});
+sql($publisher, q{CREATE SUBSCRIPTION results CONNECTION '} . $subscriber->connstr('postgres') =~ s/'/''/grx . q{' PUBLICATION results});
+
+my %changes = (
+	'1 the initial copy' => 'SELECT',
+	'2 inserts' => "$rows(5001, 6000) i",
+	'3 updates and deletes' => 'UPDATE e SET v = -v, k = NULL WHERE id % 7 = 0; DELETE FROM e WHERE id % 60 > 50',
+	'4 TRUNCATE' => "TRUNCATE e; $rows(7000, 7100) i");
+foreach my $name (sort keys %changes)
+{
+	sql($publisher, $changes{$name});
+
+	# The publisher has the source, and by the round trip the result.
+	eventually($publisher, 'SELECT ' . differences('SELECT k, window_start, n, high FROM s', $query) . ' = 0', 'exact after ' . substr $name, 2);
+}
+is(sql($subscriber, q{SELECT rows_late, state FROM windowing.streams}), '0|running', 'with nothing late');
+
+done_testing();
