@@ -98,8 +98,13 @@
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
 
-#define query_forget_group_rte(query)                                                    \
-	((query)->hasGroupRTE = false, (query)->rtable = list_delete_last((query)->rtable))
+static inline void
+query_forget_group_rte(Query *query)
+{
+	if (query->hasGroupRTE)
+		query->rtable = list_delete_last(query->rtable);
+	query->hasGroupRTE = false;
+}
 
 #endif
 

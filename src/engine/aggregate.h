@@ -10,6 +10,7 @@
 #define WINDOWING_AGGREGATE_H
 
 #include "nodes/execnodes.h"
+#include "nodes/parsenodes.h"
 
 #include "engine/batch.h"
 

@@ -34,7 +34,7 @@ typedef struct Image
 static uint64
 capacity(int bits)
 {
-	return UINT64CONST(1) << (bits <= 12 ? bits - 2 : bits - 1);
+	return (UINT64CONST(1) << bits) / (bits <= 12 ? 4 : 2);
 }
 
 static void
@@ -171,7 +171,7 @@ compute_tags(const Grouping *grouping, const Batch *batch, uint64 *tags)
 		for (int i = 0; i < batch->count; i++)
 		{
 			RowNumber row = batch->rows[i];
-			uint64 tag = c == 0 ? 0 : tags[i];
+			uint64 tag = tags[i];
 			struct varlena *copy = NULL;
 
 			if (column->nulls[row])
@@ -267,6 +267,7 @@ dictionary_find(Dictionary *dictionary, const Batch *batch, DictionaryEntry **fo
 	{
 		uint64 tags[BATCH_ROWS];
 
+		memset(tags, 0, count * sizeof(uint64));
 		compute_tags(dictionary->grouping, batch, tags);
 		for (int i = 0; i < count; i++)
 			found[i] = probe(dictionary, tags[i], batch, rows[i], false);

@@ -47,8 +47,10 @@ grouping_extend(const Grouping *grouping, int nextra, const Oid *types)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(grouping->ncolumns + nextra);
 
-	for (AttrNumber attnum = 1; attnum <= desc->natts; attnum++)
+	for (int i = 0; i < desc->natts; i++)
 	{
+		AttrNumber attnum = (AttrNumber) (i + 1);
+
 		if (attnum <= grouping->ncolumns)
 			TupleDescCopyEntry(desc, attnum, grouping->desc, attnum);
 		else

@@ -76,8 +76,14 @@ unpack_datum(const char **in, Storage storage)
 		unpack_bytes(in, &narrow, sizeof(int32));
 		return Int32GetDatum(narrow);
 	}
-	unpack_bytes(in, &image, storage.length);
-	return fetch_att(&image, true, storage.length);
+	if (storage.length == sizeof(int16))
+	{
+		int16 small;
+
+		unpack_bytes(in, &small, sizeof(int16));
+		return Int16GetDatum(small);
+	}
+	return CharGetDatum(*(*in)++);
 }
 
 static inline void

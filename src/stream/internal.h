@@ -119,6 +119,7 @@ raw_event(const Stream *stream, RawRow raw)
 /* pipeline.c */
 extern void pipeline_build(Stream *stream);
 extern char *pipeline_shape(const Stream *stream);
+extern Var *pipeline_raw_column(const Pipeline *pipeline, int attnum);
 extern Node *pipeline_over_raw(const Stream *stream, Node *expression);
 extern uint32 pipeline_hash(const Stream *stream, Key key);
 extern void pipeline_key(const Stream *stream, const Batch *batch, int row, Key key);

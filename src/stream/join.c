@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_oper.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
@@ -51,14 +52,12 @@ source_stand_in(Joiner *joiner)
 	run_add_rows(parse, pipeline->raw_desc, &joiner->input);
 	joiner->environment = parse->p_queryEnv;
 
-	for (int i = 0; i < pipeline->source_columns + RAW_EXTRA_COLUMNS; i++)
-		columns = lappend(columns, makeNullConst(BOOLOID, -1, InvalidOid));
-	for (int i = 0; i < pipeline->raw_desc->natts; i++)
+	for (int attnum = 1; attnum <= pipeline->source_columns + RAW_EXTRA_COLUMNS; attnum++)
 	{
-		Var *raw = list_nth(pipeline->inputs, pipeline->raw_column + i);
+		Var *raw = pipeline_raw_column(pipeline, attnum);
 
-		lfirst(list_nth_cell(columns, raw->varattno - 1)) = makeVar(
-			1, (AttrNumber) (i + 1), raw->vartype, raw->vartypmod, raw->varcollid, 0);
+		columns = lappend(columns, raw ? (Expr *) raw
+									   : (Expr *) makeNullConst(BOOLOID, -1, InvalidOid));
 	}
 	return run_make_select(parse, columns, NIL);
 }
@@ -83,8 +82,9 @@ plan_join(Joiner *joiner)
 	get_sort_group_operators(INT8OID, true, true, false, &in_order->sortop,
 							 &in_order->eqop, NULL, NULL);
 	in_order->tleSortGroupRef = 1;
-	list_nth_node(TargetEntry, query->targetList,
-				  pipeline->raw_column + pipeline->layout->header.ncolumns + RAW_EVENT)
+	get_tle_by_resno(query->targetList,
+					 (AttrNumber) (pipeline->raw_column +
+								   pipeline->layout->header.ncolumns + RAW_EVENT + 1))
 		->ressortgroupref = 1;
 	query->sortClause = list_make1(in_order);
 

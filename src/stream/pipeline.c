@@ -243,27 +243,33 @@ pipeline_shape(const Stream *stream)
 	return shape.data;
 }
 
+/* A Var for the column of a raw row that holds one of the source's, or NULL. */
+Var *
+pipeline_raw_column(const Pipeline *pipeline, int attnum)
+{
+	for (int i = 0; i < pipeline->raw_desc->natts; i++)
+	{
+		Var *column = list_nth(pipeline->inputs, pipeline->raw_column + i);
+
+		if (column->varattno == attnum)
+			return makeVar(1, (AttrNumber) (i + 1), column->vartype, column->vartypmod,
+						   column->varcollid, 0);
+	}
+	return NULL;
+}
+
 static Node *
 renumber(Node *node, void *context)
 {
-	const Stream *stream = context;
-	const Pipeline *pipeline = &stream->pipeline;
 	Var *column;
 
 	if (node == NULL || !IsA(node, Var))
 		return expression_tree_mutator(node, renumber, context);
-
-	column = copyObject((Var *) node);
-	for (int i = 0; i < pipeline->raw_desc->natts; i++)
-	{
-		if (list_nth_node(Var, pipeline->inputs, pipeline->raw_column + i)->varattno ==
-			column->varattno)
-		{
-			column->varattno = (AttrNumber) (i + 1);
-			return (Node *) column;
-		}
-	}
-	elog(ERROR, "column %d of the source is not captured", column->varattno);
+	column =
+		pipeline_raw_column(&((Stream *) context)->pipeline, ((Var *) node)->varattno);
+	if (column == NULL)
+		elog(ERROR, "column %d of the source is not captured", ((Var *) node)->varattno);
+	return (Node *) column;
 }
 
 /* Make an expression over the source's columns ready to run over raw rows. */

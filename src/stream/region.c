@@ -48,14 +48,15 @@ ranges_hull(Ranges *set)
 static void
 ranges_add(Ranges *set, Window range, MemoryContext memory)
 {
-	Window *last = set->count > 0 ? &set->ranges[set->count - 1] : NULL;
+	Window *last = set->ranges ? &set->ranges[set->count - 1] : NULL;
 
 	if (last != NULL && last->start <= range.start && range.start <= last->end)
 	{
 		last->end = Max(last->end, range.end);
 		return;
 	}
-	if (set->count == set->capacity && ranges_tidy(set)->count >= set->capacity / 2)
+	if (set->ranges == NULL ||
+		(set->count == set->capacity && ranges_tidy(set)->count >= set->capacity / 2))
 	{
 		set->capacity = Max(2 * set->capacity, 2);
 		set->ranges = set->ranges

@@ -52,6 +52,7 @@ ALTER TABLE events ENABLE TRIGGER USER;
 SELECT refreshed('s');
 
 -- Capture goes on for a replica's writes, and under a publication of all tables.
+ALTER TABLE s DROP half;
 SET client_min_messages = error;
 CREATE PUBLICATION everything FOR ALL TABLES;
 RESET client_min_messages;

@@ -18,8 +18,8 @@ CREATE TABLE expected (key text, window_start timestamptz, window_end timestampt
 CREATE TABLE dropped (seq int);
 CREATE PROCEDURE replay(block int) LANGUAGE plpgsql AS $$
 BEGIN
-    FOR first IN 1 .. (SELECT max(seq) FROM arrivals) BY block LOOP
-        INSERT INTO events SELECT * FROM arrivals WHERE seq BETWEEN first AND first + block - 1;
+    FOR low IN 1 .. (SELECT max(seq) FROM arrivals) BY block LOOP
+        INSERT INTO events SELECT * FROM arrivals WHERE seq BETWEEN low AND low + block - 1;
         PERFORM windowing.refresh('result');
         COMMIT;
     END LOOP;

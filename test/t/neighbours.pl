@@ -11,7 +11,7 @@ use Windowing qw(start_server sql eventually differences has_extension);
 my $node = start_server('main');
 my $statistics = has_extension($node, 'pg_stat_statements');
 $node->append_conf('postgresql.conf', "shared_preload_libraries = 'pg_stat_statements'\npg_stat_statements.track = all") if $statistics;
-$node->append_conf('postgresql.conf', join q{}, map { "$_ = 0\n" } qw(jit_above_cost jit_inline_above_cost jit_optimize_above_cost));
+$node->append_conf('postgresql.conf', 'jit_above_cost = 0');
 $node->restart;
 
 my $rows = q{INSERT INTO e SELECT i % 3, timestamptz '2025-01-01' + i * interval '1 min', i % 50 FROM generate_series};
@@ -39,6 +39,7 @@ sub keeps_current
 }
 
 keeps_current('an expression under JIT', 'sum(v * 2 + k) + 1');
+sql($node, 'ALTER DATABASE postgres SET jit = off');
 is(sql($node, q{SELECT count(*) FROM "Else where".session('e', 'ts', '1 hour')}), '500', 'a table form in another schema');
 
 my %sketches = (
