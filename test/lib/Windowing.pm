@@ -53,6 +53,7 @@ sub start_load
 	my $file = $node->basedir . '/load_' . unpack('%32C*', $script) . '.sql';
 	my $load = { output => q{} };
 
+	local $ENV{PGAPPNAME} = 'pgbench';
 	append_to_file($file, $script) unless -e $file;
 	$load->{process} = IPC::Run::start([ $node->installed_command('pgbench'), '-n', '-T', '3600', '-f', $file, @options, $node->connstr('postgres') ],
 		'<', \undef, '>&', \$load->{output});

@@ -125,15 +125,11 @@ is(sql($standby, q{SELECT count(*) FROM windowing.streams WHERE state = 'running
 sql($node, <<'SQL');
 CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_sleep(600) WHERE current_setting('cluster_name') = 'stalling';
+    PERFORM pg_sleep(600) WHERE current_setting('cluster_name') = 'main';
     RETURN NULL;
 END $$;
 CREATE TRIGGER stall AFTER INSERT ON sums_changes EXECUTE FUNCTION stall();
 SQL
-$node->append_conf('postgresql.conf', q{cluster_name = 'stalling'});
-stop_load($load);
-$node->restart;
-$load = start_load($node, $writes, '--rate=200');
 pid_of("$worker AND wait_event = 'PgSleep'");
 $node->wait_for_catchup($standby, 'replay', $node->lsn('flush'));
 $node->stop('immediate');

@@ -1,0 +1,31 @@
+# Print the table of results.  bench/run calls this inside tools/sandbox.
+use strict;
+use warnings;
+
+use Carp qw(croak);
+use IO::Handle;
+
+use Bench qw(sql has_extension report);
+use Queries;
+use Streams;
+
+my @order = qw(queries nexmark writes steps latency scale);
+my %sections = (
+	queries => \&Queries::queries,
+	nexmark => \&Queries::nexmark,
+	writes => \&Streams::writes,
+	steps => \&Streams::steps,
+	latency => \&Streams::latency,
+	scale => \&Streams::scale);
+
+$sections{$_} or croak "no section \"$_\"; choose from: @order" for @ARGV;
+STDOUT->autoflush(1);
+
+# Each peer has a database of its own, so that its hooks slow no one else.
+sql('\i bench/data.sql');
+sql('CREATE DATABASE timescaledb; \c timescaledb' . "\nSET client_min_messages = error; CREATE EXTENSION timescaledb;\n\\i bench/data.sql") if has_extension('timescaledb');
+sql('CREATE DATABASE pg_ivm; \c pg_ivm' . "\nCREATE EXTENSION pg_ivm") if has_extension('pg_ivm');
+
+report('Work', 'windowing', 'Against', 'Result', 'Target', 'Peers, by the same measure');
+report(('---') x 6);
+$sections{$_}->() for @ARGV ? @ARGV : @order;

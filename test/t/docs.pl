@@ -1,0 +1,81 @@
+# The manual, the examples and the demo say what the extension does.
+use strict;
+use warnings;
+
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Windowing qw(start_server sql);
+
+my $node = start_server('main');
+my $pages = 0;
+
+sub tidy { my ($text) = @_; return $text =~ s/\ +$//gmrx =~ s/\s+\z//rx; }
+
+# A page's SQL blocks run in order in a database of its own.  If a text block comes
+# straight after one, it is how that one's output ends.
+foreach my $page ('README.md', glob 'docs/*.md')
+{
+	my $text = slurp_file($page);
+	my $database = 'page' . ++$pages;
+
+	sql($node, "CREATE DATABASE $database");
+	sql($node, 'CREATE EXTENSION windowing', $database) unless $text =~ /^CREATE\ EXTENSION\ windowing;/mx;
+	while ($text =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?/gmsx)
+	{
+		my ($block, $shown) = ($1, $2);
+		my $name = "$page: " . (split /\n/x, $block)[0];
+		my ($output, $errors);
+
+		ok(IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \$block, \$output, \$errors), $name) or diag $errors;
+		is(substr(tidy($output), -length tidy($shown)), tidy($shown), "$name: output") if defined $shown;
+	}
+	ok(-e ($page =~ s{[^/]*$}{}rx) . $_, "$page links to $_") for $text =~ /\]\(([^)#:]+)[)#]/gx;
+}
+
+my $members = q{SELECT classid, objid FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'windowing')};
+is(sql($node, <<"SQL"), q{}, 'every object has a comment');
+SELECT pg_describe_object(classid, objid, 0) FROM ($members) m WHERE obj_description(objid, classid::regclass::text) IS NULL
+AND NOT EXISTS (SELECT FROM pg_type t LEFT JOIN pg_class c ON c.oid = typrelid WHERE t.oid = objid AND (typcategory = 'A' OR relkind <> 'c'))
+SQL
+
+my $reference = slurp_file('docs/reference.md');
+my @names = split /\n/x, sql($node, <<"SQL");
+CREATE TABLE e (ts timestamptz);
+SELECT FROM windowing.create_stream('s', \$\$SELECT window_start FROM e, tumble(ts, '1 hour') GROUP BY 1\$\$, changes => 'retracting');
+SELECT unnest(proname::text || proargnames) FROM ($members) m JOIN pg_proc ON oid = objid WHERE obj_description(objid, 'pg_proc') !~ '^(internal|raises)'
+UNION SELECT attname FROM pg_attribute WHERE attnum > 0 AND attrelid = ANY ('{windowing.streams,window_summary,s_late,s_changes}'::regclass[])
+UNION SELECT name FROM pg_settings WHERE name LIKE 'windowing.%'
+SQL
+cmp_ok(scalar @names, '>', 80, 'the catalog has names to check');
+is(join(q{ }, grep { $_ && $reference !~ /`[^`\n]*\b\Q$_\E\b[^`\n]*`/x } @names), q{}, 'every function, argument, column and setting is in the reference');
+
+my $version = sql($node, q{SELECT extversion FROM pg_extension WHERE extname = 'windowing'});
+like(slurp_file('CHANGELOG.md'), qr/\A[^\n]*\n\n\#\#\ \Q$version\E\b/x, 'the changelog starts with this version');
+is_deeply([ slurp_file('META.json') =~ /"version":\ "(.*)"/gx ], [ $version, $version, '1.0.0' ], 'META.json agrees with the control file');
+
+local @ENV{qw(PGHOST PGPORT PGUSER PGDATABASE)} = ($node->host, $node->port, sql($node, 'SELECT current_user'), 'postgres');
+sql($node, 'DROP EXTENSION windowing CASCADE');
+command_like(['tools/demo'], qr/filling.*in\ grace.*It\ counts.*final.*sales_5m_late:\ order\ \d+\ of\ \$250/sx, 'the demo tells its story in a pipe');
+
+SKIP:
+{
+	skip 'DBD::Pg is not installed', 2 unless eval { require DBD::Pg };
+	my $failures = q{INSERT INTO logins SELECT 'admin', '2025-03-01 12:06Z', false FROM generate_series(1, 5)};
+
+	sql($node, slurp_file('examples/login_alert.sql'));
+	foreach my $run ([ 0, qr/\A1:\ 5\ failed\ logins\ for\ root\n\d+:\ 5\ failed\ logins\ for\ admin\n\z/x ], [ 1, qr/\A\d+:\ 5\ failed\ logins\ for\ admin\n\z/x ])
+	{
+		my $output = q{};
+		my $consumer = IPC::Run::start([ $^X, 'examples/consumer.pl', $run->[0] ], '>', \$output, IPC::Run::timeout(120));
+
+		$consumer->pump while $output eq q{};
+		sql($node, $failures);
+		$consumer->pump while $output !~ /admin\n/x;
+		$consumer->kill_kill;
+		like($output, $run->[1], "the consumer goes on from emission $run->[0]");
+	}
+}
+
+done_testing();
