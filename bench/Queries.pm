@@ -32,7 +32,7 @@ sub lagged
 	my ($table, $gap, $aggregates) = @_;
 	return <<"SQL";
 SELECT k, min(ts) AS w, $aggregates FROM (
-    SELECT *, count(*) FILTER (WHERE gap > interval '$gap') OVER (PARTITION BY k ORDER BY ts) AS island
+    SELECT *, sum(CASE WHEN gap > interval '$gap' THEN 1 ELSE 0 END) OVER (PARTITION BY k ORDER BY ts ROWS UNBOUNDED PRECEDING) AS island
     FROM (SELECT *, ts - lag(ts) OVER (PARTITION BY k ORDER BY ts) AS gap FROM $table) g) i GROUP BY k, island
 SQL
 }

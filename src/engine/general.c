@@ -289,6 +289,20 @@ state_advance(GeneralAggregate *aggregate, GeneralState *state, FunctionCallInfo
 		state_assign(aggregate, state, value, call->isnull);
 }
 
+/* Give a short varlena a full header, which spares numeric's functions an allocation. */
+static inline Datum
+widen_header(Datum value, PGAlignedBlock *buffer)
+{
+	const char *bytes = DatumGetPointer(value);
+
+	if (!VARATT_IS_SHORT(bytes) || VARATT_IS_EXTERNAL(bytes))
+		return value;
+	SET_VARSIZE(buffer->data, VARSIZE_SHORT(bytes) - VARHDRSZ_SHORT + VARHDRSZ);
+	memcpy(VARDATA(buffer->data), VARDATA_SHORT(bytes),
+		   VARSIZE_SHORT(bytes) - VARHDRSZ_SHORT);
+	return PointerGetDatum(buffer->data);
+}
+
 /* Row r of the batch goes to the state at states[r] + offset. */
 void
 general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states,
@@ -296,6 +310,9 @@ general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states
 {
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	FunctionCallInfo call = aggregate->transition;
+	bool is_numeric = aggregate->nargs == 1 &&
+					  linitial_oid(aggregate->aggref->aggargtypes) == NUMERICOID;
+	PGAlignedBlock buffer;
 
 	for (int i = 0; i < batch->count; i++)
 	{
@@ -308,6 +325,8 @@ general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states
 			call->args[1 + arg] =
 				(NullableDatum){column->values[row], column->nulls[row]};
 		}
+		if (is_numeric && !call->args[1].isnull)
+			call->args[1].value = widen_header(call->args[1].value, &buffer);
 		state_advance(aggregate, (GeneralState *) (states[row] + offset), call);
 
 		/* Resetting costs more than most transitions, so wait for some garbage. */

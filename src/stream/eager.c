@@ -28,6 +28,7 @@ typedef struct LiveKey
 {
 	Key key;
 	List *windows;
+	LiveWindow *recent; /* if a tumble's, the one that the last row went to */
 } LiveKey;
 
 struct Eager
@@ -44,6 +45,10 @@ struct Eager
 	List *order; /* the LiveKeys, as they first came */
 
 	DictionaryEntry *entries[BATCH_ROWS];
+
+	/* Rows of the current batch that have yet to be added to their live states. */
+	Batch pending;
+	RowNumber pending_rows[BATCH_ROWS];
 	char *states[BATCH_ROWS];
 };
 
@@ -90,6 +95,14 @@ live_create(const Eager *eager, OpenWindow *window)
 	return live;
 }
 
+static void
+add_pending(Eager *eager)
+{
+	if (eager->pending.count > 0)
+		aggregates_add(eager->aggregates, &eager->pending, eager->states, eager->memory);
+	eager->pending.count = 0;
+}
+
 /* Bring a window's packed state up to date. */
 static void
 live_sync(Eager *eager, LiveWindow *live)
@@ -99,6 +112,7 @@ live_sync(Eager *eager, LiveWindow *live)
 
 	if (!live->has_rows)
 		return;
+	add_pending(eager);
 	pack_start(&eager->packed);
 	aggregates_pack(eager->aggregates, live->state, &eager->packed, eager->memory);
 	window_take(eager->stream, window, pack_finish(&eager->packed), 0);
@@ -147,7 +161,7 @@ find_key(Eager *eager, DictionaryEntry *found)
 		return found->recent = entry->data;
 
 	key = found->recent = entry->data = palloc(sizeof(LiveKey));
-	*key = (LiveKey){entry->key, NIL};
+	*key = (LiveKey){.key = entry->key};
 	eager->order = lappend(eager->order, key);
 
 	/* Any of a key's open sessions may have to merge. */
@@ -214,12 +228,12 @@ find_session(Eager *eager, LiveKey *key, Window alone)
 }
 
 static void
-add_row(Eager *eager, LiveWindow *live, const Batch *row, Verdict *verdict)
+add_row(Eager *eager, LiveWindow *live, RowNumber row, Verdict *verdict)
 {
 	Stream *stream = eager->stream;
 	OpenWindow *window = live->window;
 	bool removed = raw_is_removed(
-		stream, (RawRow){row->columns + stream->pipeline.raw_column, row->rows[0]});
+		stream, (RawRow){eager->pending.columns + stream->pipeline.raw_column, row});
 	Firing firing;
 
 	verdict->missed |= (window->flags & WINDOW_FINAL) != 0;
@@ -233,8 +247,12 @@ add_row(Eager *eager, LiveWindow *live, const Batch *row, Verdict *verdict)
 		window_take(stream, window, NULL, removed ? 0 : 1);
 		return;
 	}
-	eager->states[row->rows[0]] = live->state;
-	aggregates_add(eager->aggregates, row, eager->states, eager->memory);
+
+	/* A row can be pending for only one of its windows. */
+	if (eager->pending.count > 0 && eager->pending_rows[eager->pending.count - 1] == row)
+		add_pending(eager);
+	eager->pending_rows[eager->pending.count++] = row;
+	eager->states[row] = live->state;
 	live->has_rows = true;
 	window->new_rows++;
 
@@ -258,6 +276,13 @@ eager_begin_batch(Eager *eager, const Batch *batch)
 	if (MemoryContextMemAllocated(live_memory(eager), true) > get_hash_memory_limit())
 		eager_flush(eager);
 	dictionary_find(eager->dictionary, batch, eager->entries);
+	eager->pending = (Batch){batch->ncolumns, batch->columns, 0, eager->pending_rows};
+}
+
+void
+eager_end_batch(Eager *eager)
+{
+	add_pending(eager);
 }
 
 /* Add a batch's row at some position to its windows; a missed one was closed early. */
@@ -268,21 +293,28 @@ eager_add(Eager *eager, const Batch *batch, int position, Timestamp time)
 	const WindowSpec *spec = stream->spec;
 	MemoryContext caller = MemoryContextSwitchTo(live_memory(eager));
 	LiveKey *key = find_key(eager, eager->entries[position]);
-	Batch row = {batch->ncolumns, batch->columns, 1, batch->rows + position};
+	RowNumber row = batch->rows[position];
 	Verdict verdict = {0};
 	WindowCursor cursor;
 
 	if (spec->kind->elastic)
 		add_row(eager, find_session(eager, key, (Window){time, time + spec->size.usecs}),
-				&row, &verdict);
+				row, &verdict);
+	else if (key->recent != NULL && window_holds(key->recent->window->window, time))
+		add_row(eager, key->recent, row, &verdict);
 	else
 	{
-		pipeline_seek(stream, batch, row.rows[0], time, &cursor);
+		pipeline_seek(stream, batch, row, time, &cursor);
 		do
 		{
-			if (cursor.window.end > stream->old_horizon &&
-				cursor.window.start >= stream->options->since)
-				add_row(eager, find_on_grid(eager, key, cursor.window), &row, &verdict);
+			LiveWindow *live;
+
+			if (cursor.window.end <= stream->old_horizon ||
+				cursor.window.start < stream->options->since)
+				continue;
+			live = find_on_grid(eager, key, cursor.window);
+			key->recent = spec->kind->disjoint && !stream->query->per_row ? live : NULL;
+			add_row(eager, live, row, &verdict);
 		} while (window_next_holding(spec, time, &cursor));
 	}
 	MemoryContextSwitchTo(caller);

@@ -220,6 +220,8 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 		if (verdict.missed)
 			handle_missed(intake, batch, row, time, verdict);
 	}
+	if (intake->eager != NULL)
+		eager_end_batch(intake->eager);
 	if (intake->fold != NULL)
 		fold_add(intake->fold, &counted);
 }

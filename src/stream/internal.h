@@ -327,6 +327,7 @@ typedef struct Verdict
 extern Eager *eager_create(Stream *stream, bool counts_only);
 extern void eager_begin_batch(Eager *eager, const Batch *batch);
 extern Verdict eager_add(Eager *eager, const Batch *batch, int position, Timestamp time);
+extern void eager_end_batch(Eager *eager);
 extern void eager_flush(Eager *eager);
 
 /* intake.c */

@@ -388,7 +388,8 @@ output_test(Stream *stream, DefinitionPart condition, const OpenWindow *window)
 	counters[COUNTER_WAITED] = IntervalPGetDatum(&output->waited);
 	memset(row.nulls + output->ncolumns, false, 1 + COUNTER_COUNT);
 
-	ResetExprContext(context);
+	if (!context->ecxt_per_tuple_memory->isReset)
+		ResetExprContext(context);
 	caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	holds = (!output->reads_row || output_compute(stream, window, window->state, row)) &&
 			DatumGetBool(ExecEvalExpr(output->conditions[condition], context, &isnull)) &&

@@ -171,7 +171,8 @@ emit(Stream *stream, OpenWindow *window, bool final, bool fired)
 Firing
 window_test(Stream *stream, const OpenWindow *window)
 {
-	if (output_test(stream, PART_CLOSE_WHEN, window))
+	if (!stream->options->values[OPTION_CLOSE_WHEN].isnull &&
+		output_test(stream, PART_CLOSE_WHEN, window))
 		return FIRE_AND_CLOSE;
 	if (window->new_rows > 0 && stream->progress.clock < window->window.end &&
 		output_test(stream, PART_EARLY, window))

@@ -29,7 +29,7 @@
 
 /* Under a stream of commits, rounds come no closer than this, and so take many at once.
  */
-#define ROUND_INTERVAL (USECS_PER_SEC / 100)
+#define ROUND_INTERVAL (USECS_PER_SEC / 33)
 
 /* How long to leave a stream that is held or locked. */
 #define BUSY_REST (USECS_PER_SEC / 10)
