@@ -291,7 +291,8 @@ CREATE TABLE windowing.queue (
     queued_at timestamptz NOT NULL,
     chunk     bytea NOT NULL,
     PRIMARY KEY (stream, writer, queued_at)
-) WITH (vacuum_truncate = false, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+) WITH (vacuum_truncate = false, toast.vacuum_truncate = false, toast_tuple_target = 8160,
+        autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 ALTER TABLE windowing.queue ALTER chunk SET STORAGE EXTERNAL;
 ALTER TABLE windowing.queue ALTER chunk SET STATISTICS 0;
 COMMENT ON TABLE windowing.queue IS 'internal: captured rows that no step has taken yet';

@@ -181,6 +181,7 @@ general_create(Aggref *aggref, EState *estate)
 	aggregate->context->tmpcontext = CreateExprContext(estate);
 	aggregate->context->curpertrans = palloc0(sizeof(AggStatePerTransData));
 	aggregate->context->curpertrans->aggref = aggref;
+	aggregate->context->curpertrans->aggshared = aggregate->shareable;
 	prepare_calls(aggregate, form, types);
 
 	initial = SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval,

@@ -47,6 +47,9 @@ struct CaptureBuffer
 /* In TopTransactionContext. */
 static List *buffers;
 
+/* Has our pre-commit callback run?  Another library's may still write to a source. */
+static bool committing;
+
 static const Contents nothing = {VARHDRSZ, 0, 0};
 
 CaptureBuffer *
@@ -135,7 +138,7 @@ buffer_end_record(CaptureBuffer *buffer)
 		(Contents){length, buffer->contents.nrows + 1, buffer->record_layout};
 
 	/* Would another record of this size still fit? */
-	if (length + (length - buffer->record_start) > CHUNK_BYTES)
+	if (length + (length - buffer->record_start) > CHUNK_BYTES || committing)
 		flush(buffer);
 }
 
@@ -151,9 +154,9 @@ buffer_flush_all(void)
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
-	/* Deferred triggers have run by now, so no more rows can come. */
-	if (buffers != NIL &&
-		(event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
+	/* Deferred triggers have run by now. */
+	committing = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
+	if (committing && buffers != NIL)
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
 		buffer_flush_all();

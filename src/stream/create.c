@@ -4,8 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "commands/extension.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -65,6 +69,25 @@ settle_options(Options *options, const StreamQuery *query)
 		"The clock is the server's, or the upstream stream's. Set idle on that stream.");
 }
 
+/* An empty hypertable has no children yet, so only TimescaleDB's catalog tells. */
+static bool
+is_hypertable(Oid relid)
+{
+	Datum argument = ObjectIdGetDatum(relid);
+	bool found;
+
+	if (!OidIsValid(get_extension_oid("timescaledb", true)))
+		return false;
+	SPI_connect();
+	SPI_execute_with_args(
+		"SELECT FROM timescaledb_information.hypertables WHERE $1 OPERATOR(pg_catalog.=) "
+		"pg_catalog.to_regclass(pg_catalog.format('%I.%I', hypertable_schema, hypertable_name))",
+		1, (Oid[]){OIDOID}, &argument, NULL, true, 1);
+	found = SPI_processed > 0;
+	SPI_finish();
+	return found;
+}
+
 /* Checks that would be too costly to repeat at every step. */
 static void
 check_tables(const StreamQuery *query, Query *parsed)
@@ -75,6 +98,13 @@ check_tables(const StreamQuery *query, Query *parsed)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream cannot read a temporary table"),
 				errhint("The worker could not see it. Use an ordinary table."));
+	if (is_hypertable(query->source))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("hypertable \"%s\" cannot be the source of a stream",
+				   get_rel_name(query->source)),
+			errhint(
+				"Use a plain table or declarative partitioning. Windowed queries do work on hypertables."));
 	foreach (cell, find_all_inheritors(query->source, AccessShareLock, NULL))
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
@@ -168,6 +198,24 @@ define(Definition *definition, const StreamQuery *query, const bool *given)
 	definition_write(definition);
 }
 
+/* With no pages there is no load, and so conditions and the feed see every row. */
+static bool
+has_nothing_to_load(const StreamQuery *query)
+{
+	bool empty = !query->chained || progress_read_latest(query->source).loaded;
+	ListCell *cell;
+
+	foreach (cell, find_all_inheritors(query->source, NoLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
+			empty &= RelationGetNumberOfBlocks(table) == 0;
+		table_close(table, NoLock);
+	}
+	return empty;
+}
+
 static NullableDatum
 setting(const char *name)
 {
@@ -196,8 +244,8 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	parsed = definition.parts[PART_QUERY] =
 		parse_select(text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	query = query_analyze(parsed);
-	parts_check_source(query->source, GetUserId());
 	check_tables(query, parsed);
+	parts_check_source(query->source, GetUserId());
 
 	memcpy(options->values, &fcinfo->args[2], USER_OPTION_COUNT * sizeof(NullableDatum));
 	options->values[OPTION_TIME_ZONE] = setting("TimeZone");
@@ -215,6 +263,7 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	advise(options, query, parsed);
 
 	progress = progress_read_latest(definition.stream);
+	progress.loaded = query->processing_time || has_nothing_to_load(query);
 	progress.paused = !PG_ARGISNULL(paused) && PG_GETARG_BOOL(paused);
 	progress_write(&progress);
 	if (query->chained)

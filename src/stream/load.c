@@ -29,6 +29,14 @@ typedef struct Load
 	Timestamp latest;
 } Load;
 
+typedef struct Discard
+{
+	Reader reader; /* the drain, as the evaluator sees it */
+	Stream *stream;
+	Drain *drain;
+	Evaluator *evaluator;
+} Discard;
+
 static void
 note_change(Progress *progress, Window times)
 {
@@ -38,31 +46,58 @@ note_change(Progress *progress, Window times)
 										  Max(progress->load_changed.end, times.end)};
 }
 
+static const Batch *
+read_and_note(Reader *reader)
+{
+	Discard *discard = (Discard *) reader;
+	const Batch *raw = discard->drain->reader.read(&discard->drain->reader);
+
+	for (int i = 0; raw != NULL && i < raw->count; i++)
+	{
+		NullableDatum time =
+			evaluator_time(discard->evaluator, (RawRow){raw->columns, raw->rows[i]});
+
+		if (!time.isnull)
+			note_change(&discard->stream->progress,
+						(Window){DatumGetTimestamp(time.value),
+								 time_add(DatumGetTimestamp(time.value), 2)});
+	}
+	return raw;
+}
+
+/* No batch will record a bad row at a time that has been read. */
+static void
+reject_passed_row(void *arg, RawRow raw, NullableDatum time, const char *reason)
+{
+	Stream *stream = arg;
+
+	if (!time.isnull && DatumGetTimestamp(time.value) < stream->progress.load_done &&
+		!raw_is_removed(stream, raw))
+		late_record(stream, raw, time, reason, true);
+}
+
 static void
 discard_queue(Stream *stream)
 {
 	Progress *progress = &stream->progress;
-	Drain *drain = drain_begin(stream->pipeline.layout, progress, stream->snapshot);
-	Evaluator *evaluator = evaluator_create(stream, &drain->reader, NULL, NULL);
-	const Batch *raw;
+	Discard discard = {.reader.read = read_and_note, .stream = stream};
+	const Timestamp *times;
 
-	while ((raw = drain->reader.read(&drain->reader)) != NULL)
+	if (progress->load_done == DT_NOBEGIN)
 	{
-		for (int i = 0; i < raw->count && progress->load_done != DT_NOBEGIN; i++)
-		{
-			NullableDatum time =
-				evaluator_time(evaluator, (RawRow){raw->columns, raw->rows[i]});
-
-			if (!time.isnull)
-				note_change(progress,
-							(Window){DatumGetTimestamp(time.value),
-									 time_add(DatumGetTimestamp(time.value), 2)});
-		}
+		queue_discard(progress, stream->snapshot);
+		return;
 	}
-	if (drain->unknown || progress->rebuild)
+
+	discard.drain = drain_begin(stream->pipeline.layout, progress, stream->snapshot);
+	discard.evaluator =
+		evaluator_create(stream, &discard.reader, reject_passed_row, stream);
+	while (evaluator_read(discard.evaluator, &times) != NULL)
+		continue;
+	if (discard.drain->unknown || progress->rebuild)
 		note_change(progress, ALL_TIME);
-	evaluator_destroy(evaluator);
-	drain_end(drain, progress);
+	evaluator_destroy(discard.evaluator);
+	drain_end(discard.drain, progress);
 }
 
 static int

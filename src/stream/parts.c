@@ -139,7 +139,7 @@ parts_check_source(Oid source, Oid owner)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("table \"%s\" has inheritance children, whose writes cannot be seen",
 				   get_rel_name(source)),
-			errdetail("TimescaleDB's hypertables are such tables."),
+
 			errhint("Use a plain table or declarative partitioning as the source."));
 }
 

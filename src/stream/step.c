@@ -36,7 +36,8 @@ prepare(Stream *stream)
 		strcmp(progress->shape, shape) != 0)
 	{
 		parts_link(stream->definition, stream->query);
-		adopt_states(stream);
+		if (progress->shape != NULL || progress->home != catalog_home(stream->relid))
+			adopt_states(stream);
 		progress->home = catalog_home(stream->relid);
 		progress->shape = shape;
 

@@ -1,6 +1,6 @@
 /*
  * attempt.c
- *	  The worker's transactions: a step that may fail, and a vacuum.
+ *	  The worker's transactions: steps, which may fail, and the rest.
  *
  * A failed step is rolled back whole, so its rows are still in the queue.
  */
@@ -28,6 +28,12 @@
 
 #define VACUUM_AFTER_BYTES (INT64CONST(32) * 1024 * 1024)
 
+typedef struct Attempt
+{
+	Oid stream;
+	ErrorData *error;
+} Attempt;
+
 /* A parallel restore can finish a stream's definition before its data. */
 static bool
 restore_is_running(void)
@@ -48,10 +54,6 @@ restore_is_running(void)
 static bool
 hold(Oid stream)
 {
-	/* Give way long before a deadlock with us could be blamed on someone else. */
-	(void) set_config_option("lock_timeout", "100ms", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_LOCAL, true, 0, false);
-
 	if (!progress_try_lock(stream))
 		return false;
 	if (OidIsValid(parts_source(stream)))
@@ -61,8 +63,9 @@ hold(Oid stream)
 }
 
 static bool
-step(Oid stream, const ErrorData *unused)
+step(void *arg)
 {
+	Oid stream = ((Attempt *) arg)->stream;
 	Progress progress;
 
 	if (!hold(stream))
@@ -80,8 +83,10 @@ step(Oid stream, const ErrorData *unused)
 }
 
 static bool
-record_failure(Oid stream, const ErrorData *error)
+record_failure(void *arg)
 {
+	Oid stream = ((Attempt *) arg)->stream;
+	const ErrorData *error = ((Attempt *) arg)->error;
 	char *message = error->detail ? psprintf("%s: %s", error->message, error->detail)
 								  : error->message;
 	Progress progress;
@@ -111,7 +116,7 @@ record_failure(Oid stream, const ErrorData *error)
 
 /* Do some work in a transaction.  If it fails, return false and set "error". */
 static bool
-transact(bool (*work)(Oid, const ErrorData *), Oid stream, ErrorData **error)
+transact(bool (*work)(void *arg), void *arg, ErrorData **error)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	volatile bool done = false;
@@ -123,7 +128,11 @@ transact(bool (*work)(Oid, const ErrorData *), Oid stream, ErrorData **error)
 		SetCurrentStatementStartTimestamp();
 		StartTransactionCommand();
 		PushActiveSnapshot(GetTransactionSnapshot());
-		worked = work(stream, *error);
+
+		/* Give way long before a deadlock with us could be blamed on someone else. */
+		(void) set_config_option("lock_timeout", "100ms", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
+		worked = work(arg);
 		PopActiveSnapshot();
 		CommitTransactionCommand();
 		done = worked;
@@ -142,22 +151,44 @@ transact(bool (*work)(Oid, const ErrorData *), Oid stream, ErrorData **error)
 	return done;
 }
 
-/* Returns false if no step was taken.  Waiting for a lock is no failure. */
+/* Waiting for a lock is no failure. */
+static bool
+is_failure(const ErrorData *error)
+{
+	return error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
+		   error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED;
+}
+
+/* Do some work that is no stream's.  An error is logged, and gives false. */
+bool
+attempt_work(bool (*work)(void *arg), void *arg)
+{
+	ErrorData *error = NULL;
+	bool done = transact(work, arg, &error);
+
+	/* The extension may have been dropped under us. */
+	if (is_failure(error) && error->sqlerrcode != ERRCODE_UNDEFINED_SCHEMA &&
+		error->sqlerrcode != ERRCODE_UNDEFINED_TABLE)
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("windowing worker: %s", error->message));
+	return done;
+}
+
+/* Returns false if no step was taken. */
 bool
 attempt_step(Oid stream)
 {
-	ErrorData *error = NULL;
+	Attempt attempt = {stream, NULL};
 
-	if (transact(step, stream, &error))
+	if (transact(step, &attempt, &attempt.error))
 		return true;
-	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
-		error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
-		(void) transact(record_failure, stream, &error);
+	if (is_failure(attempt.error))
+		(void) attempt_work(record_failure, &attempt);
 	return false;
 }
 
 static bool
-vacuum_queue(Oid unused, const ErrorData *error)
+vacuum_queue(void *arg)
 {
 	VacuumStmt *statement;
 
@@ -179,14 +210,12 @@ vacuum_queue(Oid unused, const ErrorData *error)
 void
 attempt_vacuum(void)
 {
-	ErrorData *error = NULL;
-
 	if (queue_garbage < VACUUM_AFTER_BYTES)
 		return;
 	queue_garbage = 0;
 
 	/* VACUUM keeps its own memory under this, which outside a portal we must supply. */
 	PortalContext = CurrentMemoryContext;
-	(void) transact(vacuum_queue, InvalidOid, &error);
+	(void) attempt_work(vacuum_queue, NULL);
 	PortalContext = NULL;
 }

@@ -1,10 +1,11 @@
 /*
  * attempt.h
- *	  The worker's transactions: a step that may fail, and a vacuum.
+ *	  The worker's transactions: steps, which may fail, and the rest.
  */
 #ifndef WINDOWING_ATTEMPT_H
 #define WINDOWING_ATTEMPT_H
 
+extern bool attempt_work(bool (*work)(void *arg), void *arg);
 extern bool attempt_step(Oid stream);
 extern void attempt_vacuum(void);
 

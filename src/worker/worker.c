@@ -56,38 +56,43 @@ invalidate(Datum arg, Oid relation)
 	charges_valid = false;
 }
 
+static TimestampTz
+resting_until(Oid stream)
+{
+	ListCell *cell;
+
+	foreach (cell, charges)
+	{
+		if (((Charge *) lfirst(cell))->stream == stream)
+			return ((Charge *) lfirst(cell))->rest_until;
+	}
+	return DT_NOBEGIN;
+}
+
 static void
 list_charges(void)
 {
-	List *old = charges;
-	List *streams;
+	List *listed = NIL;
+	MemoryContext caller;
 	ListCell *cell;
 
 	charges_valid = true;
+	foreach (cell, catalog_exists() ? definition_list() : NIL)
+	{
+		Charge *charge = palloc(sizeof(Charge));
+
+		*charge = (Charge){lfirst_oid(cell), parts_are_disturbed(lfirst_oid(cell)), false,
+						   resting_until(lfirst_oid(cell))};
+		listed = lappend(listed, charge);
+	}
+
+	list_free_deep(charges);
 	charges = NIL;
-	streams = catalog_exists() ? definition_list() : NIL;
-	foreach (cell, streams)
-	{
-		Charge charge = {.stream = lfirst_oid(cell),
-						 .disturbed = parts_are_disturbed(lfirst_oid(cell))};
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-		charges =
-			lappend(charges, memcpy(palloc(sizeof(Charge)), &charge, sizeof(Charge)));
-		MemoryContextSwitchTo(caller);
-	}
-	foreach (cell, charges)
-	{
-		Charge *charge = lfirst(cell);
-		ListCell *before;
-
-		foreach (before, old)
-		{
-			if (((Charge *) lfirst(before))->stream == charge->stream)
-				charge->rest_until = ((Charge *) lfirst(before))->rest_until;
-		}
-	}
-	list_free_deep(old);
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	foreach (cell, listed)
+		charges = lappend(charges,
+						  memcpy(palloc(sizeof(Charge)), lfirst(cell), sizeof(Charge)));
+	MemoryContextSwitchTo(caller);
 }
 
 /* When a stream should next take a step, going by what is known now. */
@@ -105,16 +110,14 @@ next_step_at(const Charge *charge, Snapshot snapshot)
 	return Max(wanted, Max(progress.not_before, charge->rest_until));
 }
 
-/* Mark the streams that are due, and return the earliest time that any is or will be. */
-static TimestampTz
-survey(TimestampTz now)
+/* Mark the streams that are due, and lower a time to the earliest at which one is. */
+static bool
+survey(void *arg)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	TimestampTz next = now + POLL_INTERVAL;
+	TimestampTz *next = arg;
 	Snapshot snapshot;
 	ListCell *cell;
 
-	StartTransactionCommand();
 	if (!charges_valid)
 		list_charges();
 	snapshot = catalog_snapshot();
@@ -123,13 +126,11 @@ survey(TimestampTz now)
 		Charge *charge = lfirst(cell);
 		TimestampTz at = next_step_at(charge, snapshot);
 
-		charge->due = at <= now;
-		next = Min(next, at);
+		charge->due = at <= GetCurrentStatementStartTimestamp();
+		*next = Min(*next, at);
 	}
 	catalog_release(snapshot);
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(caller);
-	return next;
+	return true;
 }
 
 static void
@@ -252,10 +253,10 @@ windowing_worker_main(Datum arg)
 	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
 
 	for (bool has_streams = true; answer_calls(board, has_streams);
-		 has_streams = charges != NIL)
+		 has_streams = charges != NIL || !charges_valid)
 	{
 		TimestampTz round = GetCurrentTimestamp();
-		TimestampTz next;
+		TimestampTz next = round + POLL_INTERVAL;
 
 		MemoryContextReset(memory);
 		MemoryContextSwitchTo(memory);
@@ -265,14 +266,16 @@ windowing_worker_main(Datum arg)
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 
-		next = survey(round);
-		step_due_streams();
+		if (attempt_work(survey, &next))
+			step_due_streams();
+		else
+			charges_valid = false;
 		attempt_vacuum();
 		pgstat_report_activity(STATE_IDLE, NULL);
 		pgstat_report_stat(false);
 
 		/* A wait for a lock may have used up a caller's setting of the latch. */
-		if (charges != NIL)
+		if (charges != NIL || !charges_valid)
 			sleep_until(round, was_called(board) ? round : next);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();

@@ -59,6 +59,7 @@ DELETE FROM e WHERE id = :id + 1 AND id <= 40000;
 SQL
 eventually($node, 'SELECT max(id) > 40300 FROM e', 'writers carry on');
 stop_load($load);
+sql($node, q{INSERT INTO e (k, ts) VALUES (1, '-infinity')});
 $node->stop('immediate');
 $node->start;
 
@@ -67,7 +68,7 @@ eventually($node, q{SELECT bool_and(state = 'running' AND pending_rows = 0) FROM
 foreach my $name (sort keys %windows)
 {
 	is(sql($node, 'SELECT ' . differences("SELECT k, window_start, window_end, n, total FROM $name", query_of($name))), '0', "$name is exact");
-	is(sql($node, "SELECT string_agg(reason, ' ') FROM ${name}_late"), 'no_time no_time no_time', "$name has no late row, and each bad one once");
+	is(sql($node, "SELECT string_agg(reason, ' ') FROM ${name}_late"), 'no_time no_time no_time no_time', "$name has no late row, and each bad one once");
 	next if $name eq 'zoned';
 	is(sql($node, 'SELECT ' . differences("SELECT k, window_start, window_end FROM $name WHERE NOT is_final", "SELECT k, window_start, window_end FROM ${name}_changes")),
 		'0', "$name feeds just its open windows");
