@@ -83,7 +83,7 @@ sub writes
 	my ($none, $ours, @peers) = keepers();
 
 	sql(q{\copy (SELECT * FROM events LIMIT 1000000) TO 'rows.csv' CSV});
-	my ($plain, $streamed) = best(5, sub { time_copy($none) }, sub { time_copy($ours) });
+	my ($plain, $streamed) = best(4, sub { time_copy($none) }, sub { time_copy($ours) });
 	report('`COPY` of 1M rows', milliseconds($streamed), 'no stream, ' . milliseconds($plain), sprintf('%.2fx the time', $streamed / $plain),
 		'1.2x' . ($streamed > 1.2 * $plain ? ', missed' : q{}), join ', ', map { sprintf '%s %.2fx', $_->[0], (time_copy($_))[0] / $plain } @peers);
 

@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -171,7 +170,15 @@ match_longest(const WindowedQuery *windowed)
 bool
 reads_bounds(const WindowedQuery *windowed, Node *expression)
 {
-	return rangeTableEntry_used(expression, (int) windowed->generator, 0);
+	ListCell *cell;
+
+	foreach (cell, pull_vars_of_level(expression, 0))
+	{
+		if (IsA(lfirst(cell), Var) &&
+			(Index) lfirst_node(Var, cell)->varno == windowed->generator)
+			return true;
+	}
+	return false;
 }
 
 static bool

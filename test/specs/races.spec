@@ -19,6 +19,7 @@ step old_write { INSERT INTO e (v) VALUES (10); COMMIT; }
 
 session owner
 step create { SELECT create_s(); }
+step resume { SELECT windowing.resume('s'); }
 step drop { SELECT windowing.drop_stream('s'); }
 step alter_stream { SELECT windowing.alter_stream('s', grace => '1 day'); }
 step alter_table { ALTER TABLE e ADD more int DEFAULT random(); }
@@ -45,3 +46,6 @@ permutation create write_begin drop write_refresh write_commit leftovers
 
 # A step that has waited for TRUNCATE sees what followed it.
 permutation create write_begin write_commit truncate refresh commit show
+
+# With the worker stepping too, between any two of these.
+permutation create resume write_begin write_commit hold old_begin old_write release refresh show write_begin write_commit alter_table refresh show drop leftovers

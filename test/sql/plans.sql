@@ -57,6 +57,10 @@ SELECT count(*) FROM hourly WHERE window_end > '4714-11-24 00:00Z BC' AND window
 -- Conditions that read no column still apply.
 SELECT count(*) FROM (SELECT FROM e, session(ts, '1 min') WHERE current_user = 'nobody at all' GROUP BY window_start) s;
 
+-- Keys and times that an outer join can make NULL.
+SELECT one, count(*), count(DISTINCT two) FROM e LEFT JOIN (SELECT 1 AS k, 1 AS one, 2 AS two) x USING (k), session(ts + coalesce(one, 0) * interval '1 s', '1 h')
+GROUP BY one, window_start ORDER BY 1;
+
 -- Generic plans, rescans and cursors.
 PREPARE sized(interval) AS SELECT count(*) FROM (SELECT FROM e, tumble(ts, $1) GROUP BY window_start) s;
 SET plan_cache_mode = force_generic_plan;
