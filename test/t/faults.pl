@@ -37,6 +37,9 @@ sub create_stream
 sub is_exact
 {
 	my ($server, $name, $query, $when) = @_;
+
+	# After a restart, this starts the worker.
+	sql($server, 'SELECT count(*) FROM windowing.streams');
 	return eventually($server, 'SELECT ' . differences("SELECT k, window_start, window_end, n, total FROM $name", $query) . ' = 0', "$name is exact $when");
 }
 
@@ -95,7 +98,6 @@ foreach my $round (0 .. $kills - 1)
 	next if $round % 40 != 39;
 	is_exact($node, $_, $queries{$_}, 'after ' . ($round + 1) . ' kills') for sort keys %queries;
 }
-sql($node, 'SELECT count(*) FROM windowing.streams');
 is_exact($node, $_, $queries{$_}, "after $kills kills") for sort keys %queries;
 is_exact($node, 'reloaded', $queries{sums}, 'though its loads were cut short');
 cmp_ok(sql($node, 'SELECT count(*) FROM e'), '>', 10_000 + 20 * $kills, 'the writers did write');
