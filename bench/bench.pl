@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Print the table of results.  bench/run calls this inside tools/sandbox.
 use strict;
 use warnings;

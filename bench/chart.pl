@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Draw the speed-ups in a table of results, from standard input, as SVG.
 use strict;
 use warnings;
@@ -5,7 +7,7 @@ use warnings;
 use List::Util qw(max);
 
 my @rows;
-foreach my $line (<>)
+while (my $line = <>)
 {
 	my (undef, $work, undef, undef, $result, undef, $peers) = split /\s*[|]\s*/x, $line =~ tr/`//dr;
 	next if !defined $result || $result !~ /x\ faster/x;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Streams go on after every kind of dump and restore, and after a physical copy.
 use strict;
 use warnings;

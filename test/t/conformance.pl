@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Flink's and Spark's output on real data, as a query and as a stream.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # The manual, the examples and the demo say what the extension does.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Memory, the queue and the state stay bounded at scale.  "make soak" runs the full sizes.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Kill the worker, a writer and the server at random moments, and promote a standby.
 use strict;
 use warnings;

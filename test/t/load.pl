@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # The first load in batches, while writers change rows on both sides of it.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Beside other extensions, in another schema, with JIT, and behind a pooler.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # A stream on a table that logical replication fills, and a stream's table published in turn.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # Streams go on after pg_upgrade, and after ALTER EXTENSION UPDATE.
 use strict;
 use warnings;

@@ -1,3 +1,5 @@
+#!/usr/bin/env perl
+#
 # The worker: starting, waking, failing, and keeping out of the way.
 use strict;
 use warnings;
