@@ -149,7 +149,8 @@ capture_get(const TriggerData *data)
 		capture->memory = AllocSetContextCreate(CacheMemoryContext, "windowing capture",
 												ALLOCSET_SMALL_SIZES);
 
-	while (capture->generation != generation)
+	/* The writer's lock keeps the columns as they are, so one attempt is enough. */
+	if (capture->generation != generation)
 	{
 		uint64 building = generation;
 		MemoryContext caller = MemoryContextSwitchTo(capture->memory);
