@@ -172,7 +172,6 @@ add_stored_windows(Stream *stream, Regions *regions, StoreScan *scan, Size limit
 		MemoryContextReset(stream->window_memory);
 	}
 	MemoryContextSwitchTo(caller);
-	store_end_scan(scan);
 	return regions->memory->mem_allocated >= limit;
 }
 
@@ -180,17 +179,18 @@ add_stored_windows(Stream *stream, Regions *regions, StoreScan *scan, Size limit
 void
 recompute_stale(Stream *stream)
 {
+	StoreScan *scan = store_scan_due(stream, PHASE_RECOMPUTE, DT_NOEND);
 	bool more;
 
 	do
 	{
 		Regions *regions = regions_create(stream);
 
-		more = add_stored_windows(stream, regions,
-								  store_scan_due(stream, PHASE_RECOMPUTE, DT_NOEND),
+		more = add_stored_windows(stream, regions, scan,
 								  Max(get_hash_memory_limit(), 1024 * 1024));
 		recompute(stream, regions, SCOPE_STALE);
 	} while (more);
+	store_end_scan(scan);
 }
 
 /* Recompute the open windows that the intake could not pin down. */
@@ -202,9 +202,12 @@ recompute_dirty(Stream *stream)
 	/* Behind the horizon, only the open sessions themselves tell which rows count. */
 	if (stream->spec->kind->elastic && !regions_are_empty(regions))
 	{
+		StoreScan *scan = store_scan_all(stream, false);
+
 		regions = regions_create(stream);
 		regions_add_times(regions, NULL, (Window){stream->old_horizon, DT_NOEND});
-		add_stored_windows(stream, regions, store_scan_all(stream, false), SIZE_MAX);
+		add_stored_windows(stream, regions, scan, SIZE_MAX);
+		store_end_scan(scan);
 	}
 	recompute(stream, regions, SCOPE_OPEN);
 	stream->dirty = regions_create(stream);
