@@ -55,6 +55,17 @@ catalog_release(Snapshot snapshot)
 		UnregisterSnapshot(snapshot);
 }
 
+/*
+ * Call before changing a row, with the command that wrote it, which may have been
+ * this step.  A new command for every change would cost memory for each pair.
+ */
+void
+catalog_pass_command(CommandId wrote)
+{
+	if (wrote == GetCurrentCommandId(false))
+		CommandCounterIncrement();
+}
+
 /* A scan key that compares a column with a value of its own type. */
 void
 catalog_key(ScanKey key, AttrNumber column, StrategyNumber strategy, Oid type,

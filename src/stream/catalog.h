@@ -18,6 +18,7 @@ extern void catalog_release(Snapshot snapshot);
 extern void catalog_delete_stream(const char *table, const char *index, Oid stream);
 extern void catalog_key(ScanKey key, AttrNumber column, StrategyNumber strategy, Oid type,
 						Datum value);
+extern void catalog_pass_command(CommandId wrote);
 extern int64 catalog_home(Oid stream);
 
 #endif

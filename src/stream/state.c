@@ -10,7 +10,6 @@
 
 #include "access/heapam.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/indexing.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -378,7 +377,7 @@ store_write(Stream *stream, OpenWindow *window)
 		heap_getattr(window->stored, STATE_KEY_TEXT + 1, desc, &nulls[STATE_KEY_TEXT]);
 	if (is_unchanged(desc, window->stored, values, nulls))
 		return;
-	CommandCounterIncrement();
+	catalog_pass_command(HeapTupleHeaderGetRawCommandId(window->stored->t_data));
 	CatalogTupleUpdateWithInfo(store->table, &window->stored->t_self,
 							   heap_form_tuple(desc, values, nulls), store->indexes);
 }
@@ -388,7 +387,7 @@ store_delete(Stream *stream, OpenWindow *window)
 {
 	if (window->stored == NULL)
 		return;
-	CommandCounterIncrement();
+	catalog_pass_command(HeapTupleHeaderGetRawCommandId(window->stored->t_data));
 	CatalogTupleDelete(store_get(stream)->table, &window->stored->t_self);
 	window->stored = NULL;
 }

@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "stream/catalog.h"
 #include "stream/internal.h"
 
 struct Target
@@ -233,9 +234,9 @@ begin_change(Target *target, CmdType command)
 	if (target->info == NULL)
 		prepare_to_write(target);
 
-	/* We may have written the same row earlier in this step. */
 	if (command != CMD_INSERT)
-		CommandCounterIncrement();
+		catalog_pass_command(DatumGetCommandId(
+			slot_getsysattr(target->found, MinCommandIdAttributeNumber, &(bool){false})));
 	estate->es_output_cid = GetCurrentCommandId(true);
 	ResetPerTupleExprContext(estate);
 
