@@ -23,6 +23,8 @@
 #include "engine/heap_reader.h"
 #include "engine/pack.h"
 
+#define CACHE_LINE_BYTES 64
+
 typedef struct HeapField
 {
 	Storage storage;
@@ -40,6 +42,7 @@ typedef struct HeapReader
 	int nfields; /* up to the last one that is read */
 	int nfixed;	 /* leading fields whose place does not depend on the values */
 	int fixed_end;
+	Buffer last_buffer;
 	Batch batch;
 	HeapTupleHeader tuples[BATCH_ROWS];
 	const char *data[BATCH_ROWS];
@@ -131,6 +134,20 @@ deform_regular(HeapReader *reader)
 	}
 }
 
+/*
+ * Waiting for memory is half the cost of a scan, and a processor does not read ahead
+ * from one page to the next.  Blocks that were loaded in order are mostly in adjacent
+ * buffers, so that is our guess.  It is only prefetched, and may be wrong.
+ */
+static const char *
+guess_next_page(HeapReader *reader, Buffer buffer)
+{
+	Buffer next = buffer + (buffer - reader->last_buffer);
+
+	reader->last_buffer = buffer;
+	return BufferGetPage(next > 0 && next <= NBuffers ? next : buffer);
+}
+
 static const Batch *
 heap_reader_read(Reader *base)
 {
@@ -138,6 +155,7 @@ heap_reader_read(Reader *base)
 	ScanState *node = &reader->scan->ss;
 	HeapScanDesc scan;
 	Page page;
+	const char *ahead;
 	int count;
 	bool irregular = false;
 
@@ -158,15 +176,20 @@ heap_reader_read(Reader *base)
 	if (!(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) || scan->rs_cindex != 0)
 		elog(ERROR, "heap scan is not at the start of a page");
 	page = BufferGetPage(scan->rs_cbuf);
+	ahead = guess_next_page(reader, scan->rs_cbuf);
 	count = (int) scan->rs_ntuples;
 	scan->rs_cindex = count - 1;
 	pgstat_count_heap_getnexts(node->ss_currentRelation, count - 1);
 
+	for (Size offset = 0; offset < SizeOfPageHeaderData + count * sizeof(ItemIdData);
+		 offset += CACHE_LINE_BYTES)
+		__builtin_prefetch(ahead + offset);
 	for (int row = 0; row < count; row++)
 	{
 		HeapTupleHeader tuple = (HeapTupleHeader) PageGetItem(
 			page, PageGetItemId(page, scan->rs_vistuples[row]));
 
+		__builtin_prefetch(ahead + ((char *) tuple - page));
 		reader->tuples[row] = tuple;
 		reader->data[row] = (char *) tuple + tuple->t_hoff;
 		irregular |= (tuple->t_infomask & HEAP_HASNULL) |

@@ -34,6 +34,16 @@ typedef struct Pane
 	char state[FLEXIBLE_ARRAY_MEMBER];
 } Pane;
 
+/* A row that is not in its key's recent pane. */
+typedef struct Stray
+{
+	DictionaryEntry *entry;
+	Timestamp time;
+	Window bounds;
+	Pane **home; /* until the table is resized */
+	RowNumber row;
+} Stray;
+
 struct PaneTable
 {
 	const WindowSpec *spec;
@@ -75,17 +85,36 @@ typedef Pane *PanePointer;
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
+/* Where the search for a pane begins. */
+static inline uint64
+home_of(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
+{
+	uint64 word = (uint64) start + entry->number * UINT64CONST(0xD6E8FEB86659FD93);
+
+	return scatter(word ^ (word >> 29), table->bits);
+}
+
 static inline Pane **
 find_slot(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
 {
-	uint64 word = (uint64) start + entry->number * UINT64CONST(0xD6E8FEB86659FD93);
-	uint64 place = scatter(word ^ (word >> 29), table->bits);
+	uint64 place = home_of(table, entry, start);
 	Pane *pane;
 
 	while ((pane = table->slots[place]) != NULL &&
 		   (pane->start != start || pane->entry != entry))
 		place = (place + 1) & ((UINT64CONST(1) << table->bits) - 1);
 	return &table->slots[place];
+}
+
+/* Unless it is inlined at once, GCC finds that this has no effect, and drops the call. */
+static pg_attribute_always_inline void
+prefetch_pane(const PaneTable *table, const Pane *pane)
+{
+	if (pane == NULL)
+		return;
+	__builtin_prefetch(pane);
+	__builtin_prefetch((const char *) pane + table->pane_size / 2);
+	__builtin_prefetch((const char *) pane + table->pane_size - 1);
 }
 
 static void
@@ -175,22 +204,47 @@ pane_create(PaneTable *table, DictionaryEntry *entry, Timestamp time)
 	return pane;
 }
 
-/* Make the pane that holds a time its key's recent one. */
-static pg_noinline void
-visit_pane(PaneTable *table, DictionaryEntry *entry, Timestamp time)
+static inline char *
+pane_take(Pane *pane, Timestamp time, bool elastic)
 {
-	Pane **slot;
+	if (elastic)
+		pane->span = (Span){Min(pane->span.first, time), Max(pane->span.last, time)};
+	return pane->state;
+}
 
-	entry->recent_bounds = pane_cache_find(&table->bounds, time);
-	slot = find_slot(table, entry, entry->recent_bounds.start);
+/* Make a stray's pane its key's recent one. */
+static inline Pane *
+visit_pane(PaneTable *table, const Stray *stray)
+{
+	DictionaryEntry *entry = stray->entry;
+	Pane **slot = find_slot(table, entry, stray->bounds.start);
+
+	entry->recent_bounds = stray->bounds;
 	if (*slot != NULL)
-	{
-		entry->recent = *slot;
-		return;
-	}
-	entry->recent = *slot = pane_create(table, entry, time);
+		return entry->recent = *slot;
+
+	entry->recent = *slot = pane_create(table, entry, stray->time);
 	if (table->npanes == 1 << (table->bits - 1))
 		resize(table, table->bits + 1);
+	return entry->recent;
+}
+
+/* Each pass prefetches for the next, so that the strays wait for memory together. */
+static pg_noinline void
+find_stray_states(PaneTable *table, Stray *strays, int count, char **states, bool elastic)
+{
+	const Stray *end = strays + count;
+
+	for (Stray *stray = strays; stray < end; stray++)
+	{
+		stray->bounds = pane_cache_find(&table->bounds, stray->time);
+		stray->home = &table->slots[home_of(table, stray->entry, stray->bounds.start)];
+		__builtin_prefetch(stray->home);
+	}
+	for (Stray *stray = strays; stray < end; stray++)
+		prefetch_pane(table, *stray->home);
+	for (Stray *stray = strays; stray < end; stray++)
+		states[stray->row] = pane_take(visit_pane(table, stray), stray->time, elastic);
 }
 
 /* Find each row's state, and narrow the batch to the rows that have a time. */
@@ -201,6 +255,8 @@ find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid 
 	const Column *times = batch->columns[table->grouping->ncolumns];
 	const RowNumber *present = batch->rows;
 	DictionaryEntry *entries[BATCH_ROWS];
+	Stray strays[BATCH_ROWS];
+	int nstrays = 0;
 	int count = batch->count;
 	int kept = 0;
 
@@ -210,24 +266,26 @@ find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid 
 		RowNumber row = present[i];
 		DictionaryEntry *entry = entries[i];
 		Timestamp time;
-		Pane *pane;
 
 		if (unlikely(times->nulls[row]))
 			continue;
 		time = time_from_datum(times->values[row], time_type);
-		if (!window_holds(entry->recent_bounds, time))
+		if (likely(window_holds(entry->recent_bounds, time)))
+			states[row] = pane_take(entry->recent, time, elastic);
+		else if (TIMESTAMP_NOT_FINITE(time))
+			continue;
+		else
 		{
-			if (TIMESTAMP_NOT_FINITE(time))
-				continue;
-			visit_pane(table, entry, time);
-		}
+			Stray *stray = &strays[nstrays++];
 
-		pane = entry->recent;
-		if (elastic)
-			pane->span = (Span){Min(pane->span.first, time), Max(pane->span.last, time)};
-		states[row] = pane->state;
+			stray->entry = entry;
+			stray->time = time;
+			stray->row = row;
+		}
 		rows[kept++] = row;
 	}
+	if (nstrays > 0)
+		find_stray_states(table, strays, nstrays, states, elastic);
 	batch->count = kept;
 	batch->rows = rows;
 }
@@ -355,10 +413,7 @@ pane_table_next(void *arg)
 
 	/* Sorted panes lie far apart in memory. */
 	if (table->next + 8 < table->npanes)
-	{
-		__builtin_prefetch(table->panes[table->next + 8]);
-		__builtin_prefetch(table->panes[table->next + 8]->state + 32);
-	}
+		prefetch_pane(table, table->panes[table->next + 8]);
 	return pane_to_slot(table, table->panes[table->next++]);
 }
 
