@@ -59,6 +59,8 @@
 /* 16 can presort an aggregate's input, and moved permissions out of the range table. */
 #define aggref_forget_presorted(aggref) ((void) (aggref))
 #define query_take_permissions(query, pstate) ((void) 0)
+#define permissions_of(item) ((item)->p_rte)
+#define ExecInitRangeTable(estate, tables, permissions, unpruned) ExecInitRangeTable(estate, tables)
 
 /* 16 renamed the counter. */
 #define tuples_returned_by(counts) ((counts)->t_counts.t_tuples_returned)
@@ -70,8 +72,17 @@
 #define aggref_forget_presorted(aggref) ((aggref)->aggpresorted = false)
 #define query_take_permissions(query, pstate)                                            \
 	((query)->rteperminfos = (pstate)->p_rteperminfos)
+#define permissions_of(item) ((item)->p_perminfo)
 #define tuples_returned_by(counts_of) ((counts_of)->counts.tuples_returned)
 
+#endif
+
+/* 17 added this setting, which ends a background worker too. */
+#if PG_VERSION_NUM < 170000
+#define disable_transaction_timeout() ((void) 0)
+#else
+#define disable_transaction_timeout() \
+	SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE)
 #endif
 
 #if PG_VERSION_NUM < 180000
@@ -85,6 +96,9 @@
 #define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
 #define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys)               \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
+#ifndef ExecInitRangeTable
+#define ExecInitRangeTable(estate, tables, permissions, unpruned) ExecInitRangeTable(estate, tables, permissions)
+#endif
 
 /* 18 took up C11's way to say this. */
 #define pg_noreturn _Noreturn

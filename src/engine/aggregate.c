@@ -160,6 +160,7 @@ aggregates_create(List *bound, EState *estate)
 {
 	Aggregates *aggregates = palloc0(sizeof(Aggregates));
 
+	aggregates->bound = bound;
 	aggregates->count = list_length(bound);
 	aggregates->estate = estate;
 	aggregates->transitions = palloc(aggregates->count * sizeof(Transition));
@@ -260,7 +261,7 @@ aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext
 	}
 }
 
-void
+static void
 aggregates_merge(Aggregates *aggregates, char *state, const char *packed,
 				 ExprContext *memory)
 {
@@ -305,7 +306,10 @@ accumulator_create(Aggregates *aggregates)
 void
 accumulator_reset(Accumulator *accumulator)
 {
-	if (!accumulator->memory->ecxt_per_tuple_memory->isReset ||
+	MemoryContext memory = accumulator->memory->ecxt_per_tuple_memory;
+
+	/* Kernels leave nothing to free, and a reset would cost more than they do. */
+	if (!memory->isReset || memory->firstchild != NULL ||
 		accumulator->memory->ecxt_callbacks != NULL)
 		ReScanExprContext(accumulator->memory);
 	aggregates_init(accumulator->aggregates, accumulator->state);

@@ -16,6 +16,7 @@
 
 typedef struct Aggregates
 {
+	List *bound;
 	int count;
 	int size;	   /* of a state; maximally aligned */
 	int flat_size; /* of its leading part, which belongs to kernels */
@@ -47,9 +48,6 @@ extern void aggregates_add(Aggregates *aggregates, const Batch *batch,
 						   char *const *states, ExprContext *memory);
 extern void aggregates_pack(Aggregates *aggregates, char *state, StringInfo out,
 							ExprContext *memory);
-extern void aggregates_merge(Aggregates *aggregates, char *state, const char *packed,
-							 ExprContext *memory);
-
 extern int64 aggregates_read_count(const Aggregates *aggregates, const char *packed,
 								   int which);
 

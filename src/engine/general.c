@@ -37,6 +37,7 @@ struct GeneralAggregate
 
 	Oid state_type;
 	Storage storage;
+	int16 result_length;
 	NullableDatum initial;
 	bool shareable; /* does the final function leave the state usable? */
 
@@ -83,9 +84,8 @@ general_combines(const Aggref *aggref)
 					aggref->aggtype != RECORDARRAYOID &&
 					(state_type != INTERNALOID || OidIsValid(form->aggserialfn));
 
-	/* array_agg() sends its elements, which not every type can receive. */
-	if (aggref->aggfnoid == F_ARRAY_AGG_ANYNONARRAY && !get_typbyval(types[0]) &&
-		getBaseType(types[0]) != TEXTOID)
+	/* array_agg() sends such elements as if to the client, and so in its encoding. */
+	if (aggref->aggfnoid == F_ARRAY_AGG_ANYNONARRAY && !get_typbyval(types[0]))
 		combines = false;
 	ReleaseSysCache(tuple);
 	return combines;
@@ -168,6 +168,7 @@ general_create(Aggref *aggref, EState *estate)
 	aggregate->owner = function_owner(aggref->aggfnoid);
 	aggregate->state_type = resolve_state_type(aggref, form, types, &aggregate->nargs);
 	aggregate->storage = storage_of(aggregate->state_type);
+	aggregate->result_length = get_typlen(aggref->aggtype);
 	aggregate->shareable = form->aggfinalmodify == AGGMODIFY_READ_ONLY;
 
 	aggregate->columns = palloc(aggregate->nargs * sizeof(int));
@@ -403,9 +404,9 @@ general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull,
 
 	/* The extra arguments of a final function are NULL. */
 	*isnull = state->isnull || (final && final->flinfo->fn_strict && final->nargs > 1);
-	value = final ? call_on_state(aggregate, final, state->value, isnull)
-				  : MakeExpandedObjectReadOnly(state->value, *isnull,
-											   aggregate->storage.length);
+	value = final ? call_on_state(aggregate, final, state->value, isnull) : state->value;
 	MemoryContextSwitchTo(caller);
-	return value;
+
+	/* Several expressions may read it. */
+	return MakeExpandedObjectReadOnly(value, *isnull, aggregate->result_length);
 }

@@ -6,8 +6,8 @@
  * varno.  Quals are applied in the order given, each only to the rows that
  * passed those before it, so a security qual still guards the rest.
  *
- * A bare column or a constant costs nothing, and a comparison of a column with a constant
- *has a loop of its own.  Everything else goes to PostgreSQL's interpreter.
+ * A bare column or a constant costs nothing, and a comparison of a column with a
+ * constant has a loop of its own.  Everything else goes to PostgreSQL's interpreter.
  */
 #include "postgres.h"
 

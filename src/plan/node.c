@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
 #include "plan/node.h"
@@ -36,8 +38,17 @@ node_create(Size size, const CustomExecMethods *methods)
 	return (Node *) state;
 }
 
+/* set_plan_references() takes an argument that is also a key from the node's own row. */
+static Node *
+restore_arguments(Node *node, void *scanned)
+{
+	if (node != NULL && IsA(node, Var))
+		return (Node *) get_tle_by_resno(scanned, ((Var *) node)->varattno)->expr;
+	return expression_tree_mutator(node, restore_arguments, scanned);
+}
+
 void
-node_begin(WindowNode *node, EState *estate, int eflags)
+node_begin(WindowNode *node, EState *estate, int eflags, ExecScanAccessMtd next)
 {
 	PlanState *state = &node->scan.ss.ps;
 	CustomScan *plan = castNode(CustomScan, state->plan);
@@ -49,7 +60,10 @@ node_begin(WindowNode *node, EState *estate, int eflags)
 	outerPlanState(state) =
 		ExecInitNode(outerPlan(plan), estate,
 					 eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
-	node->arguments = ExecInitExprList(plan->custom_exprs, state);
+	node->next = next;
+	node->arguments = ExecInitExprList(
+		(List *) restore_arguments((Node *) plan->custom_exprs, plan->custom_scan_tlist),
+		state);
 	node->grouping = grouping_create(ExecGetResultType(outerPlanState(state)),
 									 settings->nkeys, settings->order);
 	if (!settings->raw)
@@ -85,9 +99,18 @@ node_rescan_input(WindowNode *node)
 	ExecScanReScan(&node->scan.ss);
 }
 
-/* EvalPlanQual never reaches into a grouped query. */
-bool
-node_recheck(ScanState *state, TupleTableSlot *slot)
+/*
+ * A grouped query has no rows for EvalPlanQual to recheck.  But before 15.15, 17.7 and
+ * 18.1, ExecScan() calls this in place of "next" throughout a subquery that is run again.
+ */
+static bool
+recheck(ScanState *state, TupleTableSlot *slot)
 {
-	return true;
+	return !TTS_EMPTY(((WindowNode *) state)->next(state));
+}
+
+TupleTableSlot *
+node_exec(CustomScanState *state)
+{
+	return ExecScan(&state->ss, ((WindowNode *) state)->next, recheck);
 }

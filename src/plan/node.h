@@ -10,6 +10,7 @@
 #ifndef WINDOWING_NODE_H
 #define WINDOWING_NODE_H
 
+#include "executor/executor.h"
 #include "nodes/extensible.h"
 
 #include "engine/aggregate.h"
@@ -30,6 +31,7 @@ typedef struct WindowNode
 {
 	CustomScanState scan;
 	NodeSettings settings;
+	ExecScanAccessMtd next; /* fills and returns the scan slot */
 	List *arguments; /* the generator's, from custom_exprs */
 	WindowSpec spec;
 	Grouping *grouping;
@@ -41,9 +43,9 @@ extern const CustomScanMethods windows_scan_methods;
 
 extern List *node_settings_to_list(const NodeSettings *settings);
 extern Node *node_create(Size size, const CustomExecMethods *methods);
-extern void node_begin(WindowNode *node, EState *estate, int eflags);
+extern void node_begin(WindowNode *node, EState *estate, int eflags, ExecScanAccessMtd next);
 extern bool node_make_spec(WindowNode *node);
 extern void node_rescan_input(WindowNode *node);
-extern bool node_recheck(ScanState *state, TupleTableSlot *slot);
+extern TupleTableSlot *node_exec(CustomScanState *state);
 
 #endif

@@ -20,16 +20,6 @@ typedef struct PanesNode
 } PanesNode;
 
 static void
-panes_begin(CustomScanState *state, EState *estate, int eflags)
-{
-	PanesNode *panes = (PanesNode *) state;
-
-	node_begin(&panes->node, estate, eflags);
-	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		panes->input = plan_reader_create(outerPlanState(state));
-}
-
-static void
 panes_fill(PanesNode *panes)
 {
 	WindowNode *node = &panes->node;
@@ -65,10 +55,14 @@ panes_next(ScanState *state)
 	return ExecStoreVirtualTuple(slot);
 }
 
-static TupleTableSlot *
-panes_exec(CustomScanState *state)
+static void
+panes_begin(CustomScanState *state, EState *estate, int eflags)
 {
-	return ExecScan(&state->ss, panes_next, node_recheck);
+	PanesNode *panes = (PanesNode *) state;
+
+	node_begin(&panes->node, estate, eflags, panes_next);
+	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		panes->input = plan_reader_create(outerPlanState(state));
 }
 
 static void
@@ -109,7 +103,7 @@ panes_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 static const CustomExecMethods panes_exec_methods = {
 	.CustomName = "Panes",
 	.BeginCustomScan = panes_begin,
-	.ExecCustomScan = panes_exec,
+	.ExecCustomScan = node_exec,
 	.EndCustomScan = panes_end,
 	.ReScanCustomScan = panes_rescan,
 	.ExplainCustomScan = panes_explain,

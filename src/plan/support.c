@@ -165,11 +165,9 @@ narrow_scan(Query *query, const FuncExpr *call)
 	if (!windowed.kind->on_grid || !IsA(windowed.time, Var))
 		return;
 
-	having =
-		flatten_join_alias_vars(NULL, query, flatten_group_exprs(NULL, query, having));
-	implied = imply(NIL, &windowed, flatten_join_alias_vars(NULL, query, where),
+	implied = imply(NIL, &windowed, where, match_longest(&windowed));
+	implied = imply(implied, &windowed, flatten_group_exprs(NULL, query, having),
 					match_longest(&windowed));
-	implied = imply(implied, &windowed, having, match_longest(&windowed));
 	foreach (cell, implied)
 	{
 		List *given = make_ands_implicit((Expr *) query->jointree->quals);

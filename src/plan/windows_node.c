@@ -20,12 +20,6 @@ typedef struct WindowsNode
 } WindowsNode;
 
 static void
-windows_begin(CustomScanState *state, EState *estate, int eflags)
-{
-	node_begin((WindowNode *) state, estate, eflags);
-}
-
-static void
 store_bounds(TupleTableSlot *slot, int position, Window window)
 {
 	window_check_range(window);
@@ -83,10 +77,10 @@ windows_next(ScanState *state)
 	return slot;
 }
 
-static TupleTableSlot *
-windows_exec(CustomScanState *state)
+static void
+windows_begin(CustomScanState *state, EState *estate, int eflags)
 {
-	return ExecScan(&state->ss, windows_next, node_recheck);
+	node_begin((WindowNode *) state, estate, eflags, windows_next);
 }
 
 static void
@@ -154,7 +148,7 @@ windows_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 static const CustomExecMethods windows_exec_methods = {
 	.CustomName = "Windows",
 	.BeginCustomScan = windows_begin,
-	.ExecCustomScan = windows_exec,
+	.ExecCustomScan = node_exec,
 	.EndCustomScan = windows_end,
 	.ReScanCustomScan = windows_rescan,
 	.ExplainCustomScan = windows_explain,

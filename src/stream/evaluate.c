@@ -182,6 +182,7 @@ static void
 sift(Evaluator *evaluator, Batch *batch, Stage stage, int raw_column)
 {
 	Attempt attempt = {.evaluator = evaluator, .stage = stage, .batch = *batch};
+	ErrorData *error;
 	int kept = 0;
 
 	if (guard_call(attempt_stage, &attempt, false) == NULL)
@@ -189,7 +190,6 @@ sift(Evaluator *evaluator, Batch *batch, Stage stage, int raw_column)
 	for (int i = 0; i < batch->count; i++)
 	{
 		RowNumber row = batch->rows[i];
-		ErrorData *error;
 
 		attempt.batch.rows = &row;
 		attempt.batch.count = 1;
@@ -202,7 +202,12 @@ sift(Evaluator *evaluator, Batch *batch, Stage stage, int raw_column)
 	}
 	batch->rows = evaluator->sifted;
 	batch->count = kept;
-	stage(evaluator, batch);
+
+	/* This cannot fail, but see guard_call() for why it too must be guarded. */
+	attempt.batch = *batch;
+	error = guard_call(attempt_stage, &attempt, false);
+	if (error != NULL)
+		ReThrowError(error);
 }
 
 static void

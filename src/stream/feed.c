@@ -158,6 +158,7 @@ discarding_row(Stream *stream, const OpenWindow *window)
 	/* HAVING may be all that keeps an expression from dividing by zero. */
 	if (guard_call(compute_part, &part, false) != NULL)
 	{
+		output_close(stream);
 		memset(part.row.nulls, true, count_columns(stream));
 		output_identify(stream, window->key, window->window, part.row);
 	}

@@ -39,6 +39,10 @@ is_beyond_the_row(int code)
 /*
  * Do some work in a subtransaction, and return its error, if it is one that a
  * row could cause or if "any_error".  A cancellation always goes through.
+ *
+ * Before 18, a SQL function that fails cleans up only if it was last set up in the
+ * subtransaction that aborts.  So an expression that has also run unguarded must be
+ * thrown away after an error.
  */
 ErrorData *
 guard_call(void (*work)(void *arg), void *arg, bool any_error)

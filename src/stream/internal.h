@@ -273,6 +273,7 @@ extern void targets_begin(Stream *stream);
 extern void targets_end(Stream *stream);
 
 /* output.c */
+extern void output_close(Stream *stream);
 extern Row output_create_row(const Stream *stream);
 extern bool output_compute(Stream *stream, const OpenWindow *window, const bytea *state,
 						   Row row);

@@ -29,6 +29,7 @@ enum
 typedef struct Output
 {
 	Stream *stream;
+	EState *estate; /* holds all this */
 	int ncolumns; /* of the query */
 	Storage *storage;
 	Accumulator *accumulator;
@@ -120,7 +121,7 @@ compile_conditions(Output *output, List *columns)
 
 	for (size_t i = 0; i < lengthof(more); i++)
 		columns = lappend(columns, makeNullConst(more[i], -1, InvalidOid));
-	output->condition_context = context_over(stream->estate, columns);
+	output->condition_context = context_over(output->estate, columns);
 
 	for (DefinitionPart part = PART_EARLY; part <= PART_CLOSE_WHEN; part++)
 	{
@@ -143,14 +144,18 @@ output_get(Stream *stream)
 	const StreamQuery *query = stream->query;
 	MemoryContext caller;
 	Output *output = stream->output;
+	EState *estate;
 	List *columns;
 
 	if (output != NULL)
 		return output;
 
 	caller = MemoryContextSwitchTo(stream->memory);
+	estate = CreateExecutorState();
+	MemoryContextSwitchTo(estate->es_query_cxt);
 	output = palloc0(sizeof(Output));
 	output->stream = stream;
+	output->estate = estate;
 	output->bounds_at = stream->pipeline.grouping->ncolumns;
 	output->scanned =
 		list_truncate(list_copy(stream->pipeline.inputs), output->bounds_at);
@@ -161,9 +166,9 @@ output_get(Stream *stream)
 														   INT8OID, -1, InvalidOid, 0));
 	output->aggregates_at = list_length(output->scanned);
 	output->scanned = list_concat(output->scanned, query->aggregates);
-	output->context = context_over(stream->estate, output->scanned);
+	output->context = context_over(estate, output->scanned);
 	if (query->combines)
-		output->accumulator = accumulator_create(stream->pipeline.aggregates);
+		output->accumulator = accumulator_create(aggregates_create(stream->pipeline.aggregates->bound, estate));
 
 	columns = get_tlist_exprs(query->outputs, false);
 	output->ncolumns = list_length(columns);
@@ -181,6 +186,15 @@ output_get(Stream *stream)
 		compile_conditions(output, columns);
 	MemoryContextSwitchTo(caller);
 	return stream->output = output;
+}
+
+/* Throw away the compiled expressions.  They are made again if needed. */
+void
+output_close(Stream *stream)
+{
+	if (stream->output != NULL)
+		FreeExecutorState(stream->output->estate);
+	stream->output = NULL;
 }
 
 Row

@@ -306,9 +306,12 @@ parts_downstream(Oid relid)
 	Relation table = table_open(relid, NoLock);
 	List *streams = NIL;
 
-	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	/* Any catalog lookup may free the relation's own. */
+	TriggerDesc *triggers = CopyTriggerDesc(table->trigdesc);
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		Trigger *trigger = &table->trigdesc->triggers[i];
+		Trigger *trigger = &triggers->triggers[i];
 		Oid stream = trigger->tgfoid == capture_function()
 						 ? capture_trigger_stream(trigger->tgqual)
 						 : InvalidOid;

@@ -10,6 +10,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_aggregate_d.h"
+#include "catalog/pg_attrdef.h"
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -240,6 +241,16 @@ pipeline_shape(const Stream *stream)
 	if (pipeline->aggregates != NULL)
 		appendStringInfo(&shape, "; %d %d", pipeline->aggregates->flat_size,
 						 pipeline->aggregates->size);
+
+	/* SET EXPRESSION rewrites a generated column, though a rule depends on it. */
+	for (int i = 0; i < pipeline->layout->header.nread; i++)
+	{
+		Oid source = stream->query->source;
+		AttrNumber attnum = pipeline->layout->attnums[i];
+
+		if (get_attgenerated(source, attnum) && !stream->query->processing_time)
+			appendStringInfo(&shape, "; %u", GetAttrDefaultOid(source, attnum));
+	}
 	return shape.data;
 }
 

@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "stream/catalog.h"
@@ -152,6 +153,9 @@ progress_read_latest(Oid stream)
 	Snapshot snapshot = catalog_snapshot();
 	Progress progress = progress_read(stream, snapshot);
 
+	/* Unlike an MVCC snapshot, this one can miss both versions as an update commits. */
+	if (snapshot == SnapshotSelf && !ItemPointerIsValid(&progress.place))
+		progress = progress_read(stream, snapshot);
 	catalog_release(snapshot);
 	return progress;
 }

@@ -157,39 +157,40 @@ make_spec(StreamQuery *result)
 	result->longest = match_longest(windowed);
 }
 
+/* PostgreSQL records no dependency on the columns of a whole row, so none is captured. */
+static void
+check_columns_are_named(Query *query, Index relation)
+{
+	ListCell *cell;
+
+	foreach (cell, pull_vars_of_level((Node *) query, 0))
+	{
+		Var *column = lfirst_node(Var, cell);
+
+		if ((Index) column->varno == relation && column->varattno <= 0)
+			refuse("it reads a whole row or a system column",
+				   "Name the columns that it needs.");
+	}
+}
+
 typedef struct SourceSearch
 {
-	const StreamQuery *query;
-	int level;
+	Oid source;
 	int uses;
 } SourceSearch;
 
 static bool
-check_source_use(Node *node, void *context)
+count_source_uses(Node *node, void *context)
 {
 	SourceSearch *search = context;
-	const StreamQuery *query = search->query;
 
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-	{
-		search->uses += ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
-						((RangeTblEntry *) node)->relid == query->source;
-		return false;
-	}
-	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == search->level - 1 &&
-		((Var *) node)->varattno <= 0 &&
-		((Index) ((Var *) node)->varno == query->source_index ||
-		 (Index) ((Var *) node)->varno == query->windowed.generator))
-		refuse("it reads a whole row or a system column",
-			   "Name the columns that it needs.");
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, check_source_use, context);
-
-	search->level++;
-	query_tree_walker((Query *) node, check_source_use, context, QTW_EXAMINE_RTES_BEFORE);
-	search->level--;
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, count_source_uses, context,
+								 QTW_EXAMINE_RTES_BEFORE);
+	if (node == NULL || !IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, count_source_uses, context);
+	search->uses += ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+					((RangeTblEntry *) node)->relid == search->source;
 	return false;
 }
 
@@ -199,7 +200,7 @@ find_source(StreamQuery *result)
 	List *members = list_delete_int(inner_join_members((Node *) result->query->jointree),
 									(int) result->windowed.generator);
 	Node *time = (Node *) result->windowed.time;
-	SourceSearch search = {.query = result};
+	SourceSearch search = {0};
 	RangeTblEntry *rte;
 	ListCell *cell;
 
@@ -234,7 +235,10 @@ find_source(StreamQuery *result)
 	result->source = rte->relid;
 	result->chained = OidIsValid(definition_rule(rte->relid)) && !result->processing_time;
 
-	check_source_use((Node *) result->query, &search);
+	check_columns_are_named(result->query, result->source_index);
+	check_columns_are_named(result->query, result->windowed.generator);
+	search.source = result->source;
+	count_source_uses((Node *) result->query, &search);
 	if (search.uses > 1)
 		refuse("it reads its source more than once",
 			   "Make a stream of each use, and join them in a view.");
@@ -388,6 +392,11 @@ query_analyze(Query *stored)
 
 	check_clauses(query);
 	AcquireRewriteLocks(query, true, false);
+	for (int i = 1; i <= list_length(query->rtable); i++)
+	{
+		if (rt_fetch(i, query->rtable)->rtekind == RTE_JOIN)
+			check_columns_are_named(query, i);
+	}
 	query->targetList = (List *) flatten_join_alias_vars(
 		NULL, query, flatten_group_exprs(NULL, query, (Node *) query->targetList));
 	query->havingQual = flatten_join_alias_vars(

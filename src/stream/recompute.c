@@ -135,8 +135,10 @@ apply_pair(void *arg, Fold *computed, StoredWindow *stored)
 Timestamp
 recompute_apply(Stream *stream, Regions *regions, Scope scope, Fold *fold)
 {
+	/* A window that has just left the state must not be taken for a new one. */
+	bool with_final = scope == SCOPE_ALL || (scope == SCOPE_OPEN && stream->let_go);
 	Timestamp unfinished = pair_windows(
-		stream, regions, FROM_STATE | (scope == SCOPE_ALL ? FROM_FINAL_ROWS : 0), fold,
+		stream, regions, FROM_STATE | (with_final ? FROM_FINAL_ROWS : 0), fold,
 		apply_pair, &(Applier){stream, scope});
 
 	fold_destroy(fold);

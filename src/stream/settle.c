@@ -267,9 +267,12 @@ keep_while_needed(Stream *stream, OpenWindow *window)
 	window->flags = (window->flags & ~(WINDOW_FROZEN | WINDOW_STALE)) | WINDOW_FINAL;
 	window->state = window->delta = NULL;
 	if (stream->progress.horizon < until)
+	{
 		wait_for(stream, window, PHASE_HORIZON, until);
-	else
-		store_delete(stream, window);
+		return;
+	}
+	store_delete(stream, window);
+	stream->let_go = true;
 }
 
 /* The window must not be used afterwards. */

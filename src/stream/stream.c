@@ -116,6 +116,7 @@ stream_open(Oid relid)
 void
 stream_close(Stream *stream)
 {
+	output_close(stream);
 	ExecResetTupleTable(stream->estate->es_tupleTable, false);
 	FreeExecutorState(stream->estate);
 	AtEOXact_GUC(false, stream->caller_settings);

@@ -66,6 +66,7 @@ typedef struct Stream
 	bool loading;
 	bool holding_back; /* is it too early in the load to show an open window? */
 	bool changed;
+	bool let_go; /* has a final window left windowing.state in this step? */
 	bool waiting;				 /* is there a condition that time alone may fulfil? */
 	MemoryContext window_memory; /* reset between windows */
 	struct Regions *dirty;		 /* open windows to recompute */

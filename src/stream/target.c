@@ -39,6 +39,7 @@ struct Target
 	int *columns;		  /* of the table, from zero, for each of ours */
 	ExprState **defaults; /* for each of the table's that is not ours */
 	TupleTableSlot *written;
+	TupleTableSlot *locked; /* NULL if rows need no lock before they are changed */
 
 	Relation index; /* NULL until first used */
 	List *indexed;	/* our columns, in the index's order */
@@ -195,6 +196,34 @@ target_get(Stream *stream, DefinitionPart part)
 	return stream->targets[part] = target;
 }
 
+/*
+ * Say which columns an update sets, for UPDATE OF triggers.  Leaving out those that find
+ * the row lets the index clear out old versions, where nothing is computed from them.
+ */
+static void
+declare_updated_columns(Target *target)
+{
+	const Stream *stream = target->stream;
+	const TupleConstr *constraints = RelationGetDescr(target->table)->constr;
+	ParseState *parse = make_parsestate(NULL);
+	ParseNamespaceItem *table = addRangeTableEntryForRelation(
+		parse, target->table, RowExclusiveLock, NULL, false, false);
+	List *unchanged = stream->spec->kind->elastic ? stream->query->key_outputs
+												  : stream->query->index_outputs;
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		if (!list_member_int(unchanged, i) ||
+			(constraints != NULL && constraints->has_generated_stored))
+			permissions_of(table)->updatedCols = bms_add_member(
+				permissions_of(table)->updatedCols,
+				target->columns[i] + 1 - FirstLowInvalidHeapAttributeNumber);
+	}
+	ExecInitRangeTable(stream->estate, parse->p_rtable, parse->p_rteperminfos,
+					   bms_make_singleton(table->p_rtindex));
+	target->info->ri_RangeTableIndex = table->p_rtindex;
+}
+
 static void
 prepare_to_write(Target *target)
 {
@@ -203,7 +232,9 @@ prepare_to_write(Target *target)
 	TriggerDesc *triggers;
 
 	LockRelationOid(RelationGetRelid(target->table), RowExclusiveLock);
-	triggers = target->table->trigdesc;
+	target->info = makeNode(ResultRelInfo);
+	InitResultRelInfo(target->info, target->table, 0, NULL, 0);
+	triggers = target->info->ri_TrigDesc;
 	if (triggers != NULL &&
 		(triggers->trig_insert_new_table || triggers->trig_update_old_table ||
 		 triggers->trig_update_new_table || triggers->trig_delete_old_table))
@@ -214,13 +245,22 @@ prepare_to_write(Target *target)
 				RelationGetRelationName(target->table)),
 			errhint("Use a trigger FOR EACH ROW, or read the change feed."));
 
-	target->info = makeNode(ResultRelInfo);
-	InitResultRelInfo(target->info, target->table, 0, NULL, 0);
+	if (target->part == PART_RESULT)
+		declare_updated_columns(target);
 	ExecOpenIndices(target->info, false);
 	EvalPlanQualInit(&target->recheck, estate, NULL, NIL, -1, NIL);
 	target->written =
 		ExecInitExtraTupleSlot(estate, RelationGetDescr(target->table), &TTSOpsVirtual);
 	prepare_defaults(target);
+
+	/*
+	 * Users may update columns of their own at any time.  And a BEFORE trigger that met
+	 * someone's update would have EvalPlanQual run a plan, of which we have none.
+	 */
+	if (RelationGetNumberOfAttributes(target->table) > target->ncolumns ||
+		(triggers != NULL &&
+		 (triggers->trig_update_before_row || triggers->trig_delete_before_row)))
+		target->locked = table_slot_create(target->table, &estate->es_tupleTable);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -282,20 +322,49 @@ target_insert(Target *target, Row row)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The version of the row last found that is to be changed; NULL if it is gone. */
+static TupleTableSlot *
+lock_found(Target *target)
+{
+	EState *estate = target->stream->estate;
+	ItemPointerData place = target->found->tts_tid;
+	TM_FailureData failure;
+	TM_Result result;
+
+	if (target->locked == NULL)
+		return target->found;
+	result = table_tuple_lock(target->table, &place, estate->es_snapshot, target->locked,
+							  GetCurrentCommandId(true), LockTupleNoKeyExclusive,
+							  LockWaitBlock, TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
+	if (result == TM_Deleted)
+		return NULL;
+	if (result != TM_Ok)
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+				errmsg("a trigger has changed a row of \"%s\" that the step is changing",
+					   RelationGetRelationName(target->table)),
+				errhint("Change the table in an AFTER trigger instead."));
+	slot_getallattrs(target->locked);
+	return target->locked;
+}
+
 /* Replace our columns of the row last found. */
 void
 target_update(Target *target, Row row)
 {
 	MemoryContext caller = begin_change(target, CMD_UPDATE);
+	TupleTableSlot *old = lock_found(target);
 	TupleTableSlot *slot = ExecClearTuple(target->written);
 
-	memcpy(slot->tts_values, target->found->tts_values,
-		   target->found->tts_nvalid * sizeof(Datum));
-	memcpy(slot->tts_isnull, target->found->tts_isnull,
-		   target->found->tts_nvalid * sizeof(bool));
-	fill_slot(target, row);
-	ExecSimpleRelationUpdate(target->info, target->stream->estate, &target->recheck,
-							 target->found, slot);
+	if (old == NULL)
+		target_insert(target, row);
+	else
+	{
+		memcpy(slot->tts_values, old->tts_values, old->tts_nvalid * sizeof(Datum));
+		memcpy(slot->tts_isnull, old->tts_isnull, old->tts_nvalid * sizeof(bool));
+		fill_slot(target, row);
+		ExecSimpleRelationUpdate(target->info, target->stream->estate, &target->recheck,
+								 old, slot);
+	}
 	MemoryContextSwitchTo(caller);
 }
 
@@ -303,9 +372,11 @@ void
 target_delete(Target *target)
 {
 	MemoryContext caller = begin_change(target, CMD_DELETE);
+	TupleTableSlot *old = lock_found(target);
 
-	ExecSimpleRelationDelete(target->info, target->stream->estate, &target->recheck,
-							 target->found);
+	if (old != NULL)
+		ExecSimpleRelationDelete(target->info, target->stream->estate, &target->recheck,
+								 old);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -438,6 +509,8 @@ target_finish(Target *target, EState *estate)
 	if (target->index != NULL)
 		index_close(target->index, NoLock);
 	ExecClearTuple(target->found);
+	if (target->locked != NULL)
+		ExecClearTuple(target->locked);
 
 	if (target->begun[CMD_DELETE])
 		ExecASDeleteTriggers(estate, target->info, NULL);

@@ -6,7 +6,7 @@ setup
 	CREATE FUNCTION create_s() RETURNS regclass LANGUAGE sql AS $f$
 		SELECT windowing.create_stream('s', $$SELECT window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1$$, paused => true) $f$;
 }
-teardown { DROP FUNCTION create_s; DROP TABLE IF EXISTS s; DROP TABLE e; }
+teardown { DROP FUNCTION create_s; SET client_min_messages = warning; DROP FUNCTION IF EXISTS keep CASCADE; DROP TABLE IF EXISTS s; DROP TABLE e; }
 
 session writer
 step write_begin { BEGIN; INSERT INTO e (v) VALUES (1); }
@@ -24,6 +24,14 @@ step drop { SELECT windowing.drop_stream('s'); }
 step alter_stream { SELECT windowing.alter_stream('s', grace => '1 day'); }
 step alter_table { ALTER TABLE e ADD more int DEFAULT random(); }
 step truncate { BEGIN; TRUNCATE e; INSERT INTO e (v) VALUES (100); }
+step add_note { ALTER TABLE s ADD note text; }
+step add_trigger {
+	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+	CREATE TRIGGER keep BEFORE UPDATE ON s FOR EACH ROW EXECUTE FUNCTION keep();
+}
+step set_note { BEGIN; UPDATE s SET note = 'mine'; }
+step set_sum { BEGIN; UPDATE s SET sum = sum; }
+step delete_row { BEGIN; DELETE FROM s; }
 step commit { COMMIT; }
 
 session stepper
@@ -31,6 +39,7 @@ step hold { BEGIN; SELECT windowing.refresh('s'); }
 step release { COMMIT; }
 step refresh { SELECT windowing.refresh('s'); }
 step show { SELECT sum FROM s; }
+step show_note { SELECT sum, note FROM s; }
 step leftovers { SELECT (SELECT count(*) FROM windowing.queue) + (SELECT count(*) FROM windowing.state) + (SELECT count(*) FROM windowing.progress) AS leftovers; }
 
 # Creation waits for a writer, whose row the load finds.  A snapshot from before it is still captured.
@@ -46,6 +55,11 @@ permutation create write_begin drop write_refresh write_commit leftovers
 
 # A step that has waited for TRUNCATE sees what followed it.
 permutation create write_begin write_commit truncate refresh commit show
+
+# A step waits for someone who is changing its row, and builds on what they leave.
+permutation create add_note write_begin write_commit refresh write_begin write_commit set_note refresh commit show_note
+permutation create add_note write_begin write_commit refresh write_begin write_commit delete_row refresh commit show_note
+permutation create add_trigger write_begin write_commit refresh write_begin write_commit set_sum refresh commit show
 
 # With the worker stepping too, between any two of these.
 permutation create resume write_begin write_commit hold old_begin old_write release refresh show write_begin write_commit alter_table refresh show drop leftovers

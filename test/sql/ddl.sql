@@ -65,12 +65,27 @@ DROP PUBLICATION everything;
 -- Users' triggers and constraints on the table apply.  A step that they fail loses nothing.
 CREATE FUNCTION say() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE '% % %', TG_WHEN, TG_LEVEL, TG_OP; RETURN NEW; END $$;
 CREATE TRIGGER each_row AFTER INSERT OR UPDATE ON s FOR EACH ROW EXECUTE FUNCTION say();
+CREATE TRIGGER on_total BEFORE UPDATE OF "Total" ON s FOR EACH ROW EXECUTE FUNCTION say();
+CREATE TRIGGER on_note BEFORE UPDATE OF note ON s FOR EACH STATEMENT EXECUTE FUNCTION say();
 CREATE TRIGGER each_step AFTER INSERT OR UPDATE ON s FOR EACH STATEMENT EXECUTE FUNCTION say();
 ALTER TABLE s ADD CONSTRAINT no_c CHECK (k <> 'c');
 INSERT INTO events VALUES (7, 'c', at('10:00'), 1);
 SELECT windowing.refresh('s');
 ALTER TABLE s DROP CONSTRAINT no_c;
 SELECT windowing.refresh('s');
+UPDATE events SET amount = 2 WHERE id = 7;
+SELECT windowing.refresh('s');
+
+-- Open windows follow a generated column's new expression, which needs 17 or later.
+CREATE TABLE g (ts timestamptz, v int, w int GENERATED ALWAYS AS (v * 2) STORED);
+SELECT windowing.create_stream('gs', $$SELECT window_start, sum(w) FROM g, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+INSERT INTO g VALUES (at('10:00'), 1);
+SELECT refreshed('gs');
+SELECT (error_of('ALTER TABLE g ALTER w SET EXPRESSION AS (v * 100)') = 'no error') = (:SERVER_VERSION_NUM >= 170000);
+INSERT INTO g VALUES (at('10:00'), 1);
+SELECT windowing.refresh('gs');
+SELECT sum = (SELECT sum(w) FROM g) FROM gs;
+DROP TABLE gs, g;
 
 -- However it goes, nothing is left behind.
 INSERT INTO events VALUES (8, 'c', at('10:00'), 1);

@@ -61,6 +61,8 @@ SELECT count(*) FROM (SELECT FROM e, session(ts, '1 min') WHERE current_user = '
 SELECT one, count(*), count(DISTINCT two) FROM e LEFT JOIN (SELECT 1 AS k, 1 AS one, 2 AS two) x USING (k), session(ts + coalesce(one, 0) * interval '1 s', '1 h')
 GROUP BY one, window_start ORDER BY 1;
 
+SELECT count(*) FROM e LEFT JOIN ((SELECT 1 AS x) a JOIN (SELECT 1 AS x) b USING (x)) j ON x = k, tumble(ts, '1 day') WHERE j IS NULL GROUP BY window_start;
+
 -- Generic plans, rescans and cursors.
 PREPARE sized(interval) AS SELECT count(*) FROM (SELECT FROM e, tumble(ts, $1) GROUP BY window_start) s;
 SET plan_cache_mode = force_generic_plan;
@@ -69,6 +71,10 @@ EXECUTE sized('2 hours');
 EXECUTE sized(NULL);
 SELECT gap, (SELECT count(*) FROM (SELECT FROM e, session(ts, gap) WHERE id < n GROUP BY k, window_start) s)
 FROM (VALUES (interval '15 s', 10), ('16 s', 10), ('15 s', 20)) v (gap, n);
+
+-- An argument that is also a key.
+SELECT size, count(*) FROM unnest('{12 h,6 h}'::interval[]) size, LATERAL (SELECT size AS k FROM e, tumble(ts, size) GROUP BY 1, window_start) s WHERE k = size GROUP BY 1 ORDER BY 1;
+SELECT current_setting('TimeZone'), count(*) FROM e, tumble(ts, '1 day', current_setting('TimeZone')) GROUP BY 1, window_start;
 BEGIN;
 DECLARE c SCROLL CURSOR FOR SELECT * FROM hourly;
 FETCH LAST FROM c;
@@ -85,6 +91,14 @@ SELECT call, error_of(format($$SELECT %s FROM unnest('%s'::float8[]) x, tumble(n
        error_of(format($$SELECT %s FROM unnest('%s'::float8[]) x$$, call, xs)) AS stock
 FROM (VALUES ('sum(x)', '{1e308,1e308}'), ('avg(x)', '{1e200,-1e200}'), ('sum(x)', '{1e200,-1e200}'), ('sum(1 / x) FILTER (WHERE x <> 0)', '{0,1}')) v (call, xs) \g (format=unaligned)
 SELECT sum(x), avg(x) FROM unnest('{9223372036854775807,9223372036854775807,9223372036854775806}'::int8[]) x, tumble(now(), '1 h') GROUP BY window_start;
+
+-- A final function's result is not changed by what reads it, nor a state by the client's encoding.
+CREATE FUNCTION wrap(n int) RETURNS int[] LANGUAGE plpgsql IMMUTABLE AS $$ DECLARE a int[]; BEGIN a[1] := n; RETURN a; END $$;
+CREATE AGGREGATE wrapped_sum(int) (SFUNC = int4pl, STYPE = int, COMBINEFUNC = int4pl, FINALFUNC = wrap);
+SELECT array_append(wrapped_sum(k), 1), array_append(wrapped_sum(k), 2) FROM e, tumble(ts, '1 day') GROUP BY window_start;
+SET client_encoding = 'LATIN1';
+SELECT cardinality(array_agg(convert_from('\xe282ac', 'UTF8'))) FROM e, tumble(ts, '1 day') GROUP BY window_start;
+RESET client_encoding;
 
 -- A parallel plan is chosen from the table's own statistics.
 SET parallel_setup_cost = 10;

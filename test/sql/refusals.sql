@@ -32,6 +32,7 @@ SELECT error_of(format('SELECT windowing.create_stream(''s'', %L)', replace(quer
     'SELECT window_start FROM e LEFT JOIN HOURLY ON true GROUP BY 1',
     'SELECT window_start, (SELECT max(k) FROM other) FROM e, HOURLY GROUP BY 1',
     'SELECT window_start, count(e) FROM e, HOURLY GROUP BY 1',
+    'SELECT window_start, max(j::text) FROM (e JOIN other USING (k)) j, HOURLY GROUP BY 1',
     'SELECT window_start FROM e, HOURLY WHERE ts > window_start GROUP BY 1',
     'SELECT a.window_start FROM e, HOURLY a, HOURLY b GROUP BY 1',
     $$SELECT window_start FROM e, cumulate(ts, '1 hour', '1 minute') GROUP BY 1$$,

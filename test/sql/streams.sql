@@ -126,6 +126,16 @@ DELETE FROM logs WHERE id = 4;
 SELECT refreshed('slow');
 SELECT data->>'id', event_time, reason FROM slow_late ORDER BY 1;
 
+-- A SQL function that fails in one batch, and again in the next.
+CREATE TABLE rates AS SELECT i AS id, i AS rate FROM generate_series(0, 1) i;
+CREATE FUNCTION per_rate(int) RETURNS int STABLE BEGIN ATOMIC SELECT 1 / rate FROM rates WHERE id = $1; END;
+SELECT windowing.create_stream('s', $$SELECT window_start, sum(per_rate(v)) FROM o, tumble(ts, '1 day') WHERE v IS NOT NULL GROUP BY 1$$, paused => true);
+INSERT INTO o (ts, v) SELECT at('10:00'), CASE i % 511 WHEN 1 THEN 0 WHEN 2 THEN 1 END FROM generate_series(1, 513) i;
+SELECT refreshed('s');
+SELECT reason, count(*) FROM s_late GROUP BY 1;
+DROP TABLE s;
+TRUNCATE o;
+
 -- since, retention and emit.
 INSERT INTO o (k, ts, v) SELECT 'a', at('10:00') + i * interval '5 min', i FROM generate_series(0, 5) i;
 SELECT windowing.create_stream('s', :sums, since => at('10:01'), retention => '12 minutes', grace => '0', emit => 'final', changes => 'accumulating', paused => true);

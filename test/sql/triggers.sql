@@ -30,6 +30,15 @@ SELECT feed('discarding');
 DROP TABLE discarding, accumulating, retracting;
 TRUNCATE e;
 
+-- A part that breaks an expression has NULLs, and the next is not the worse for it.
+CREATE FUNCTION mean(total int8, n int8) RETURNS int8 STABLE BEGIN ATOMIC SELECT coalesce(total, 0) / n FROM pg_database LIMIT 1; END;
+SELECT windowing.create_stream('s', $$SELECT v, window_end, mean(sum(v), count(*)) AS n FROM e, tumble(ts, '1 hour') GROUP BY 1, 2$$, changes => 'discarding', paused => true);
+INSERT INTO e VALUES (at('09:30'), 1), (at('09:30'), 2);
+SELECT windowing.advance('s', at('10:00'));
+SELECT feed('s');
+DROP TABLE s;
+TRUNCATE e;
+
 -- on_time at the end, late within the grace, closed after it.
 SELECT windowing.create_stream('s', :counts, emit => 'on_time', grace => '5 minutes', changes => 'accumulating', paused => true);
 INSERT INTO e VALUES (at('09:30'), 1);
@@ -56,6 +65,16 @@ SELECT windowing.alter_stream('s', close_when => NULL);
 INSERT INTO e VALUES (at('09:30'), 8);
 SELECT refreshed('s');
 SELECT string_agg(data->>'v', ' ' ORDER BY late_id) FROM s_late;
+DROP TABLE s;
+TRUNCATE e;
+
+-- One step has a late row for a closed window, passes its end, and must recompute.
+SELECT windowing.create_stream('s', :counts, close_when => 'total > 10', grace => '0', paused => true);
+INSERT INTO e VALUES (at('09:30'), 11);
+SELECT refreshed('s');
+TRUNCATE e;
+INSERT INTO e VALUES (at('09:30'), 1), (at('10:30'), 2);
+SELECT refreshed('s');
 DROP TABLE s;
 TRUNCATE e;
 

@@ -102,6 +102,22 @@ eventually($node, 'SELECT sum = 1 FROM huge', 'until the rows are deleted');
 sql($node, "ALTER TABLE orders DISABLE TRIGGER USER; $order; ALTER TABLE orders ENABLE TRIGGER USER");
 eventually($node, $current, 'rows written while capture was disabled are found');
 
+SKIP:
+{
+	skip 'transaction_timeout is new in 17', 1 if $node->pg_version < 17;
+	sql($node, <<'SQL');
+CREATE DATABASE hasty;
+\c hasty
+CREATE EXTENSION windowing;
+CREATE TABLE e AS SELECT now() AS ts;
+CREATE FUNCTION slowly() RETURNS bool STABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(2.5); RETURN true; END';
+ALTER DATABASE hasty SET transaction_timeout = '2s';
+SELECT windowing.create_stream('s', $$SELECT window_start FROM e, tumble(ts, '1 day') WHERE slowly() GROUP BY 1$$);
+SQL
+	eventually($node, 'SELECT count(*) = 1 FROM s', 'transaction_timeout does not end a step', 'hasty');
+	sql($node, 'DROP DATABASE hasty');
+}
+
 # A cancelled refresh, and a value of 100 MB.
 sql($node, <<'SQL');
 CREATE TABLE big (id int, body text, ts timestamptz DEFAULT now());
