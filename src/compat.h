@@ -60,7 +60,8 @@
 #define aggref_forget_presorted(aggref) ((void) (aggref))
 #define query_take_permissions(query, pstate) ((void) 0)
 #define permissions_of(item) ((item)->p_rte)
-#define ExecInitRangeTable(estate, tables, permissions, unpruned) ExecInitRangeTable(estate, tables)
+#define ExecInitRangeTable(estate, tables, permissions, unpruned)                        \
+	ExecInitRangeTable(estate, tables)
 
 /* 16 renamed the counter. */
 #define tuples_returned_by(counts) ((counts)->t_counts.t_tuples_returned)
@@ -81,7 +82,7 @@
 #if PG_VERSION_NUM < 170000
 #define disable_transaction_timeout() ((void) 0)
 #else
-#define disable_transaction_timeout() \
+#define disable_transaction_timeout()                                                    \
 	SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE)
 #endif
 
@@ -97,7 +98,8 @@
 #define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys)               \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
 #ifndef ExecInitRangeTable
-#define ExecInitRangeTable(estate, tables, permissions, unpruned) ExecInitRangeTable(estate, tables, permissions)
+#define ExecInitRangeTable(estate, tables, permissions, unpruned)                        \
+	ExecInitRangeTable(estate, tables, permissions)
 #endif
 
 /* 18 took up C11's way to say this. */

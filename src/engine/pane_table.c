@@ -77,9 +77,7 @@ typedef Pane *PanePointer;
 
 #define ST_SORT sort_panes
 #define ST_ELEMENT_TYPE PanePointer
-#define ST_COMPARE(a, b)                                                                 \
-	(((*(a))->span.first > (*(b))->span.first) -                                         \
-	 ((*(a))->span.first < (*(b))->span.first))
+#define ST_COMPARE(a, b) time_compare((*(a))->span.first, (*(b))->span.first)
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
 #define ST_DEFINE

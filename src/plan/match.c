@@ -91,8 +91,7 @@ names_one_window(const WindowedQuery *windowed)
 	return match_constant_spec(windowed, false, &spec) && !spec.shares_ends;
 }
 
-/* Sort GROUP BY into bounds and keys.  Returns NULL if each group is a window of a key.
- */
+/* Sort GROUP BY into bounds and keys.  Returns NULL if each group is a key's window. */
 const Refusal *
 match_grouping(WindowedQuery *windowed, const Query *query)
 {

@@ -32,7 +32,7 @@ typedef struct WindowNode
 	CustomScanState scan;
 	NodeSettings settings;
 	ExecScanAccessMtd next; /* fills and returns the scan slot */
-	List *arguments; /* the generator's, from custom_exprs */
+	List *arguments;		/* the generator's, from custom_exprs */
 	WindowSpec spec;
 	Grouping *grouping;
 	Aggregates *aggregates; /* NULL for raw rows */
@@ -43,7 +43,8 @@ extern const CustomScanMethods windows_scan_methods;
 
 extern List *node_settings_to_list(const NodeSettings *settings);
 extern Node *node_create(Size size, const CustomExecMethods *methods);
-extern void node_begin(WindowNode *node, EState *estate, int eflags, ExecScanAccessMtd next);
+extern void node_begin(WindowNode *node, EState *estate, int eflags,
+					   ExecScanAccessMtd next);
 extern bool node_make_spec(WindowNode *node);
 extern void node_rescan_input(WindowNode *node);
 extern TupleTableSlot *node_exec(CustomScanState *state);

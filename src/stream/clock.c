@@ -21,9 +21,7 @@ void
 clock_observe(Stream *stream, const Batch *batch, const Timestamp *times,
 			  Timestamp *latest)
 {
-	const Column *removed =
-		batch->columns[stream->pipeline.raw_column +
-					   stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
+	const Column *removed = raw_extra(stream, raw_of(stream, batch, 0), RAW_REMOVED);
 	Timestamp limit = stream->now + MAX_LEAD;
 	Timestamp seen = *latest;
 

@@ -31,8 +31,7 @@ query_of(Oid relid)
 	return query_analyze(stream_lock_definition(relid)->parts[PART_QUERY]);
 }
 
-/* The streams that a chain runs through, from the top, as far up as the caller owns them.
- */
+/* The streams of a chain, from the top, as far up as the caller owns them. */
 static List *
 chain_to(Oid relid)
 {

@@ -257,7 +257,7 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	definition.parts[PART_FEED] = parse_select("SELECT");
 	define(&definition, query, NULL);
 	tables_create_triggers(&definition, query);
-	(void) parts_mend(&definition);
+	(void) parts_mend(&definition, parts_triggers(definition.stream));
 	parts_link(&definition, query);
 	rehearse(definition.stream);
 	advise(options, query, parsed);
@@ -297,7 +297,8 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 	settle_options(&definition->options, query);
 
 	progress = progress_read_latest(relid);
-	progress.rebuild |= parts_mend(definition) || definition->options.since < old_since;
+	progress.rebuild |= parts_mend(definition, parts_triggers(relid)) ||
+						definition->options.since < old_since;
 	define(definition, query, given);
 	parts_link(definition, query);
 	if (given[OPTION_EARLY] || given[OPTION_CLOSE_WHEN])

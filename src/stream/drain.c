@@ -182,17 +182,21 @@ drain_read(Reader *reader)
 		drain->end = (char *) chunk + VARSIZE(chunk);
 	}
 	MemoryContextSwitchTo(caller);
+	drain->watch(drain->watch_arg, batch);
 	return more || batch->count > 0 ? batch : NULL;
 }
 
 Drain *
-drain_begin(const Layout *layout, const Progress *progress, Snapshot snapshot)
+drain_begin(const Stream *stream, DrainWatcher watch, void *arg)
 {
+	const Layout *layout = stream->pipeline.layout;
 	Drain *drain = palloc0(sizeof(Drain));
 
 	drain->reader.read = drain_read;
 	drain->layout = layout;
-	drain->scan = queue_begin(progress, snapshot);
+	drain->scan = queue_begin(&stream->progress, stream->snapshot);
+	drain->watch = watch;
+	drain->watch_arg = arg;
 	drain->values = AllocSetContextCreate(CurrentMemoryContext, "windowing drain",
 										  ALLOCSET_DEFAULT_SIZES);
 	drain->spare = AllocSetContextCreate(CurrentMemoryContext, "windowing drain",

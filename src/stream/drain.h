@@ -6,6 +6,10 @@
 #define WINDOWING_DRAIN_H
 
 #include "stream/queue.h"
+#include "stream/stream.h"
+
+/* Sees each batch before its reader does, and so before any row is filtered out. */
+typedef void (*DrainWatcher)(void *arg, const Batch *raw);
 
 typedef struct Drain
 {
@@ -15,6 +19,8 @@ typedef struct Drain
 
 	const Layout *layout;
 	QueueScan *scan;
+	DrainWatcher watch;
+	void *watch_arg;
 	Batch batch;
 	MemoryContext values;
 	MemoryContext spare;
@@ -27,8 +33,7 @@ typedef struct Drain
 	int nusable; /* leading columns that are the same in our layout */
 } Drain;
 
-extern Drain *drain_begin(const Layout *layout, const Progress *progress,
-						  Snapshot snapshot);
+extern Drain *drain_begin(const Stream *stream, DrainWatcher watch, void *arg);
 extern void drain_end(Drain *drain, Progress *progress);
 extern void drain_unpack_partner(const Layout *layout, Datum partner, Datum *values,
 								 bool *nulls);

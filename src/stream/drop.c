@@ -45,6 +45,7 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 {
 	bool if_exists = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
 	Oid relid = InvalidOid;
+	Oid source;
 	Oid *types;
 	int ntypes;
 	Definition *definition;
@@ -62,13 +63,12 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	}
 	stream_check_owner(relid);
 
-	if (OidIsValid(parts_source(relid)))
-		LockRelationOid(parts_source(relid), AccessExclusiveLock);
+	source = parts_lock_source(relid, AccessExclusiveLock);
 	LockRelationOid(relid, AccessExclusiveLock);
 	definition = definition_read(relid);
 
 	/* It may have been restored, and not have taken a step since. */
-	parts_bind(definition, parts_source(relid));
+	parts_bind(definition, source);
 	drop_table(relid, DROP_RESTRICT);
 	PG_RETURN_VOID();
 }

@@ -232,8 +232,7 @@ add_row(Eager *eager, LiveWindow *live, RowNumber row, Verdict *verdict)
 {
 	Stream *stream = eager->stream;
 	OpenWindow *window = live->window;
-	bool removed = raw_is_removed(
-		stream, (RawRow){eager->pending.columns + stream->pipeline.raw_column, row});
+	bool removed = raw_is_removed(stream, raw_of(stream, &eager->pending, row));
 	Firing firing;
 
 	verdict->missed |= (window->flags & WINDOW_FINAL) != 0;

@@ -18,8 +18,7 @@
 /* A B-tree entry can have a third of a page, of which this leaves room for the bounds. */
 #define MAX_KEY_BYTES (BLCKSZ / 3 - 128)
 
-/* SQL functions leave a little behind in each subtransaction, until their caller is
- * freed. */
+/* SQL functions leak a little in each subtransaction, until their caller is freed. */
 #define PROJECTION_LIFETIME 256
 
 typedef void (*Stage)(Evaluator *evaluator, const Batch *batch);
@@ -303,9 +302,7 @@ screen_times(Evaluator *evaluator, Batch *batch)
 			has_windows_in_range(evaluator, row, time))
 			evaluator->screened[kept++] = row;
 		else
-			reject_row(evaluator,
-					   (RawRow){batch->columns + stream->pipeline.raw_column, row},
-					   "no_time");
+			reject_row(evaluator, raw_of(stream, batch, row), "no_time");
 	}
 	batch->rows = evaluator->screened;
 	batch->count = kept;
@@ -347,7 +344,7 @@ screen_keys(Evaluator *evaluator, Batch *batch)
 			evaluator->screened[kept++] = row;
 		else
 			reject_row(
-				evaluator, (RawRow){batch->columns + pipeline->raw_column, row},
+				evaluator, raw_of(evaluator->stream, batch, row),
 				psprintf("error: key of %zu bytes is too big to index; the limit is %d",
 						 bytes, MAX_KEY_BYTES));
 	}

@@ -108,8 +108,7 @@ values_of(Stream *stream, Emission *emission)
 	return target_fetch(target_get(stream, PART_FEED), &emission->place, SnapshotSelf);
 }
 
-/* Withdraw what stands of a window.  "old" is its row in the table, if it still has one.
- */
+/* Withdraw what stands of a window.  "old" is its row in the table, if any. */
 void
 feed_retract(Stream *stream, OpenWindow *window, const Row *old)
 {

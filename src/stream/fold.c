@@ -158,8 +158,7 @@ aggregate_raw_rows(Fold *fold)
 	return pack_finish(&raw->packed);
 }
 
-/* The current window's state.  Ask at most once; it is valid until the next is asked for.
- */
+/* The current window's state, valid until the next one's.  Ask at most once. */
 bytea *
 fold_state(Fold *fold)
 {

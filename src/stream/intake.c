@@ -15,9 +15,7 @@
 
 typedef struct Intake
 {
-	Reader reader; /* the drain, as the evaluator sees it */
 	Stream *stream;
-	Drain *drain;
 	Evaluator *evaluator;
 	bool counts_only;
 	Fold *fold; /* one of these, unless every row means a recompute */
@@ -45,20 +43,18 @@ note_joined_removals(Intake *intake, const Batch *raw)
 		if (!time.isnull && IS_VALID_TIMESTAMP(at) &&
 			(stream->spec->kind->elastic ||
 			 at >= time_add(stream->old_horizon, -stream->query->longest - 1)))
-			regions_add_times(stream->dirty, NULL, (Window){at, at + 2});
+			regions_add_row(stream->dirty, NULL, at);
 	}
 }
 
-static const Batch *
-read_queue(Reader *reader)
+static void
+watch_queue(void *arg, const Batch *raw)
 {
-	Intake *intake = (Intake *) reader;
-	const Batch *raw = intake->drain->reader.read(&intake->drain->reader);
+	Intake *intake = arg;
 
 	memset(intake->reported, false, sizeof(intake->reported));
-	if (raw != NULL && intake->stream->query->joined)
+	if (intake->stream->query->joined)
 		note_joined_removals(intake, raw);
-	return raw;
 }
 
 /* An event is late once, though an update or a join makes several rows of it. */
@@ -141,7 +137,7 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time,
 			  Verdict verdict)
 {
 	Stream *stream = intake->stream;
-	RawRow raw = {batch->columns + stream->pipeline.raw_column, row};
+	RawRow raw = raw_of(stream, batch, row);
 	bool repair = stream->options->on_late == LATE_REPAIR || stream->query->chained;
 
 	if ((raw_event(stream, raw) & 0xFF) == RECORD_DELETE &&
@@ -152,9 +148,7 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time,
 	if (repair)
 	{
 		pipeline_key(stream, batch, row, intake->key);
-		regions_add_times(
-			stream->repairs, &intake->key,
-			(Window){time, time + (window_is_row_aligned(stream->spec->kind) ? 2 : 1)});
+		repair_note(stream, intake->key, time);
 	}
 }
 
@@ -162,9 +156,7 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time,
 static bool
 needs_judging(const Stream *stream, const Batch *batch, const Timestamp *times)
 {
-	const Column *removed =
-		batch->columns[stream->pipeline.raw_column +
-					   stream->pipeline.layout->header.ncolumns + RAW_REMOVED];
+	const Column *removed = raw_extra(stream, raw_of(stream, batch, 0), RAW_REMOVED);
 	bool needed = false;
 
 	for (int i = 0; i < batch->count; i++)
@@ -194,8 +186,7 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 	{
 		RowNumber row = batch->rows[i];
 		Timestamp time = times[row];
-		bool removed = raw_is_removed(
-			stream, (RawRow){batch->columns + stream->pipeline.raw_column, row});
+		bool removed = raw_is_removed(stream, raw_of(stream, batch, row));
 		Verdict verdict = time < stream->old_horizon ? judge(intake, batch, row, time)
 													 : (Verdict){true, false};
 
@@ -215,7 +206,7 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 		{
 			/* A row also brings about the sliding window that starts just after it. */
 			pipeline_key(stream, batch, row, intake->key);
-			regions_add_times(stream->dirty, &intake->key, (Window){time, time + 2});
+			regions_add_row(stream->dirty, &intake->key, time);
 		}
 		if (verdict.missed)
 			handle_missed(intake, batch, row, time, verdict);
@@ -291,8 +282,7 @@ absorb_stored(Stream *stream, OpenWindow *session, Window reach)
 		window_absorb(stream, session, lfirst(cell));
 }
 
-/* A stored session can link two runs of new rows, so one is settled only on seeing the
- * next. */
+/* A stored session can link two runs of new rows, so each waits to see the next. */
 static void
 merge_sessions(Intake *intake)
 {
@@ -329,33 +319,31 @@ intake_run(Stream *stream)
 {
 	Progress *progress = &stream->progress;
 	Intake intake = {
-		.reader.read = read_queue,
 		.stream = stream,
-		.drain = drain_begin(stream->pipeline.layout, progress, stream->snapshot),
 		.counts_only = !stream->query->combines || progress->recount || progress->rebuild,
 		.key = key_create(stream->pipeline.grouping),
 		.latest = DT_NOBEGIN,
 	};
+	Drain *drain = drain_begin(stream, watch_queue, &intake);
 	const Timestamp *times;
 	const Batch *batch;
 	MemoryContext caller;
 
-	/* Only the row-at-a-time path can tell that a row is late for a window closed early.
-	 */
+	/* Only the eager path can tell that a row is late for a window closed early. */
 	if ((stream_has_conditions(stream) || progress->closed_until > progress->horizon) &&
 		!window_is_row_aligned(stream->spec->kind))
 		intake.eager = eager_create(stream, intake.counts_only);
 	else if (!window_is_row_aligned(stream->spec->kind))
 		intake.fold = fold_create(stream, intake.counts_only);
 
-	intake.evaluator = evaluator_create(stream, &intake.reader, reject_bad_row, &intake);
+	intake.evaluator = evaluator_create(stream, &drain->reader, reject_bad_row, &intake);
 	while ((batch = evaluator_read(intake.evaluator, &times)) != NULL)
 		take_batch(&intake, batch, times);
 	evaluator_destroy(intake.evaluator);
 
-	if ((intake.drain->unknown || progress->rebuild) && !stream->query->processing_time)
+	if ((drain->unknown || progress->rebuild) && !stream->query->processing_time)
 		regions_add_times(stream->dirty, NULL, (Window){stream->old_horizon, DT_NOEND});
-	drain_end(intake.drain, progress);
+	drain_end(drain, progress);
 	progress->rows_in += intake.rows_in;
 	clock_tick(stream, intake.latest, intake.rows_in > 0);
 

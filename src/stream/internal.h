@@ -102,18 +102,30 @@ stream_has_conditions(const Stream *stream)
 		   !stream->options->values[OPTION_CLOSE_WHEN].isnull;
 }
 
+/* The source row that an evaluated one came from. */
+static inline RawRow
+raw_of(const Stream *stream, const Batch *batch, int row)
+{
+	return (RawRow){batch->columns + stream->pipeline.raw_column, row};
+}
+
+/* One of the columns that layout.h puts after the captured ones. */
+static inline const Column *
+raw_extra(const Stream *stream, RawRow raw, int which)
+{
+	return raw.columns[stream->pipeline.layout->header.ncolumns + which];
+}
+
 static inline bool
 raw_is_removed(const Stream *stream, RawRow raw)
 {
-	return !raw.columns[stream->pipeline.layout->header.ncolumns + RAW_REMOVED]
-				->nulls[raw.row];
+	return !raw_extra(stream, raw, RAW_REMOVED)->nulls[raw.row];
 }
 
 static inline int64
 raw_event(const Stream *stream, RawRow raw)
 {
-	return DatumGetInt64(raw.columns[stream->pipeline.layout->header.ncolumns + RAW_EVENT]
-							 ->values[raw.row]);
+	return DatumGetInt64(raw_extra(stream, raw, RAW_EVENT)->values[raw.row]);
 }
 
 /* pipeline.c */
@@ -128,9 +140,10 @@ extern void pipeline_seek(const Stream *stream, const Batch *batch, int row,
 
 /* parts.c */
 extern void parts_check_source(Oid source, Oid owner);
-extern List *parts_check(const Definition *definition, Oid source);
+extern List *parts_triggers(Oid stream);
+extern List *parts_check(const Definition *definition, Oid source, List *triggers);
 extern void parts_link(const Definition *definition, const StreamQuery *query);
-extern bool parts_mend(const Definition *definition);
+extern bool parts_mend(const Definition *definition, List *triggers);
 extern List *parts_downstream(Oid relid);
 
 /* guard.c */
@@ -199,11 +212,14 @@ typedef struct Regions
 	int nkeys;
 	Ranges rows;	   /* of them all */
 	Timestamp ceiling; /* a session that rows from here on could extend is left out */
+	bool loose;		   /* once full, may they widen to all keys and one range? */
 } Regions;
 
 extern Regions *regions_create(const Stream *stream);
 extern void regions_add(Regions *regions, const Key *key, Window touched, Window rows);
 extern void regions_add_times(Regions *regions, const Key *key, Window times);
+extern void regions_add_row(Regions *regions, const Key *key, Timestamp time);
+extern bool regions_are_full(const Regions *regions);
 extern bool regions_meet(Regions *regions, Key key, Window times);
 extern bool regions_hold(Regions *regions, Key key, Window times);
 extern bool regions_want(Regions *regions, Key key, Window window);
@@ -359,9 +375,14 @@ extern Fold *recompute_scan(Stream *stream, Regions *regions, bool counts_only,
 							BatchWatcher watch, Rejecter reject, void *arg);
 extern Timestamp recompute_apply(Stream *stream, Regions *regions, Scope scope,
 								 Fold *fold);
+extern void recompute_regions(Stream *stream, Regions *regions, Scope scope);
 extern void recompute_stale(Stream *stream);
 extern void recompute_dirty(Stream *stream);
-extern void recompute_repairs(Stream *stream);
+
+/* repair.c */
+extern void repair_note(Stream *stream, Key key, Timestamp time);
+extern void repair_noted(Stream *stream);
+extern void repair_range(Stream *stream, Window times);
 
 /* pair.c */
 typedef enum Sources

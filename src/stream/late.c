@@ -69,9 +69,8 @@ write_record(Stream *stream, LateWriter *writer, RawRow raw, NullableDatum time,
 		json_write(writer->json, writer->image.values, writer->image.nulls);
 	if (tag == RECORD_UPDATE)
 	{
-		drain_unpack_partner(
-			layout, raw.columns[layout->header.ncolumns + RAW_PARTNER]->values[raw.row],
-			writer->image.values, writer->image.nulls);
+		drain_unpack_partner(layout, raw_extra(stream, raw, RAW_PARTNER)->values[raw.row],
+							 writer->image.values, writer->image.nulls);
 		values[removed ? LATE_DATA : LATE_OLD_DATA] =
 			json_write(writer->json, writer->image.values, writer->image.nulls);
 	}

@@ -31,9 +31,7 @@ typedef struct Load
 
 typedef struct Discard
 {
-	Reader reader; /* the drain, as the evaluator sees it */
 	Stream *stream;
-	Drain *drain;
 	Evaluator *evaluator;
 } Discard;
 
@@ -46,23 +44,22 @@ note_change(Progress *progress, Window times)
 										  Max(progress->load_changed.end, times.end)};
 }
 
-static const Batch *
-read_and_note(Reader *reader)
+static void
+note_changed_rows(void *arg, const Batch *raw)
 {
-	Discard *discard = (Discard *) reader;
-	const Batch *raw = discard->drain->reader.read(&discard->drain->reader);
+	Discard *discard = arg;
+	Stream *stream = discard->stream;
 
-	for (int i = 0; raw != NULL && i < raw->count; i++)
+	for (int i = 0; i < raw->count; i++)
 	{
 		NullableDatum time =
 			evaluator_time(discard->evaluator, (RawRow){raw->columns, raw->rows[i]});
 
 		if (!time.isnull)
-			note_change(&discard->stream->progress,
-						(Window){DatumGetTimestamp(time.value),
-								 time_add(DatumGetTimestamp(time.value), 2)});
+			note_change(
+				&stream->progress,
+				window_touched_by(stream->spec->kind, DatumGetTimestamp(time.value)));
 	}
-	return raw;
 }
 
 /* No batch will record a bad row at a time that has been read. */
@@ -80,8 +77,9 @@ static void
 discard_queue(Stream *stream)
 {
 	Progress *progress = &stream->progress;
-	Discard discard = {.reader.read = read_and_note, .stream = stream};
+	Discard discard = {.stream = stream};
 	const Timestamp *times;
+	Drain *drain;
 
 	if (progress->load_done == DT_NOBEGIN)
 	{
@@ -89,22 +87,21 @@ discard_queue(Stream *stream)
 		return;
 	}
 
-	discard.drain = drain_begin(stream->pipeline.layout, progress, stream->snapshot);
+	drain = drain_begin(stream, note_changed_rows, &discard);
 	discard.evaluator =
-		evaluator_create(stream, &discard.reader, reject_passed_row, stream);
+		evaluator_create(stream, &drain->reader, reject_passed_row, stream);
 	while (evaluator_read(discard.evaluator, &times) != NULL)
 		continue;
-	if (discard.drain->unknown || progress->rebuild)
+	if (drain->unknown || progress->rebuild)
 		note_change(progress, ALL_TIME);
 	evaluator_destroy(discard.evaluator);
-	drain_end(discard.drain, progress);
+	drain_end(drain, progress);
 }
 
 static int
 compare_times(const void *a, const void *b)
 {
-	return (*(const Timestamp *) a > *(const Timestamp *) b) -
-		   (*(const Timestamp *) a < *(const Timestamp *) b);
+	return time_compare(*(const Timestamp *) a, *(const Timestamp *) b);
 }
 
 /* The times of a sample of the source's rows, sorted. */
@@ -213,7 +210,6 @@ load_batch(Stream *stream, Timestamp end)
 					(Window){from, end});
 		fold = recompute_scan(stream, regions, false, watch_batch, reject_bad_row, &load);
 		clock_tick(stream, load.latest, true);
-
 		unfinished = recompute_apply(stream, regions, SCOPE_ALL, fold);
 	}
 
@@ -237,8 +233,7 @@ load_run(Stream *stream, bool whole)
 		return;
 
 	if (progress->load_changed.start < progress->load_changed.end)
-		regions_add_times(stream->repairs, NULL, progress->load_changed);
-	recompute_repairs(stream);
+		repair_range(stream, progress->load_changed);
 	progress->loaded = progress->resettle = true;
 	progress->load_fraction = 1;
 }

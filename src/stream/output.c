@@ -30,7 +30,7 @@ typedef struct Output
 {
 	Stream *stream;
 	EState *estate; /* holds all this */
-	int ncolumns; /* of the query */
+	int ncolumns;	/* of the query */
 	Storage *storage;
 	Accumulator *accumulator;
 
@@ -168,7 +168,8 @@ output_get(Stream *stream)
 	output->scanned = list_concat(output->scanned, query->aggregates);
 	output->context = context_over(estate, output->scanned);
 	if (query->combines)
-		output->accumulator = accumulator_create(aggregates_create(stream->pipeline.aggregates->bound, estate));
+		output->accumulator = accumulator_create(
+			aggregates_create(stream->pipeline.aggregates->bound, estate));
 
 	columns = get_tlist_exprs(query->outputs, false);
 	output->ncolumns = list_length(columns);

@@ -209,12 +209,6 @@ stored_begin(StoredList *list, Stream *stream, Regions *regions, int sources)
 	stored_advance(list);
 }
 
-static int
-compare_times(Timestamp a, Timestamp b)
-{
-	return (a > b) - (a < b);
-}
-
 /*
  * Below zero if the stored window comes first.  A stored session that overlaps a
  * computed one is either the same session, or must make way for it.
@@ -238,10 +232,10 @@ compare_windows(const Stream *stream, const StoredWindow *stored, const Fold *fo
 		return stored->window.start <= fold->window.end ? -1 : 1;
 	}
 	if (query->start_output >= 0)
-		order = compare_times(stored->window.start, fold->window.start);
+		order = time_compare(stored->window.start, fold->window.start);
 	return order != 0 || query->end_output < 0
 			   ? order
-			   : compare_times(stored->window.end, fold->window.end);
+			   : time_compare(stored->window.end, fold->window.end);
 }
 
 static void

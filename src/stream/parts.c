@@ -63,16 +63,16 @@ dependents(Oid table, Oid class, DependencyType type)
 	return objects;
 }
 
-/* The rows in pg_trigger of a stream's capture triggers, partitions' copies included. */
+/* The rows in pg_trigger of those of some triggers that capture. */
 static List *
-capture_triggers(Oid stream)
+read_triggers(List *oids)
 {
 	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
 	Oid function = capture_function();
 	List *found = NIL;
 	ListCell *cell;
 
-	foreach (cell, dependents(stream, TriggerRelationId, DEPENDENCY_NORMAL))
+	foreach (cell, oids)
 	{
 		HeapTuple tuple =
 			get_catalog_object_by_oid(triggers, Anum_pg_trigger_oid, lfirst_oid(cell));
@@ -84,22 +84,49 @@ capture_triggers(Oid stream)
 	return found;
 }
 
-/* A stream's source, found without a lock on anything; InvalidOid if it has none. */
-Oid
-parts_source(Oid stream)
+/* The rows in pg_trigger of a stream's capture triggers, partitions' copies included. */
+List *
+parts_triggers(Oid stream)
 {
-	List *linked = dependents(stream, TriggerRelationId, DEPENDENCY_AUTO);
+	return read_triggers(dependents(stream, TriggerRelationId, DEPENDENCY_NORMAL));
+}
+
+/* Streams over this one have triggers too, which are on its own table. */
+static Oid
+source_among(Oid stream, DependencyType type)
+{
 	ListCell *cell;
 
-	foreach (cell, capture_triggers(stream))
+	foreach (cell, read_triggers(dependents(stream, TriggerRelationId, type)))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
-		if (!TRIGGER_FOR_ROW(trigger->tgtype) &&
-			(linked == NIL || list_member_oid(linked, trigger->oid)))
+		if (!TRIGGER_FOR_ROW(trigger->tgtype) && trigger->tgrelid != stream)
 			return trigger->tgrelid;
 	}
 	return InvalidOid;
+}
+
+/*
+ * A stream's source, found without a lock on anything; InvalidOid if it has none.  Once
+ * its own triggers are bound to it, any others that name it are not believed.
+ */
+Oid
+parts_source(Oid stream)
+{
+	Oid source = source_among(stream, DEPENDENCY_AUTO);
+
+	return OidIsValid(source) ? source : source_among(stream, DEPENDENCY_NORMAL);
+}
+
+Oid
+parts_lock_source(Oid stream, LOCKMODE lock)
+{
+	Oid source = parts_source(stream);
+
+	if (OidIsValid(source))
+		LockRelationOid(source, lock);
+	return source;
 }
 
 /* Has someone disabled a capture trigger, or enabled it again? */
@@ -108,7 +135,7 @@ parts_are_disturbed(Oid stream)
 {
 	ListCell *cell;
 
-	foreach (cell, capture_triggers(stream))
+	foreach (cell, parts_triggers(stream))
 	{
 		if (((Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell)))->tgenabled !=
 			TRIGGER_FIRES_ALWAYS)
@@ -139,13 +166,12 @@ parts_check_source(Oid source, Oid owner)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("table \"%s\" has inheritance children, whose writes cannot be seen",
 				   get_rel_name(source)),
-
 			errhint("Use a plain table or declarative partitioning as the source."));
 }
 
 /* Raise an error if the stream cannot or may not run.  Returns the tables captured. */
 List *
-parts_check(const Definition *definition, Oid source)
+parts_check(const Definition *definition, Oid source, List *triggers)
 {
 	List *tables = NIL;
 	int row_triggers = 0;
@@ -153,7 +179,7 @@ parts_check(const Definition *definition, Oid source)
 	ListCell *cell;
 
 	parts_check_source(source, stream_owner(definition->stream));
-	foreach (cell, capture_triggers(definition->stream))
+	foreach (cell, triggers)
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -188,12 +214,12 @@ parts_check(const Definition *definition, Oid source)
  * blocks writers.
  */
 static bool
-arm_triggers(Oid stream)
+arm_triggers(List *tuples)
 {
 	bool armed = false;
 	ListCell *cell;
 
-	foreach (cell, capture_triggers(stream))
+	foreach (cell, tuples)
 	{
 		HeapTuple tuple = lfirst(cell);
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
@@ -233,13 +259,13 @@ follow_owner(Oid stream, Oid table)
 
 /* Put right what DDL may have upset.  Returns true if rows may have been missed. */
 bool
-parts_mend(const Definition *definition)
+parts_mend(const Definition *definition, List *triggers)
 {
 	if (definition_table(definition, PART_RESULT) != definition->stream)
 		definition_damaged(definition->stream, "Its rule has been replaced.");
 	follow_owner(definition->stream, definition_table(definition, PART_LATE));
 	follow_owner(definition->stream, definition_table(definition, PART_FEED));
-	return arm_triggers(definition->stream);
+	return arm_triggers(triggers);
 }
 
 static void
@@ -261,7 +287,7 @@ parts_bind(const Definition *definition, Oid source)
 	Oid stream = definition->stream;
 	ListCell *cell;
 
-	foreach (cell, capture_triggers(stream))
+	foreach (cell, parts_triggers(stream))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 

@@ -12,7 +12,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "stream/internal.h"
@@ -137,17 +136,17 @@ recompute_apply(Stream *stream, Regions *regions, Scope scope, Fold *fold)
 {
 	/* A window that has just left the state must not be taken for a new one. */
 	bool with_final = scope == SCOPE_ALL || (scope == SCOPE_OPEN && stream->let_go);
-	Timestamp unfinished = pair_windows(
-		stream, regions, FROM_STATE | (with_final ? FROM_FINAL_ROWS : 0), fold,
-		apply_pair, &(Applier){stream, scope});
+	Timestamp unfinished =
+		pair_windows(stream, regions, FROM_STATE | (with_final ? FROM_FINAL_ROWS : 0),
+					 fold, apply_pair, &(Applier){stream, scope});
 
 	fold_destroy(fold);
 	return unfinished;
 }
 
-/* The regions are freed. */
-static void
-recompute(Stream *stream, Regions *regions, Scope scope)
+/* Scan and apply.  The regions are freed. */
+void
+recompute_regions(Stream *stream, Regions *regions, Scope scope)
 {
 	MemoryContext caller = MemoryContextSwitchTo(regions->memory);
 
@@ -158,26 +157,25 @@ recompute(Stream *stream, Regions *regions, Scope scope)
 	MemoryContextDelete(regions->memory);
 }
 
-/* Add the stored windows that are not final, until the regions take so much memory. */
+/* Add a scan's next window that is not final.  Returns false at its end. */
 static bool
-add_stored_windows(Stream *stream, Regions *regions, StoreScan *scan, Size limit)
+add_stored_window(Stream *stream, Regions *regions, StoreScan *scan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(stream->window_memory);
-	OpenWindow *window;
+	OpenWindow *window = store_next(scan);
 
-	while (regions->memory->mem_allocated < limit && (window = store_next(scan)) != NULL)
+	if (window != NULL && !(window->flags & WINDOW_FINAL))
 	{
 		Window extent = window_extent(stream->spec, window->window);
 
-		if (!(window->flags & WINDOW_FINAL))
-			regions_add(regions, &window->key, extent, extent);
-		MemoryContextReset(stream->window_memory);
+		regions_add(regions, &window->key, extent, extent);
 	}
 	MemoryContextSwitchTo(caller);
-	return regions->memory->mem_allocated >= limit;
+	MemoryContextReset(stream->window_memory);
+	return window != NULL;
 }
 
-/* Recompute the stale windows that are due. */
+/* Recompute the stale windows that are due.  Very many sessions take several rounds. */
 void
 recompute_stale(Stream *stream)
 {
@@ -188,9 +186,11 @@ recompute_stale(Stream *stream)
 	{
 		Regions *regions = regions_create(stream);
 
-		more = add_stored_windows(stream, regions, scan,
-								  Max(get_hash_memory_limit(), 1024 * 1024));
-		recompute(stream, regions, SCOPE_STALE);
+		regions->loose = !stream->spec->kind->elastic;
+		do
+			more = add_stored_window(stream, regions, scan);
+		while (more && (regions->loose || !regions_are_full(regions)));
+		recompute_regions(stream, regions, SCOPE_STALE);
 	} while (more);
 	store_end_scan(scan);
 }
@@ -208,20 +208,10 @@ recompute_dirty(Stream *stream)
 
 		regions = regions_create(stream);
 		regions_add_times(regions, NULL, (Window){stream->old_horizon, DT_NOEND});
-		add_stored_windows(stream, regions, scan, SIZE_MAX);
+		while (add_stored_window(stream, regions, scan))
+			continue;
 		store_end_scan(scan);
 	}
-	recompute(stream, regions, SCOPE_OPEN);
-	stream->dirty = regions_create(stream);
-}
-
-/* Recompute the windows to be repaired, final ones too. */
-void
-recompute_repairs(Stream *stream)
-{
-	if (regions_are_empty(stream->repairs))
-		return;
-	pair_widen_to_sessions(stream, stream->repairs, FROM_STATE | FROM_FINAL_ROWS);
-	recompute(stream, stream->repairs, SCOPE_ALL);
-	stream->repairs = regions_create(stream);
+	recompute_regions(stream, regions, SCOPE_OPEN);
+	stream->dirty = NULL;
 }

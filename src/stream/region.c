@@ -4,17 +4,18 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "stream/internal.h"
 
+/* Small enough that what is allocated tells what is used. */
+#define MAX_BLOCK_BYTES (32 * 1024)
+
 static int
 compare_starts(const void *a, const void *b)
 {
-	Timestamp x = ((const Window *) a)->start;
-	Timestamp y = ((const Window *) b)->start;
-
-	return (x > y) - (x < y);
+	return time_compare(((const Window *) a)->start, ((const Window *) b)->start);
 }
 
 Ranges *
@@ -99,8 +100,9 @@ ranges_cover(Ranges *set, Window times)
 Regions *
 regions_create(const Stream *stream)
 {
-	MemoryContext memory = AllocSetContextCreate(stream->memory, "windowing regions",
-												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory =
+		AllocSetContextCreate(stream->memory, "windowing regions", 0,
+							  ALLOCSET_DEFAULT_INITSIZE, MAX_BLOCK_BYTES);
 	Regions *regions = MemoryContextAllocZero(memory, sizeof(Regions));
 
 	regions->stream = stream;
@@ -110,11 +112,36 @@ regions_create(const Stream *stream)
 	return regions;
 }
 
+bool
+regions_are_full(const Regions *regions)
+{
+	return regions->memory->mem_allocated > get_hash_memory_limit();
+}
+
+/* Become one range for all keys.  Full regions stay full, so the sets can share it. */
+static void
+blur(Regions *regions)
+{
+	Window hull = ranges_hull(&regions->rows);
+
+	regions->rows.ranges[0] = hull;
+	regions->rows.count = 1;
+	regions->all_keys = (Region){regions->rows, regions->rows};
+	regions->nkeys = 0;
+}
+
 /* A NULL key stands for all. */
 void
 regions_add(Regions *regions, const Key *key, Window touched, Window rows)
 {
 	Region *region = &regions->all_keys;
+
+	ranges_add(&regions->rows, rows, regions->memory);
+	if (regions->loose && regions_are_full(regions))
+	{
+		blur(regions);
+		return;
+	}
 
 	if (key != NULL)
 	{
@@ -129,7 +156,6 @@ regions_add(Regions *regions, const Key *key, Window touched, Window rows)
 	}
 	ranges_add(&region->touched, touched, regions->memory);
 	ranges_add(&region->rows, rows, regions->memory);
-	ranges_add(&regions->rows, rows, regions->memory);
 }
 
 /*
@@ -148,6 +174,20 @@ regions_add_times(Regions *regions, const Key *key, Window times)
 	else if (!query->spec.kind->elastic)
 		rows = window_reach(&query->spec, times);
 	regions_add(regions, key, times, rows);
+}
+
+/* Add the windows that a row bears on. */
+void
+regions_add_row(Regions *regions, const Key *key, Timestamp time)
+{
+	const StreamQuery *query = regions->stream->query;
+	const WindowSpec *spec = &query->spec;
+
+	/* A pane has the same windows as the row, and merges with its neighbours. */
+	regions_add_times(regions, key,
+					  spec->kind->on_grid && !query->per_row
+						  ? spec->kind->pane(spec, time)
+						  : window_touched_by(spec->kind, time));
 }
 
 static Region *

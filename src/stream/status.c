@@ -71,7 +71,7 @@ describe_definition(void *arg)
 			!definition->options.values[i].isnull);
 	if (!OidIsValid(source))
 		definition_damaged(status->stream, "Its source has no capture triggers.");
-	(void) parts_check(definition, source);
+	(void) parts_check(definition, source, parts_triggers(status->stream));
 }
 
 static void

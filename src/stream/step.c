@@ -27,9 +27,10 @@ static void
 prepare(Stream *stream)
 {
 	Progress *progress = &stream->progress;
+	Timestamp clock = progress->clock;
 	char *shape;
 
-	progress->rebuild |= parts_mend(stream->definition);
+	progress->rebuild |= parts_mend(stream->definition, stream->triggers);
 	pipeline_build(stream);
 	shape = pipeline_shape(stream);
 	if (progress->home != catalog_home(stream->relid) || progress->shape == NULL ||
@@ -40,8 +41,11 @@ prepare(Stream *stream)
 			adopt_states(stream);
 		progress->home = catalog_home(stream->relid);
 		progress->shape = shape;
+	}
 
-		/* The clock may have moved, and with it the time of rows on processing time. */
+	/* On processing time, adopting may move the clock, and with it the rows' time. */
+	if (progress->clock != clock)
+	{
 		stream->pipeline = (Pipeline){0};
 		pipeline_build(stream);
 	}
@@ -70,7 +74,7 @@ update_windows(Stream *stream, const StepRequest *request)
 
 	stream->old_horizon = progress->horizon;
 	stream->dirty = regions_create(stream);
-	stream->repairs = regions_create(stream);
+	stream->dirty->loose = true;
 
 	/* Rows whose sum overflows must not stop the repair that would put them right. */
 	progress->recount |= repairing;
@@ -84,11 +88,12 @@ update_windows(Stream *stream, const StepRequest *request)
 	recompute_dirty(stream);
 	settle_due(stream, progress->resettle || output_conditions_read_time(stream));
 	recompute_stale(stream);
+	repair_noted(stream);
 	if (repairing)
-		regions_add_times(stream->repairs, NULL, request->repair);
-	recompute_repairs(stream);
-	if (repairing)
+	{
+		repair_range(stream, request->repair);
 		late_clear(stream, request->repair);
+	}
 }
 
 static void

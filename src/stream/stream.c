@@ -10,7 +10,6 @@
 
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -69,10 +68,7 @@ fix_setting(const char *name, const char *value)
 Definition *
 stream_lock_definition(Oid relid)
 {
-	Oid source = parts_source(relid);
-
-	if (OidIsValid(source))
-		LockRelationOid(source, AccessShareLock);
+	(void) parts_lock_source(relid, AccessShareLock);
 	return definition_read(relid);
 }
 
@@ -106,7 +102,9 @@ stream_open(Oid relid)
 
 	stream->query = query_analyze(stream->definition->parts[PART_QUERY]);
 	stream->spec = &stream->query->spec;
-	stream->captured = parts_check(stream->definition, stream->query->source);
+	stream->triggers = parts_triggers(relid);
+	stream->captured =
+		parts_check(stream->definition, stream->query->source, stream->triggers);
 	stream->estate = CreateExecutorState();
 	stream->window_memory =
 		AllocSetContextCreate(memory, "windowing window", ALLOCSET_DEFAULT_SIZES);

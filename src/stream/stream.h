@@ -47,6 +47,7 @@ typedef struct Stream
 	const Options *options;
 	StreamQuery *query;
 	const WindowSpec *spec;
+	List *triggers; /* see parts_triggers() */
 	List *captured; /* the source and its partitions */
 	Pipeline pipeline;
 	EState *estate;
@@ -66,11 +67,11 @@ typedef struct Stream
 	bool loading;
 	bool holding_back; /* is it too early in the load to show an open window? */
 	bool changed;
-	bool let_go; /* has a final window left windowing.state in this step? */
-	bool waiting;				 /* is there a condition that time alone may fulfil? */
+	bool let_go;  /* has a final window left windowing.state in this step? */
+	bool waiting; /* is there a condition that time alone may fulfil? */
 	MemoryContext window_memory; /* reset between windows */
 	struct Regions *dirty;		 /* open windows to recompute */
-	struct Regions *repairs;	 /* any windows to recompute */
+	struct Repairs *repairs;	 /* NULL if no row has called for one */
 	struct Output *output;
 	struct Store *store;
 	struct Target *targets[PART_COUNT];
@@ -97,6 +98,7 @@ extern char *stream_qualified_name(Oid relid);
 
 /* parts.c */
 extern Oid parts_source(Oid stream);
+extern Oid parts_lock_source(Oid stream, LOCKMODE lock);
 extern bool parts_are_disturbed(Oid stream);
 extern void parts_bind(const Definition *definition, Oid source);
 

@@ -44,6 +44,12 @@ time_add(Timestamp time, int64 usecs)
 	return sum;
 }
 
+static inline int
+time_compare(Timestamp a, Timestamp b)
+{
+	return (a > b) - (a < b);
+}
+
 /* The remainder of a division that rounds down. */
 static inline int64
 floor_mod(int64 value, int64 divisor)

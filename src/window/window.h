@@ -147,6 +147,13 @@ window_is_row_aligned(const WindowKind *kind)
 	return !kind->on_grid && !kind->elastic;
 }
 
+/* A row bears on the windows that overlap this.  One may start just after the row. */
+static inline Window
+window_touched_by(const WindowKind *kind, Timestamp time)
+{
+	return (Window){time, time_add(time, window_is_row_aligned(kind) ? 2 : 1)};
+}
+
 /* The first time at which a row can no longer belong to a window that ends at "end". */
 static inline Timestamp
 window_limit(const WindowKind *kind, Timestamp end)

@@ -56,8 +56,7 @@ hold(Oid stream)
 {
 	if (!progress_try_lock(stream))
 		return false;
-	if (OidIsValid(parts_source(stream)))
-		LockRelationOid(parts_source(stream), AccessShareLock);
+	(void) parts_lock_source(stream, AccessShareLock);
 	LockRelationOid(stream, AccessShareLock);
 	return OidIsValid(definition_rule(stream));
 }

@@ -185,8 +185,7 @@ join_board(WakeBoard *board, Oid database)
 	return slot != NULL;
 }
 
-/* Note that we are about to look.  With no streams and no call since, give up the slot.
- */
+/* Note that we are about to look.  With no streams and no call, give up the slot. */
 static bool
 answer_calls(WakeBoard *board, bool has_streams)
 {

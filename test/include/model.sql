@@ -2,6 +2,8 @@
 -- driver that makes the same random changes to both.  Times are whole microseconds
 -- after 2025-01-01, so that rows often fall exactly on a bound.
 
+DO 'BEGIN PERFORM allow_cache_discards(false); END';
+
 CREATE FUNCTION instant(t bigint) RETURNS timestamptz IMMUTABLE RETURN at('00:00') + t * interval '1 microsecond';
 
 CREATE TABLE source (id int PRIMARY KEY, k int, t int, ts timestamptz, v int, unread int);
@@ -150,7 +152,9 @@ BEGIN
     END IF;
 
     FOR step IN 0 .. steps LOOP
+        PERFORM allow_cache_discards(step = steps / 2);
         PERFORM windowing.refresh('result');
+        PERFORM allow_cache_discards(false);
         CALL model_step();
 
         IF differences(

@@ -16,6 +16,16 @@ CREATE FUNCTION at(time) RETURNS timestamptz IMMUTABLE RETURN (date '2025-01-01'
 CREATE FUNCTION pick(VARIADIC choices text[]) RETURNS text VOLATILE
     RETURN choices[1 + floor(random() * cardinality(choices))];
 
+-- With debug_discard_caches a step takes seconds, so tests that take thousands have it on for only some.
+CREATE FUNCTION allow_cache_discards(allowed boolean) RETURNS void LANGUAGE plpgsql SECURITY DEFINER AS $$
+BEGIN
+    IF allowed THEN
+        RESET debug_discard_caches;
+    ELSE
+        SET debug_discard_caches = 0;
+    END IF;
+END $$;
+
 -- How many rows, counting repeats, one query gives and the other does not.
 CREATE FUNCTION differences(a text, b text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,6 +1,7 @@
 -- Properties of windows in every zone, around its changes of clocks.
 \set ECHO none
 \i test/include/setup.sql
+SELECT allow_cache_discards(false) \gset
 \set ECHO all
 SELECT setseed(0.3);
 SET jit = off;
@@ -81,17 +82,18 @@ WHERE ARRAY(SELECT h::text FROM hop(ts, size, slide, zone) h) <>
    OR NOT EXISTS (SELECT FROM hop(ts, size, slide, zone));
 
 -- The pane plan gives what the plain functions do.
-CREATE FUNCTION plans_differ(query text) RETURNS boolean LANGUAGE plpgsql SET windowing.enable_panes = on AS $$
+CREATE FUNCTION plans_differ(zone text, query text) RETURNS boolean LANGUAGE plpgsql SET windowing.enable_panes = on AS $$
 DECLARE
     panes text;
     plain text;
 BEGIN
+    PERFORM allow_cache_discards(zone = 'Pacific/Apia');
     EXECUTE query INTO panes;
     SET LOCAL windowing.enable_panes = off;
     EXECUTE query INTO plain;
     RETURN panes IS DISTINCT FROM plain OR panes IS NULL;
 END $$;
 SELECT zone, ts, call FROM changes, unnest(ARRAY[$$hop(t, '90 min', '30 min', %L)$$, $$hop(t, '1 day', '5 hours', %L)$$, $$cumulate(t, '1 day', '3 hours', %L)$$]) call
-WHERE CASE WHEN random() < 0.15 OR zone IN ('Pacific/Apia', 'Australia/Lord_Howe', 'America/Havana', 'America/St_Johns') THEN plans_differ(format(
+WHERE CASE WHEN random() < 0.15 OR zone IN ('Pacific/Apia', 'Australia/Lord_Howe', 'America/Havana', 'America/St_Johns') THEN plans_differ(zone, format(
     $$SELECT string_agg(w::text, '' ORDER BY w) FROM (SELECT window_start, window_end, count(*)
       FROM generate_series(%L::timestamptz - '30 hours'::interval, %1$L::timestamptz + '30 hours', '23 min') t, %s GROUP BY 1, 2) w$$, ts, format(call, zone))) END;

@@ -1,7 +1,7 @@
 -- Random windowed queries, against the same windows made with plain SQL.
 \set ECHO none
 \i test/include/setup.sql
-SELECT setseed(0.5) \gset
+SELECT setseed(0.5), allow_cache_discards(false) \gset
 SET jit = off;
 CREATE TYPE mood AS ENUM ('low', 'fair', 'high');
 
@@ -37,7 +37,7 @@ CREATE AGGREGATE lone_sum(int) (SFUNC = int4pl, STYPE = int, INITCOND = '0');
 CREATE FUNCTION some_of(most int, VARIADIC choices text[]) RETURNS text[] VOLATILE
     RETURN ARRAY(SELECT c FROM unnest(choices) c ORDER BY random() LIMIT floor(random() * (most + 1)));
 
-CREATE FUNCTION random_trial() RETURNS text LANGUAGE plpgsql SET work_mem = '4MB' SET parallel_setup_cost = 1000 SET parallel_tuple_cost = 0.1
+CREATE FUNCTION random_trial(number int) RETURNS text LANGUAGE plpgsql SET work_mem = '4MB' SET parallel_setup_cost = 1000 SET parallel_tuple_cost = 0.1
     SET min_parallel_table_scan_size = 0 SET join_collapse_limit = 8 AS $$
 DECLARE
     kind text := pick('tumble', 'tumble', 'hop', 'hop', 'cumulate', 'session', 'session', 'sliding');
@@ -87,6 +87,7 @@ BEGIN
         SET LOCAL join_collapse_limit = 1;
     END IF;
 
+    PERFORM allow_cache_discards(number % 10 = 0);
     EXECUTE 'EXPLAIN (VERBOSE, FORMAT JSON) ' || ours INTO plan;
     IF plan !~ '"Windows"' THEN
         RETURN 'no pane plan: ' || ours;
@@ -101,7 +102,7 @@ CREATE ROLE regress_reader;
 GRANT USAGE ON SCHEMA test TO regress_reader;
 GRANT SELECT ON ALL TABLES IN SCHEMA test TO regress_reader;
 SET ROLE regress_reader;
-SELECT outcome, count(*) > 3 AS often FROM (SELECT random_trial() AS outcome FROM generate_series(1, 250)) t GROUP BY 1 ORDER BY 1;
+SELECT outcome, count(*) > 3 AS often FROM (SELECT random_trial(i) AS outcome FROM generate_series(1, 250) i) t GROUP BY 1 ORDER BY 1;
 RESET ROLE;
 DROP OWNED BY regress_reader;
 DROP ROLE regress_reader;
