@@ -253,7 +253,9 @@ COMMENT ON FUNCTION cumulate(timestamptz, interval, interval, timestamptz) IS 'r
 CREATE TABLE windowing.progress (
     stream           regclass PRIMARY KEY,
     home             bigint NOT NULL,
-    shape            text,
+    key_shape        text,
+    key_spelling     text,
+    state_shape      text,
     paused           boolean NOT NULL,
     rebuild          boolean NOT NULL,
     recount          boolean NOT NULL,
@@ -279,6 +281,7 @@ CREATE TABLE windowing.progress (
     wake_at          timestamptz NOT NULL,
     not_before       timestamptz NOT NULL,
     failures         bigint NOT NULL,
+    unfinished       bigint NOT NULL,
     last_error       text
 ) WITH (fillfactor = 25, vacuum_truncate = false);
 COMMENT ON TABLE windowing.progress IS 'internal: each stream''s clock and counters';

@@ -97,14 +97,18 @@ static Datum
 return_first(FunctionCallInfo fcinfo, Generator *generator, CachedSpec *cached,
 			 Window times)
 {
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
 	generator->spec = &cached->spec;
 	generator->times = times;
 	cached_spec_seek(cached, times.start, &generator->cursor);
 
-	if (!generator->kind->disjoint)
+	/* FROM takes a lone result as the whole set, but a select list would repeat it. */
+	if (!generator->kind->disjoint ||
+		!(result->allowedModes & SFRM_Materialize_Preferred))
 	{
-		RegisterExprContextCallback(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,
-									generator_stop, PointerGetDatum(generator));
+		RegisterExprContextCallback(result->econtext, generator_stop,
+									PointerGetDatum(generator));
 		generator->running = true;
 	}
 	return return_window(fcinfo, generator);

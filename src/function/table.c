@@ -13,6 +13,7 @@
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
 #include "parser/scansup.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -71,7 +72,9 @@ find_table(TableCall *call, FunctionCallInfo fcinfo, bool by_name)
 	else if (!PG_ARGISNULL(0))
 		call->relid = table_from_name(call->kind, text_to_cstring(PG_GETARG_TEXT_PP(0)));
 
-	if (!OidIsValid(call->relid) ||
+	if (OidIsValid(call->relid))
+		LockRelationOid(call->relid, AccessShareLock);
+	if (get_rel_name(call->relid) == NULL ||
 		get_rel_relkind(call->relid) == RELKIND_COMPOSITE_TYPE)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

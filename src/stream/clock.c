@@ -108,7 +108,7 @@ earliest_unsettled(Stream *stream, bool exactly)
 	if (!exactly)
 		return stream->progress.settled;
 
-	scan = store_scan_all(stream, false);
+	scan = store_scan_all(stream, true);
 	caller = MemoryContextSwitchTo(stream->window_memory);
 	while ((window = store_next(scan)) != NULL)
 	{

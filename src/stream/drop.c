@@ -39,6 +39,22 @@ drop_table(Oid relid, DropBehavior behavior)
 	forget(relid);
 }
 
+/* No event trigger sees what our own drop cascades to, so we look for ourselves. */
+static void
+drop_in_cascade(Oid stream)
+{
+	List *before = definition_list();
+	ListCell *cell;
+
+	ereport(NOTICE, errmsg("drop cascades to stream %s", get_rel_name(stream)));
+	drop_table(stream, DROP_CASCADE);
+	foreach (cell, list_difference_oid(before, definition_list()))
+	{
+		if (get_rel_name(lfirst_oid(cell)) != NULL)
+			drop_in_cascade(lfirst_oid(cell));
+	}
+}
+
 /* The stream is given as a regclass, or as text so that it need not exist. */
 Datum
 windowing_drop_stream(PG_FUNCTION_ARGS)
@@ -106,10 +122,7 @@ windowing_forget_dropped(PG_FUNCTION_ARGS)
 							   get_namespace_oid(TextDatumGetCString(values[1]), true))
 						 : DatumGetObjectId(values[0]);
 		if (nulls[0] && OidIsValid(relid) && !DatumGetBool(values[3]))
-		{
-			ereport(NOTICE, errmsg("drop cascades to stream %s", get_rel_name(relid)));
-			drop_table(relid, DROP_CASCADE);
-		}
+			drop_in_cascade(relid);
 		else
 			forget(relid);
 	}

@@ -192,7 +192,7 @@ feed_close(Stream *stream, OpenWindow *window, Row row)
 	append(stream, last ? last : &row, true, window->emissions + 1, "closed", 0);
 }
 
-/* For a final window, find out from the feed what its state would have told us. */
+/* Find out from the feed what a window's row in windowing.state would have told us. */
 void
 feed_recall(Stream *stream, OpenWindow *window)
 {

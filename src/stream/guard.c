@@ -1,13 +1,13 @@
 /*
  * guard.c
- *	  Running code that one row may break, without failing the step.
+ *	  Running code that may fail, without failing the transaction.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "utils/resowner.h"
 
-#include "stream/internal.h"
+#include "stream/guard.h"
 
 /* Would the same error strike any row, or this one only some of the time? */
 static bool

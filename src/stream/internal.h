@@ -12,6 +12,7 @@
 #include "parser/parse_node.h"
 #include "utils/queryenvironment.h"
 
+#include "stream/guard.h"
 #include "stream/stream.h"
 
 #define ALL_TIME ((Window){DT_NOBEGIN, DT_NOEND})
@@ -130,7 +131,6 @@ raw_event(const Stream *stream, RawRow raw)
 
 /* pipeline.c */
 extern void pipeline_build(Stream *stream);
-extern char *pipeline_shape(const Stream *stream);
 extern Var *pipeline_raw_column(const Pipeline *pipeline, int attnum);
 extern Node *pipeline_over_raw(const Stream *stream, Node *expression);
 extern uint32 pipeline_hash(const Stream *stream, Key key);
@@ -145,9 +145,6 @@ extern List *parts_check(const Definition *definition, Oid source, List *trigger
 extern void parts_link(const Definition *definition, const StreamQuery *query);
 extern bool parts_mend(const Definition *definition, List *triggers);
 extern List *parts_downstream(Oid relid);
-
-/* guard.c */
-extern ErrorData *guard_call(void (*work)(void *arg), void *arg, bool any_error);
 
 /* run.c */
 extern ParseNamespaceItem *run_add_rows(ParseState *parse, TupleDesc desc,
@@ -264,12 +261,15 @@ typedef struct StoreScan StoreScan;
 extern void store_close(Stream *stream);
 extern StoreScan *store_scan_key(Stream *stream, Key key, Timestamp least_end);
 extern StoreScan *store_scan_due(Stream *stream, Phase phase, Timestamp reached);
-extern StoreScan *store_scan_all(Stream *stream, bool foreign);
+extern StoreScan *store_scan_all(Stream *stream, bool with_keys);
+extern void store_read_key(Stream *stream, OpenWindow *window, bool by_text);
 extern OpenWindow *store_next(StoreScan *scan);
 extern void store_end_scan(StoreScan *scan);
 extern OpenWindow *store_find(Stream *stream, Key key, Window window);
+extern bool store_has_row(Stream *stream, Key key, Window window);
 extern OpenWindow *store_fetch(Stream *stream, ItemPointer place);
 extern void store_write(Stream *stream, OpenWindow *window);
+extern void store_rewrite(Stream *stream, OpenWindow *window);
 extern void store_delete(Stream *stream, OpenWindow *window);
 
 /* target.c */
@@ -319,6 +319,7 @@ typedef enum Firing
 } Firing;
 
 extern OpenWindow *window_create(const Stream *stream, Key key, Window bounds);
+extern OpenWindow *window_reopen(Stream *stream, Key key, Window bounds, bool final);
 extern int64 window_count_rows(const bytea *state);
 extern void window_take(Stream *stream, OpenWindow *window, bytea *state, int64 new_rows);
 extern void window_absorb(Stream *stream, OpenWindow *window, OpenWindow *other);
@@ -409,7 +410,10 @@ extern void clock_publish(Stream *stream, const Progress *before);
 /* retention.c */
 extern void retention_run(Stream *stream);
 
+/* shape.c */
+extern Shape shape_describe(const Stream *stream);
+
 /* adopt.c */
-extern void adopt_states(Stream *stream);
+extern void adopt_windows(Stream *stream);
 
 #endif

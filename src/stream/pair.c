@@ -95,7 +95,7 @@ gather_open_windows(StoredList *list)
 
 	if (list->regions->all_keys.rows.count > 0)
 	{
-		gather_state(list, store_scan_all(stream, false), DT_NOEND);
+		gather_state(list, store_scan_all(stream, true), DT_NOEND);
 		return;
 	}
 	foreach (cell, keymap_entries(list->regions->keys))
@@ -106,25 +106,6 @@ gather_open_windows(StoredList *list)
 		gather_state(list, store_scan_key(stream, entry->key, hull.start),
 					 stream->spec->kind->elastic ? DT_NOEND : hull.end);
 	}
-}
-
-/* Is a final row's window still in windowing.state, which knows more of it? */
-static bool
-is_in_state(Stream *stream, Key key, Window window)
-{
-	const StreamQuery *query = stream->query;
-	StoreScan *scan =
-		store_scan_key(stream, key, query->end_output >= 0 ? window.end : window.start);
-	OpenWindow *stored;
-
-	do
-		stored = store_next(scan);
-	while (stored != NULL && stored->window.start < window.start &&
-		   stored->window.end <= window.end && query->start_output >= 0);
-	store_end_scan(scan);
-	return stored != NULL &&
-		   (query->start_output < 0 || stored->window.start == window.start) &&
-		   (query->end_output < 0 || stored->window.end == window.end);
 }
 
 static void
@@ -145,8 +126,8 @@ gather_range(StoredList *list, Window range, int sources)
 
 		output_key(stream, row, key);
 		if (is_near(list, key, window) &&
-			((sources & FROM_ALL_ROWS) ||
-			 (DatumGetBool(row->values[is_final]) && !is_in_state(stream, key, window))))
+			((sources & FROM_ALL_ROWS) || (DatumGetBool(row->values[is_final]) &&
+										   !store_has_row(stream, key, window))))
 			add_stored(list, key, window, false, target_place(table));
 		MemoryContextReset(stream->window_memory);
 	}

@@ -10,7 +10,6 @@
 
 #include "access/table.h"
 #include "catalog/pg_aggregate_d.h"
-#include "catalog/pg_attrdef.h"
 #include "common/hashfn.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -212,46 +211,6 @@ pipeline_build(Stream *stream)
 		pipeline->aggregates =
 			aggregates_create(list_concat_copy(counts, pipeline->bound), stream->estate);
 	make_groupings(stream, nkeys);
-}
-
-/* Stored keys and states can be read only by a pipeline of the same shape. */
-char *
-pipeline_shape(const Stream *stream)
-{
-	const Pipeline *pipeline = &stream->pipeline;
-	StringInfoData shape;
-	ListCell *cell;
-
-	initStringInfo(&shape);
-	appendStringInfo(&shape, "%s %d %d", stream->spec->kind->name,
-					 pipeline->grouping->ncolumns, stream->query->combines);
-	for (int i = 0; i < pipeline->nfolded; i++)
-		appendStringInfo(&shape, " %u", TupleDescAttr(pipeline->input_desc, i)->atttypid);
-	foreach (cell, pipeline->bound)
-	{
-		Aggref *aggref = lfirst(cell);
-		ListCell *column;
-
-		appendStringInfo(&shape, "; %u %u %u %d", aggref->aggfnoid, aggref->aggtype,
-						 aggref->inputcollid, aggref->aggfilter != NULL);
-		foreach (column,
-				 pull_var_clause((Node *) list_make2(aggref->args, aggref->aggfilter), 0))
-			appendStringInfo(&shape, " %d", lfirst_node(Var, column)->varattno);
-	}
-	if (pipeline->aggregates != NULL)
-		appendStringInfo(&shape, "; %d %d", pipeline->aggregates->flat_size,
-						 pipeline->aggregates->size);
-
-	/* SET EXPRESSION rewrites a generated column, though a rule depends on it. */
-	for (int i = 0; i < pipeline->layout->header.nread; i++)
-	{
-		Oid source = stream->query->source;
-		AttrNumber attnum = pipeline->layout->attnums[i];
-
-		if (get_attgenerated(source, attnum) && !stream->query->processing_time)
-			appendStringInfo(&shape, "; %u", GetAttrDefaultOid(source, attnum));
-	}
-	return shape.data;
 }
 
 /* A Var for the column of a raw row that holds one of the source's, or NULL. */

@@ -25,7 +25,9 @@
 static const Size fields[] = {
 	offsetof(Progress, stream),
 	offsetof(Progress, home),
-	offsetof(Progress, shape),
+	offsetof(Progress, shape.keys),
+	offsetof(Progress, shape.spelling),
+	offsetof(Progress, shape.states),
 	offsetof(Progress, paused),
 	offsetof(Progress, rebuild),
 	offsetof(Progress, recount),
@@ -51,6 +53,7 @@ static const Size fields[] = {
 	offsetof(Progress, wake_at),
 	offsetof(Progress, not_before),
 	offsetof(Progress, failures),
+	offsetof(Progress, unfinished),
 	offsetof(Progress, last_error),
 };
 

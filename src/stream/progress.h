@@ -12,12 +12,20 @@
 
 #include "window/window.h"
 
+/* What the stored windows were written with; see shape.c.  NULL before the first step. */
+typedef struct Shape
+{
+	char *keys;		/* packed keys can be read while this is the same */
+	char *spelling; /* their text and their hashes hold while this is */
+	char *states;
+} Shape;
+
 /* A time that has not come about yet is minus infinity. */
 typedef struct Progress
 {
 	Oid stream;
-	int64 home;	 /* see catalog_home() */
-	char *shape; /* the types that the stored states were packed with */
+	int64 home; /* see catalog_home() */
+	Shape shape;
 	bool paused;
 
 	/* Asked of the next step. */
@@ -49,6 +57,7 @@ typedef struct Progress
 	TimestampTz wake_at;	/* step then, even if no rows have come */
 	TimestampTz not_before; /* and no sooner than this, even if they have */
 	int64 failures;
+	int64 unfinished; /* steps in a row that a worker began and did not outlive */
 	char *last_error;
 
 	ItemPointerData place; /* invalid if there is no row yet */

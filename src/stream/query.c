@@ -7,9 +7,11 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
@@ -76,6 +78,32 @@ is_volatile(Oid function, void *name)
 	return true;
 }
 
+typedef bool (*Walker)(Node *node, void *context);
+
+/* Walk on from a node, into subqueries and views too.  Range table entries are shown. */
+static bool
+walk_deep(Node *node, Walker walker, void *context)
+{
+	RangeTblEntry *rte = (RangeTblEntry *) node;
+	Relation view;
+	Query *body;
+
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, walker, context,
+								 QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, walker, context);
+
+	/* Before 16, a view's query also names the view itself, as OLD and NEW. */
+	if (rte->rtekind != RTE_RELATION || rte->relkind != RELKIND_VIEW || !rte->inFromCl)
+		return false;
+	view = table_open(rte->relid, AccessShareLock);
+	body = copyObject(get_view_query(view));
+	table_close(view, NoLock);
+	check_stack_depth();
+	return walker((Node *) body, context);
+}
+
 /* Refuse whatever could give another answer for the same rows later. */
 static bool
 check_repeatable(Node *node, void *context)
@@ -98,9 +126,10 @@ check_repeatable(Node *node, void *context)
 	if (IsA(node, TableSampleClause))
 		refuse("it uses TABLESAMPLE",
 			   "Sample with a condition on a hash of the primary key.");
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, check_repeatable, context, 0);
-	return expression_tree_walker(node, check_repeatable, context);
+	if (IsA(node, Query) && ((Query *) node)->rowMarks != NIL)
+		refuse("it uses FOR UPDATE or FOR SHARE, which would block writers",
+			   "Leave that out. A step reads all its tables with one snapshot.");
+	return walk_deep(node, check_repeatable, context);
 }
 
 static void
@@ -133,10 +162,11 @@ find_generator(StreamQuery *result)
 			"Join the generator with a comma or CROSS JOIN. Fill gaps in a view, with window_series().");
 
 	result->processing_time = is_now((Node *) windowed->time);
+
+	/* From here on, a walk of the query meets the arguments but not that now(). */
 	function->funcexpr = (Node *) list_concat_copy(
 		windowed->arguments, result->processing_time ? NIL : list_make1(windowed->time));
 	check_repeatable((Node *) query, NULL);
-	function->funcexpr = NULL;
 }
 
 static void
@@ -184,14 +214,12 @@ count_source_uses(Node *node, void *context)
 {
 	SourceSearch *search = context;
 
-	if (node != NULL && IsA(node, Query))
-		return query_tree_walker((Query *) node, count_source_uses, context,
-								 QTW_EXAMINE_RTES_BEFORE);
-	if (node == NULL || !IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, count_source_uses, context);
-	search->uses += ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+	if (node == NULL)
+		return false;
+	search->uses += IsA(node, RangeTblEntry) &&
+					((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
 					((RangeTblEntry *) node)->relid == search->source;
-	return false;
+	return walk_deep(node, count_source_uses, context);
 }
 
 static void
@@ -232,6 +260,9 @@ find_source(StreamQuery *result)
 						rte->relkind == RELKIND_FOREIGN_TABLE ? "a foreign table"
 															  : "a view or the like"),
 			   "Read the local table that holds the rows.");
+	if (rte->relkind == RELKIND_PARTITIONED_TABLE && !rte->inh)
+		refuse("it reads ONLY a partitioned table, which has no rows of its own",
+			   "Leave out ONLY.");
 	result->source = rte->relid;
 	result->chained = OidIsValid(definition_rule(rte->relid)) && !result->processing_time;
 

@@ -62,18 +62,6 @@ recompute_scan(Stream *stream, Regions *regions, bool counts_only, BatchWatcher 
 	return fold;
 }
 
-/* Reopen a final window that has left windowing.state, from what the table says. */
-static OpenWindow *
-reopen(Stream *stream, const StoredWindow *stored)
-{
-	OpenWindow *window = window_create(stream, stored->key, stored->window);
-
-	window->flags = WINDOW_FINAL | WINDOW_SHOWN | WINDOW_ON_TIME;
-	window->shown_as = stored->window;
-	feed_recall(stream, window);
-	return window;
-}
-
 /* The window to replace, or NULL if it is not in scope. */
 static OpenWindow *
 window_in_scope(const Applier *applier, Fold *computed, StoredWindow *stored)
@@ -92,8 +80,8 @@ window_in_scope(const Applier *applier, Fold *computed, StoredWindow *stored)
 			return NULL;
 		return window_create(stream, computed->key, computed->window);
 	}
-	window =
-		stored->in_state ? store_fetch(stream, &stored->place) : reopen(stream, stored);
+	window = stored->in_state ? store_fetch(stream, &stored->place)
+							  : window_reopen(stream, stored->key, stored->window, true);
 	if (applier->scope == SCOPE_STALE && !elastic && !(window->flags & WINDOW_STALE))
 		return NULL;
 	return applier->scope == SCOPE_ALL || !(window->flags & WINDOW_FINAL) ? window : NULL;
@@ -204,7 +192,7 @@ recompute_dirty(Stream *stream)
 	/* Behind the horizon, only the open sessions themselves tell which rows count. */
 	if (stream->spec->kind->elastic && !regions_are_empty(regions))
 	{
-		StoreScan *scan = store_scan_all(stream, false);
+		StoreScan *scan = store_scan_all(stream, true);
 
 		regions = regions_create(stream);
 		regions_add_times(regions, NULL, (Window){stream->old_horizon, DT_NOEND});

@@ -22,6 +22,19 @@ window_create(const Stream *stream, Key key, Window bounds)
 	return window;
 }
 
+/* Make a window that has a row in the table, but is not in windowing.state. */
+OpenWindow *
+window_reopen(Stream *stream, Key key, Window bounds, bool final)
+{
+	OpenWindow *window = window_create(stream, key, bounds);
+
+	window->flags = WINDOW_SHOWN | (final ? WINDOW_FINAL : 0) |
+					(final || stream->progress.clock >= bounds.end ? WINDOW_ON_TIME : 0);
+	window->shown_as = bounds;
+	feed_recall(stream, window);
+	return window;
+}
+
 int64
 window_count_rows(const bytea *state)
 {
@@ -335,7 +348,7 @@ settle_due(Stream *stream, bool all)
 {
 	if (all)
 	{
-		settle_each(stream, store_scan_all(stream, false));
+		settle_each(stream, store_scan_all(stream, true));
 		return;
 	}
 	settle_each(stream, store_scan_due(stream, PHASE_HORIZON, stream->progress.horizon));

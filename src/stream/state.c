@@ -60,7 +60,7 @@ struct StoreScan
 	SysScanDesc scan;
 	Snapshot snapshot;
 	Key wanted; /* if only one is */
-	bool foreign;
+	bool with_keys;
 };
 
 static Store *
@@ -176,8 +176,23 @@ key_from_bytes(const Grouping *grouping, Datum packed, Key key)
 		key.values[i] = unpack_nullable(&in, &key.nulls[i], grouping->storage[i]);
 }
 
+/* Fill in the key of a window from a scan without keys. */
+void
+store_read_key(Stream *stream, OpenWindow *window, bool by_text)
+{
+	bool isnull;
+	Datum stored =
+		heap_getattr(window->stored, (by_text ? STATE_KEY_TEXT : STATE_KEY) + 1,
+					 RelationGetDescr(stream->store->table), &isnull);
+
+	if (by_text)
+		key_from_text(stream, stored, window->key);
+	else
+		key_from_bytes(stream->pipeline.grouping, stored, window->key);
+}
+
 static OpenWindow *
-window_from_tuple(Stream *stream, HeapTuple tuple, bool foreign)
+window_from_tuple(Stream *stream, HeapTuple tuple, bool with_key)
 {
 	OpenWindow *window = palloc(sizeof(OpenWindow));
 	Datum values[STATE_COLUMNS];
@@ -201,9 +216,7 @@ window_from_tuple(Stream *stream, HeapTuple tuple, bool foreign)
 		.due = DatumGetInt64(values[STATE_DUE]),
 		.stored = tuple,
 	};
-	if (foreign)
-		key_from_text(stream, values[STATE_KEY_TEXT], window->key);
-	else
+	if (with_key)
 		key_from_bytes(stream->pipeline.grouping, values[STATE_KEY], window->key);
 	return window;
 }
@@ -215,6 +228,7 @@ scan_begin(Stream *stream, Relation index, Snapshot snapshot, int nkeys, ScanKey
 
 	scan->stream = stream;
 	scan->snapshot = snapshot;
+	scan->with_keys = true;
 	scan->scan =
 		systable_beginscan_ordered(stream->store->table, index, snapshot, nkeys, keys);
 	return scan;
@@ -250,15 +264,14 @@ store_scan_due(Stream *stream, Phase phase, Timestamp reached)
 	return scan_begin(stream, store->by_due, catalog_snapshot(), lengthof(keys), keys);
 }
 
-/* If the rows are "foreign", their keys are read from the text. */
 StoreScan *
-store_scan_all(Stream *stream, bool foreign)
+store_scan_all(Stream *stream, bool with_keys)
 {
 	Store *store = store_get(stream);
 	ScanKeyData key = store->key_search[0];
 	StoreScan *scan = scan_begin(stream, store->by_due, catalog_snapshot(), 1, &key);
 
-	scan->foreign = foreign;
+	scan->with_keys = with_keys;
 	return scan;
 }
 
@@ -276,7 +289,7 @@ store_next(StoreScan *scan)
 		CHECK_FOR_INTERRUPTS();
 		if (tuple == NULL)
 			return NULL;
-		window = window_from_tuple(scan->stream, tuple, scan->foreign);
+		window = window_from_tuple(scan->stream, tuple, scan->with_keys);
 		if (scan->wanted.values == NULL ||
 			key_compare(scan->stream->pipeline.grouping, window->key, scan->wanted) == 0)
 			return window;
@@ -306,6 +319,25 @@ store_find(Stream *stream, Key key, Window bounds)
 	return window != NULL && window->window.end == bounds.end ? window : NULL;
 }
 
+/* Is there a window for a row of the table, which may have just one of the bounds? */
+bool
+store_has_row(Stream *stream, Key key, Window window)
+{
+	const StreamQuery *query = stream->query;
+	StoreScan *scan =
+		store_scan_key(stream, key, query->end_output >= 0 ? window.end : window.start);
+	OpenWindow *stored;
+
+	do
+		stored = store_next(scan);
+	while (stored != NULL && stored->window.start < window.start &&
+		   stored->window.end <= window.end && query->start_output >= 0);
+	store_end_scan(scan);
+	return stored != NULL &&
+		   (query->start_output < 0 || stored->window.start == window.start) &&
+		   (query->end_output < 0 || stored->window.end == window.end);
+}
+
 OpenWindow *
 store_fetch(Stream *stream, ItemPointer place)
 {
@@ -315,7 +347,7 @@ store_fetch(Stream *stream, ItemPointer place)
 
 	if (!heap_fetch(store_get(stream)->table, SnapshotSelf, &tuple, &buffer, false))
 		elog(ERROR, "an open window has vanished");
-	window = window_from_tuple(stream, &tuple, false);
+	window = window_from_tuple(stream, &tuple, true);
 	ReleaseBuffer(buffer);
 	return window;
 }
@@ -339,9 +371,8 @@ is_unchanged(TupleDesc desc, HeapTuple stored, const Datum *values, const bool *
 	return true;
 }
 
-/* Insert or update a window, which must not be used afterwards. */
-void
-store_write(Stream *stream, OpenWindow *window)
+static void
+write_window(Stream *stream, OpenWindow *window, bool with_text)
 {
 	Store *store = store_get(stream);
 	TupleDesc desc = RelationGetDescr(store->table);
@@ -365,21 +396,35 @@ store_write(Stream *stream, OpenWindow *window)
 		[STATE_DELTA] = PointerGetDatum(window->delta),
 	};
 
+	values[STATE_KEY_TEXT] = with_text ? key_to_text(stream, window->key)
+									   : heap_getattr(window->stored, STATE_KEY_TEXT + 1,
+													  desc, &nulls[STATE_KEY_TEXT]);
 	if (window->stored == NULL)
 	{
-		values[STATE_KEY_TEXT] = key_to_text(stream, window->key);
 		CatalogTupleInsertWithInfo(store->table, heap_form_tuple(desc, values, nulls),
 								   store->indexes);
 		return;
 	}
 
-	values[STATE_KEY_TEXT] =
-		heap_getattr(window->stored, STATE_KEY_TEXT + 1, desc, &nulls[STATE_KEY_TEXT]);
 	if (is_unchanged(desc, window->stored, values, nulls))
 		return;
 	catalog_pass_command(HeapTupleHeaderGetRawCommandId(window->stored->t_data));
 	CatalogTupleUpdateWithInfo(store->table, &window->stored->t_self,
 							   heap_form_tuple(desc, values, nulls), store->indexes);
+}
+
+/* Insert or update a window, which must not be used afterwards. */
+void
+store_write(Stream *stream, OpenWindow *window)
+{
+	write_window(stream, window, window->stored == NULL);
+}
+
+/* The same, with its key spelled afresh. */
+void
+store_rewrite(Stream *stream, OpenWindow *window)
+{
+	write_window(stream, window, true);
 }
 
 void

@@ -81,15 +81,14 @@ describe_progress(Status *status, const char *problem, bool privileged)
 	Progress progress = progress_read(status->stream, snapshot);
 	Backlog backlog = queue_backlog(&progress, snapshot, false);
 	Interval *lag = palloc0(sizeof(Interval));
-	bool starved;
-	int pid = wake_worker_pid(&starved);
+	const char *no_worker;
+	int pid = wake_worker_pid(&no_worker);
 
 	catalog_release(snapshot);
 	if (problem == NULL)
 		problem = progress.last_error;
-	if (problem == NULL && starved && !progress.paused)
-		problem =
-			"no background worker slot is free; raise max_worker_processes, or call windowing.refresh()";
+	if (problem == NULL && !progress.paused)
+		problem = no_worker;
 	if (backlog.rows > 0)
 		lag->time = Max(GetCurrentTimestamp() - backlog.oldest, 0);
 

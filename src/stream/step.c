@@ -28,20 +28,10 @@ prepare(Stream *stream)
 {
 	Progress *progress = &stream->progress;
 	Timestamp clock = progress->clock;
-	char *shape;
 
 	progress->rebuild |= parts_mend(stream->definition, stream->triggers);
 	pipeline_build(stream);
-	shape = pipeline_shape(stream);
-	if (progress->home != catalog_home(stream->relid) || progress->shape == NULL ||
-		strcmp(progress->shape, shape) != 0)
-	{
-		parts_link(stream->definition, stream->query);
-		if (progress->shape != NULL || progress->home != catalog_home(stream->relid))
-			adopt_states(stream);
-		progress->home = catalog_home(stream->relid);
-		progress->shape = shape;
-	}
+	adopt_windows(stream);
 
 	/* On processing time, adopting may move the clock, and with it the rows' time. */
 	if (progress->clock != clock)
@@ -128,7 +118,7 @@ step(Stream *stream, const StepRequest *request)
 	}
 
 	progress->last_step_at = stream->now;
-	progress->failures = 0;
+	progress->failures = progress->unfinished = 0;
 	progress->last_error = NULL;
 	progress_write(progress);
 	if (stream->changed)

@@ -16,6 +16,7 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
+#include "stream/guard.h"
 #include "stream/wake.h"
 
 /* How long to wait for a launcher that has been asked for, or for a free worker slot. */
@@ -40,6 +41,23 @@ wake_board(void)
 	}
 	LWLockRelease(AddinShmemInitLock);
 	return board;
+}
+
+static void
+attach(void *arg)
+{
+	(void) wake_board();
+}
+
+/* The lock table can use up the spare memory for good, which must not fail a writer. */
+static bool
+try_attach(void)
+{
+	static bool exhausted;
+
+	if (board == NULL && !exhausted)
+		exhausted = guard_call(attach, NULL, true) != NULL;
+	return !exhausted;
 }
 
 /* The caller holds the mutex.  NULL if there is no such slot, or no room for one. */
@@ -93,10 +111,9 @@ wake_now(void)
 	bool launch = false;
 	WakeSlot *slot;
 
-	if (!IsUnderPostmaster || IsBinaryUpgrade || RecoveryInProgress())
+	if (!IsUnderPostmaster || IsBinaryUpgrade || RecoveryInProgress() || !try_attach())
 		return;
 
-	wake_board();
 	SpinLockAcquire(&board->mutex);
 	slot = wake_find_slot(MyDatabaseId, true);
 	if (slot != NULL && !slot->called)
@@ -126,8 +143,7 @@ wake_now(void)
 void
 wake_at_commit(void)
 {
-	wake_board();
-	wake_wanted = true;
+	wake_wanted = try_attach();
 }
 
 /* A prepared transaction's rows are found by the worker's polling, once it runs. */
@@ -141,19 +157,28 @@ at_transaction_end(XactEvent event, void *arg)
 		wake_wanted = false;
 }
 
-/* Of this database's worker; zero if it is not running. */
+/* Of this database's worker; zero if it is not running.  If it cannot, says why. */
 int
-wake_worker_pid(bool *starved)
+wake_worker_pid(const char **problem)
 {
 	WakeSlot *slot;
+	bool starved;
 	int pid;
 
-	wake_board();
+	*problem =
+		"the server has no shared memory to spare; restart it, or call windowing.refresh()";
+	if (!try_attach())
+		return 0;
+
 	SpinLockAcquire(&board->mutex);
 	slot = wake_find_slot(MyDatabaseId, false);
 	pid = slot ? slot->pid : 0;
-	*starved = pid == 0 && board->starved;
+	starved = pid == 0 && board->starved;
 	SpinLockRelease(&board->mutex);
+	*problem =
+		starved
+			? "no background worker slot is free; raise max_worker_processes, or call windowing.refresh()"
+			: NULL;
 	return pid;
 }
 

@@ -38,6 +38,6 @@ extern WakeSlot *wake_find_slot(Oid database, bool claim);
 extern void wake_note_starved(bool starved);
 extern void wake_at_commit(void);
 extern void wake_now(void);
-extern int wake_worker_pid(bool *starved);
+extern int wake_worker_pid(const char **problem);
 
 #endif

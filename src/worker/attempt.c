@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 
 #include "stream/catalog.h"
 #include "stream/queue.h"
@@ -25,6 +26,9 @@
 /* The wait after a failure doubles from the first of these to the second. */
 #define FIRST_RETRY (USECS_PER_SEC / 4)
 #define LAST_RETRY (16 * USECS_PER_SEC)
+
+/* After a step that ended the worker, it grows fourfold each time up to this. */
+#define LAST_RETRY_AFTER_EXIT USECS_PER_HOUR
 
 #define VACUUM_AFTER_BYTES (INT64CONST(32) * 1024 * 1024)
 
@@ -61,23 +65,58 @@ hold(Oid stream)
 	return OidIsValid(definition_rule(stream));
 }
 
+/* Hold a stream and read its progress.  Returns false if it is not to be stepped now. */
+static bool
+take_up(Oid stream, Progress *progress)
+{
+	if (!hold(stream))
+		return false;
+	*progress = progress_read_latest(stream);
+	if (progress->home != catalog_home(stream) || !ItemPointerIsValid(&progress->place))
+		return !progress->paused && !restore_is_running();
+	return !progress->paused;
+}
+
 static bool
 step(void *arg)
 {
 	Oid stream = ((Attempt *) arg)->stream;
 	Progress progress;
 
-	if (!hold(stream))
+	if (!take_up(stream, &progress))
 		return false;
-	progress = progress_read_latest(stream);
-	if (progress.paused || ((progress.home != catalog_home(stream) ||
-							 !ItemPointerIsValid(&progress.place)) &&
-							restore_is_running()))
-		return false;
-
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("step of %s", stream_qualified_name(stream)));
 	step_run(stream, &plain_step);
+	return true;
+}
+
+/*
+ * A step that crashes the server cannot record its failure, and would be tried again
+ * at once, for ever.  Each such try is a new worker's first for the stream.  So that
+ * one is recorded as unfinished beforehand, which any outcome puts right.
+ */
+static bool
+record_start(void *arg)
+{
+	Progress progress;
+
+	if (!take_up(((Attempt *) arg)->stream, &progress))
+		return false;
+
+	/* A row of ours would get in the way of one that is yet to be restored. */
+	if (!ItemPointerIsValid(&progress.place))
+		return true;
+	if (progress.unfinished > 0)
+		progress.not_before =
+			GetCurrentTimestamp() +
+			Min(FIRST_RETRY << 2 * Min(progress.unfinished, 16), LAST_RETRY_AFTER_EXIT);
+	if (progress.unfinished > 1)
+		progress.last_error =
+			"the worker keeps ending during this stream's step; see the server log";
+	progress.unfinished++;
+	progress_write(&progress);
+	ForceSyncCommit();
 	return true;
 }
 
@@ -105,6 +144,7 @@ record_failure(void *arg)
 						  Min(FIRST_RETRY << Min(progress.failures, 16), LAST_RETRY);
 	progress.wake_at = DT_NOBEGIN;
 	progress.failures++;
+	progress.unfinished = 0;
 	progress.last_error = message;
 
 	/* If a sum overflowed, deleting the row must put it right, though both are queued. */
@@ -141,6 +181,8 @@ transact(bool (*work)(void *arg), void *arg, ErrorData **error)
 		MemoryContextSwitchTo(caller);
 		*error = CopyErrorData();
 		HOLD_INTERRUPTS();
+		disable_all_timeouts(false);
+		QueryCancelPending = false;
 		AbortOutOfAnyTransaction();
 		FlushErrorState();
 		RESUME_INTERRUPTS();
@@ -173,12 +215,15 @@ attempt_work(bool (*work)(void *arg), void *arg)
 	return done;
 }
 
-/* Returns false if no step was taken. */
+/* Returns false if no step was taken.  "started" is ours to keep, and false at first. */
 bool
-attempt_step(Oid stream)
+attempt_step(Oid stream, bool *started)
 {
 	Attempt attempt = {stream, NULL};
 
+	*started = *started || attempt_work(record_start, &attempt);
+	if (!*started)
+		return false;
 	if (transact(step, &attempt, &attempt.error))
 		return true;
 	if (is_failure(attempt.error))

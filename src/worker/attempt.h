@@ -6,7 +6,7 @@
 #define WINDOWING_ATTEMPT_H
 
 extern bool attempt_work(bool (*work)(void *arg), void *arg);
-extern bool attempt_step(Oid stream);
+extern bool attempt_step(Oid stream, bool *started);
 extern void attempt_vacuum(void);
 
 #endif

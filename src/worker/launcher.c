@@ -25,7 +25,6 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "stream/wake.h"
@@ -83,45 +82,44 @@ join_board(WakeBoard *board)
 	return joined;
 }
 
-static bool
-is_connectable(Form_pg_database database)
-{
-	return database->datallowconn && database->datconnlimit != DATCONNLIMIT_INVALID_DB;
-}
-
-/* After a start or a crash, only looking tells which databases have streams. */
-static void
-try_every_database(WakeBoard *board)
+/*
+ * The databases that take connections, with or without templates.  A catalog cache
+ * would fetch toasted columns, which a process with no database cannot do.
+ */
+static List *
+list_databases(bool with_templates)
 {
 	Relation databases = table_open(DatabaseRelationId, AccessShareLock);
 	TableScanDesc scan = table_beginscan_catalog(databases, 0, NULL);
+	List *found = NIL;
 	HeapTuple tuple;
 
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
 		Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
 
-		if (!is_connectable(database) || database->datistemplate)
-			continue;
-		SpinLockAcquire(&board->mutex);
-		(void) wake_find_slot(database->oid, true);
-		SpinLockRelease(&board->mutex);
+		if (database->datallowconn && database->datconnlimit != DATCONNLIMIT_INVALID_DB &&
+			(with_templates || !database->datistemplate))
+			found = lappend_oid(found, database->oid);
 	}
 	table_endscan(scan);
 	table_close(databases, AccessShareLock);
-	board->searched = true;
+	return found;
 }
 
-static bool
-can_connect(Oid database)
+/* After a start or a crash, only looking tells which databases have streams. */
+static void
+try_every_database(WakeBoard *board)
 {
-	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
-	bool can =
-		HeapTupleIsValid(tuple) && is_connectable((Form_pg_database) GETSTRUCT(tuple));
+	ListCell *cell;
 
-	if (HeapTupleIsValid(tuple))
-		ReleaseSysCache(tuple);
-	return can;
+	foreach (cell, list_databases(false))
+	{
+		SpinLockAcquire(&board->mutex);
+		(void) wake_find_slot(lfirst_oid(cell), true);
+		SpinLockRelease(&board->mutex);
+	}
+	board->searched = true;
 }
 
 /* Commands that need a database to themselves lock it against new connections. */
@@ -193,7 +191,7 @@ tend_slot(WakeBoard *board, int index)
 	}
 	else if (slot.pid != 0 || launch->handle != NULL)
 		return;
-	else if (!can_connect(slot.database))
+	else if (!list_member_oid(list_databases(true), slot.database))
 	{
 		SpinLockAcquire(&board->mutex);
 		board->slots[index].database = InvalidOid;

@@ -9,15 +9,18 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "stream/catalog.h"
 #include "stream/queue.h"
@@ -41,6 +44,7 @@ typedef struct Charge
 	Oid stream;
 	bool disturbed; /* are its triggers in need of a look? */
 	bool due;
+	bool started; /* see attempt_step() */
 	TimestampTz rest_until;
 } Charge;
 
@@ -56,17 +60,18 @@ invalidate(Datum arg, Oid relation)
 	charges_valid = false;
 }
 
-static TimestampTz
-resting_until(Oid stream)
+/* What we know of a stream, if anything. */
+static Charge
+recall(Oid stream)
 {
 	ListCell *cell;
 
 	foreach (cell, charges)
 	{
 		if (((Charge *) lfirst(cell))->stream == stream)
-			return ((Charge *) lfirst(cell))->rest_until;
+			return *(Charge *) lfirst(cell);
 	}
-	return DT_NOBEGIN;
+	return (Charge){.stream = stream, .rest_until = DT_NOBEGIN};
 }
 
 static void
@@ -81,8 +86,8 @@ list_charges(void)
 	{
 		Charge *charge = palloc(sizeof(Charge));
 
-		*charge = (Charge){lfirst_oid(cell), parts_are_disturbed(lfirst_oid(cell)), false,
-						   resting_until(lfirst_oid(cell))};
+		*charge = recall(lfirst_oid(cell));
+		charge->disturbed = parts_are_disturbed(charge->stream);
 		listed = lappend(listed, charge);
 	}
 
@@ -110,6 +115,14 @@ next_step_at(const Charge *charge, Snapshot snapshot)
 	return Max(wanted, Max(progress.not_before, charge->rest_until));
 }
 
+/* DROP DATABASE ... WITH (FORCE) ends only the processes that its caller may end. */
+static void
+belong_to_database_owner(void)
+{
+	MyProc->roleId = GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba,
+									 ObjectIdGetDatum(MyDatabaseId));
+}
+
 /* Mark the streams that are due, and lower a time to the earliest at which one is. */
 static bool
 survey(void *arg)
@@ -118,6 +131,7 @@ survey(void *arg)
 	Snapshot snapshot;
 	ListCell *cell;
 
+	belong_to_database_owner();
 	if (!charges_valid)
 		list_charges();
 	snapshot = catalog_snapshot();
@@ -146,7 +160,7 @@ step_due_streams(void)
 
 		if (!charge->due)
 			continue;
-		stepped = attempt_step(charge->stream);
+		stepped = attempt_step(charge->stream, &charge->started);
 		charge->rest_until =
 			2 * GetCurrentTimestamp() - start + (stepped ? 0 : BUSY_REST);
 		CHECK_FOR_INTERRUPTS();

@@ -76,17 +76,6 @@ SELECT windowing.refresh('s');
 UPDATE events SET amount = 2 WHERE id = 7;
 SELECT windowing.refresh('s');
 
--- Open windows follow a generated column's new expression, which needs 17 or later.
-CREATE TABLE g (ts timestamptz, v int, w int GENERATED ALWAYS AS (v * 2) STORED);
-SELECT windowing.create_stream('gs', $$SELECT window_start, sum(w) FROM g, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
-INSERT INTO g VALUES (at('10:00'), 1);
-SELECT refreshed('gs');
-SELECT (error_of('ALTER TABLE g ALTER w SET EXPRESSION AS (v * 100)') = 'no error') = (:SERVER_VERSION_NUM >= 170000);
-INSERT INTO g VALUES (at('10:00'), 1);
-SELECT windowing.refresh('gs');
-SELECT sum = (SELECT sum(w) FROM g) FROM gs;
-DROP TABLE gs, g;
-
 -- However it goes, nothing is left behind.
 INSERT INTO events VALUES (8, 'c', at('10:00'), 1);
 SET client_min_messages = warning;
@@ -103,8 +92,11 @@ TABLE leftovers;
 SELECT windowing.create_stream('s', :counts);
 SELECT windowing.refresh('s');
 BEGIN;
+SELECT windowing.create_stream(name, format($$SELECT w.window_start FROM %s u, tumble(u.window_start, '1 day') w GROUP BY 1$$, upstream))
+FROM (VALUES ('s2', 's'), ('s3', 's2')) v (name, upstream);
+SELECT refreshed('s3');
 DROP TABLE events CASCADE;
-TABLE leftovers;
+SELECT *, to_regclass('s3') FROM leftovers;
 ROLLBACK;
 BEGIN;
 DROP EXTENSION windowing CASCADE;

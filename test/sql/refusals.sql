@@ -8,6 +8,8 @@ CREATE TABLE e (k int, ts timestamptz, z text, v int);
 CREATE INDEX ON e (ts);
 CREATE VIEW ev AS TABLE e;
 CREATE TABLE other (k int);
+CREATE VIEW lucky AS SELECT k FROM other WHERE random() < 0.5;
+CREATE TABLE parted (ts timestamptz) PARTITION BY RANGE (ts);
 CREATE TABLE parent (ts timestamptz);
 CREATE TABLE child () INHERITS (parent);
 CREATE TEMP TABLE scratch (ts timestamptz);
@@ -33,6 +35,11 @@ SELECT error_of(format('SELECT windowing.create_stream(''s'', %L)', replace(quer
     'SELECT window_start, (SELECT max(k) FROM other) FROM e, HOURLY GROUP BY 1',
     'SELECT window_start, count(e) FROM e, HOURLY GROUP BY 1',
     'SELECT window_start, max(j::text) FROM (e JOIN other USING (k)) j, HOURLY GROUP BY 1',
+    $$SELECT window_start FROM e, tumble(ts, '1 hour', e::text) GROUP BY 1$$,
+    'SELECT window_start FROM e JOIN lucky USING (k), HOURLY GROUP BY 1',
+    'SELECT window_start FROM e, HOURLY WHERE k IN (SELECT v FROM ev) GROUP BY 1',
+    'SELECT window_start FROM e JOIN (TABLE other FOR SHARE) o USING (k), HOURLY GROUP BY 1',
+    'SELECT window_start FROM ONLY parted, HOURLY GROUP BY 1',
     'SELECT window_start FROM e, HOURLY WHERE ts > window_start GROUP BY 1',
     'SELECT a.window_start FROM e, HOURLY a, HOURLY b GROUP BY 1',
     $$SELECT window_start FROM e, cumulate(ts, '1 hour', '1 minute') GROUP BY 1$$,

@@ -4,6 +4,7 @@
 \set ECHO all
 SELECT * FROM tumble(at('10:07'), '5 minutes');
 SELECT * FROM tumble(timestamp '2025-01-01 10:07', '5 minutes', origin => '2025-01-01 00:01');
+SELECT tumble(at('10:07'), '5 minutes'), generate_series(1, 2);
 SELECT * FROM tumble(date '2025-01-01', '1 week');
 SELECT * FROM tumble(date '2025-01-01', '1 week', origin => '2024-01-01');
 SELECT * FROM hop(at('10:07'), '10 minutes', '4 minutes');

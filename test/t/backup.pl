@@ -69,4 +69,18 @@ client(@restore, "$files/custom", '--dbname=later');
 is(sql($node, q{INSERT INTO e (v) VALUES (9); SELECT windowing.refresh('amounts'); SELECT sum, is_final FROM amounts ORDER BY window_start}, 'later'),
 	"\n7|t\n9|f", 'on processing time, its windows turn final as they were dumped');
 
+# The stored text of a key is outdated until the next step.
+sql($node, <<'SQL');
+SELECT windowing.refresh(windowing.create_stream('labels', $$SELECT m, window_start, count(*) FROM e, tumble(ts, '1 day') GROUP BY 1, 2$$, changes => 'retracting', paused => true));
+ALTER TYPE mood RENAME VALUE 'low' TO 'lower';
+CREATE DATABASE relabelled;
+SQL
+client('pg_dump', '--format=custom', "--file=$files/custom", 'postgres');
+client(@restore, "$files/custom", '--dbname=relabelled');
+is(sql($node, <<'SQL', 'relabelled'), "\nlower|t|t", 'a stream goes on though its key was renamed just before the dump');
+INSERT INTO e (ts) VALUES ('2025-01-01 13:00Z');
+SELECT windowing.refresh('labels');
+SELECT m, count = (SELECT count(ts) FROM e), count = (SELECT sum(weight * count) FROM labels_changes) FROM labels;
+SQL
+
 done_testing();

@@ -102,6 +102,17 @@ eventually($node, 'SELECT sum = 1 FROM huge', 'until the rows are deleted');
 sql($node, "ALTER TABLE orders DISABLE TRIGGER USER; $order; ALTER TABLE orders ENABLE TRIGGER USER");
 eventually($node, $current, 'rows written while capture was disabled are found');
 
+# A step that ends the worker, as a crash would.
+sql($node, <<"SQL");
+CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS \$\$ BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60); END \$\$;
+CREATE TRIGGER refuse BEFORE INSERT OR UPDATE ON sales_5m FOR EACH ROW EXECUTE FUNCTION refuse();
+$order;
+SQL
+eventually($node, q{SELECT last_error LIKE 'the worker keeps ending%' FROM windowing.streams WHERE name = 'sales_5m'}, 'a stream that keeps ending the worker says so');
+eventually($node, $witnessed, 'and is left alone, so that others go on');
+sql($node, 'DROP TRIGGER refuse ON sales_5m');
+eventually($node, "$current AND " . state_of('sales_5m') . q{ = 'running'}, 'but is tried again');
+
 SKIP:
 {
 	skip 'transaction_timeout is new in 17', 1 if $node->pg_version < 17;
@@ -140,8 +151,22 @@ eventually($node, $current, 'a database with a worker can be a template, and the
 sql($node, 'ALTER DATABASE copy RENAME TO renamed');
 eventually($node, "SELECT ($workers) = 1", 'it can be renamed, and its worker comes back', 'renamed');
 sql($node, 'DROP DATABASE renamed');
+sql($node, 'CREATE ROLE keeper CREATEDB; CREATE DATABASE copy OWNER keeper TEMPLATE postgres', 'template1');
+sql($node, <<'SQL');
+SELECT format('CREATE ROLE r%s', i) FROM generate_series(1, 1500) i \gexec
+SELECT 'GRANT CONNECT ON DATABASE copy TO ' || string_agg('r' || i, ', ' ORDER BY md5(i::text)) FROM generate_series(1, 1500) i \gexec
+SQL
+$node->restart;
+sql($node, $order, 'copy');
+eventually($node, $current, 'a toasted list of rights does not keep its worker from starting', 'copy');
+is($node->psql('postgres', 'SET ROLE keeper; DROP DATABASE copy WITH (FORCE)'), 0, 'its owner can drop it by force');
 sql($node, $order);
 eventually($node, $current, 'it can be dropped, and the original goes on');
+
+# With no shared memory left for waking the worker, writers go on.
+$node->restart;
+$node->psql('postgres', 'SELECT count(pg_advisory_xact_lock(i)) FROM generate_series(1, 1000000) i', stderr => \my $ignored);
+is(sql($node, "$order; SELECT last_error ~ 'shared memory', pending_rows > 0 FROM windowing.streams WHERE name = 'witness'"), 't|t', 'a full lock table fails no writer');
 
 # Worker slots, and preloading.
 $node->append_conf('postgresql.conf', "shared_preload_libraries = 'windowing'\nmax_worker_processes = 2");

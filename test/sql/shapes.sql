@@ -1,0 +1,50 @@
+-- What PostgreSQL lets change under a stream's open windows.
+\set ECHO none
+\i test/include/setup.sql
+\set ECHO all
+\pset tuples_only
+\pset format unaligned
+SET client_min_messages = warning;
+CREATE TYPE pair AS (a int, b int);
+CREATE TYPE mood AS ENUM ('low');
+CREATE TABLE e (ts timestamptz DEFAULT at('10:00'), k int DEFAULT 1, v int, p pair, m mood, w int GENERATED ALWAYS AS (v * 2) STORED);
+
+-- An aggregate's state.
+CREATE AGGREGATE total(int) (SFUNC = int4pl, STYPE = int, COMBINEFUNC = int4pl);
+SELECT windowing.create_stream('s', $$SELECT window_start, total(v) FROM e, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+INSERT INTO e (v) VALUES (400000000);
+SELECT refreshed('s');
+CREATE FUNCTION add(numeric, int) RETURNS numeric IMMUTABLE RETURN $1 + $2;
+CREATE OR REPLACE AGGREGATE total(int) (SFUNC = add, STYPE = numeric, INITCOND = 0, COMBINEFUNC = numeric_add, FINALFUNC = int4);
+INSERT INTO e (v) VALUES (1);
+SELECT refreshed('s');
+DROP TABLE s;
+
+-- The fields of a row that a state holds.
+CREATE TABLE d AS SELECT 1 AS k, 400000000 AS code;
+SELECT windowing.create_stream('s', $$SELECT window_start, to_jsonb(latest(d, ts)) -> 'code' FROM e JOIN d USING (k), tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+SELECT refreshed('s');
+ALTER TABLE d ALTER code TYPE text;
+INSERT INTO e (ts) VALUES (at('09:00'));
+SELECT refreshed('s');
+DROP TABLE s;
+TRUNCATE e;
+
+-- A key's fields and labels.  Its state is kept, as it must be on processing time.
+SELECT windowing.create_stream('s', $$SELECT p, m, window_start, sum(v::numeric) FROM e, tumble(now(), '1000 years') GROUP BY 1, 2, 3$$, paused => true);
+INSERT INTO e (p, m, v) VALUES ((1, 2), 'low', 1);
+SELECT windowing.refresh('s');
+ALTER TYPE pair ADD ATTRIBUTE c int;
+ALTER TYPE mood RENAME VALUE 'low' TO 'lower';
+INSERT INTO e (p, m, v) VALUES ((1, 2, NULL), 'lower', 2);
+SELECT windowing.refresh('s');
+SELECT p, m, sum, is_final, key_text FROM s, windowing.state;
+DROP TABLE s;
+
+-- A generated column's expression, which 17 and later can change.
+SELECT windowing.create_stream('s', $$SELECT window_start, sum(w) FROM e, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+SELECT refreshed('s');
+SELECT (error_of('ALTER TABLE e ALTER w SET EXPRESSION AS (v * 100)') = 'no error') = (:SERVER_VERSION_NUM >= 170000);
+INSERT INTO e (v) VALUES (1);
+SELECT windowing.refresh('s');
+SELECT sum = (SELECT sum(w) FROM e) FROM s;
