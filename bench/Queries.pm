@@ -99,8 +99,11 @@ sub tumbles
 
 	my $tumble = digest(ours('events', q{tumble(ts, '5 minutes')}));
 	my $zoned = digest(ours('events', q{tumble(ts, '5 minutes', 'America/Denver')}));
-	my ($serial, $parallel, $in_zone) = best(4, sub { timed($tumble, runs => 2) }, sub { timed($tumble, runs => 2, setup => 'SET max_parallel_workers_per_gather = 1;') }, sub { timed($zoned, runs => 2) });
-	speedup('with one parallel worker', 'our serial plan', 1.6, [ $parallel, $serial ]);
+	my @helped = (setup => 'SET max_parallel_workers_per_gather = 1;');
+	my ($serial, $parallel, $in_zone) = best(4, sub { timed($tumble, runs => 3) }, sub { timed($tumble, runs => 3, @helped) }, sub { timed($zoned, runs => 3) });
+	my ($count, $parallel_count) = best(2, sub { timed('SELECT count(*) FROM events', runs => 3) }, sub { timed('SELECT count(*) FROM events', runs => 3, @helped) });
+	same('with one parallel worker', (timed($tumble))[1], (timed($tumble, @helped))[1]);
+	speedup('with one parallel worker', 'our serial plan', 1.6, [ $parallel, $serial ], '`count(*)`' => $serial * $parallel_count / $count);
 	return report('in a time zone', milliseconds($in_zone), 'in UTC, ' . milliseconds($serial), sprintf('%.2fx the time', $in_zone / $serial), q{}, q{});
 }
 

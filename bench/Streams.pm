@@ -152,7 +152,7 @@ sub time_on_cpu
 
 sub latency
 {
-	sql($SOURCE . create_stream('source', '1 minute') . "$REFRESH;");
+	sql($SOURCE . create_stream('source', '1 minute') . "$REFRESH; CHECKPOINT");
 	write_file('insert.sql', $INSERT);
 	my $writers = start([qw(pgbench -n -c 8 -R 2000 -T 12 -f insert.sql)], '>&', \my $output);
 	my ($median, $p99) = split /[|]/x, sql(<<'SQL');

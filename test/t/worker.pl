@@ -37,7 +37,8 @@ $node->start;
 is(sql($node, $workers), '0', 'without preloading, no worker starts with the server');
 sql($node, q{COMMIT PREPARED 'kept'; ROLLBACK PREPARED 'lost'; SELECT count(*) FROM windowing.streams});
 eventually($node, $current, 'a status read starts it, and it finds a prepared transaction from before a crash');
-$node->restart;
+ok($node->stop('smart'), 'the worker does not hold up a smart shutdown');
+$node->start;
 sql($node, $order);
 eventually($node, $current, 'a write starts it too');
 
