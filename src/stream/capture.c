@@ -119,7 +119,7 @@ capture_build(Capture *capture, const TriggerData *data)
 	capture->has_varlena = false;
 	for (int i = 0; i < capture->layout->header.ncolumns; i++)
 	{
-		char *name = get_attname(source, capture->layout->attnums[i], false);
+		char *name = get_attname(source, capture->layout->columns[i].attnum, false);
 		AttrNumber attnum = get_attnum(RelationGetRelid(data->tg_relation), name);
 
 		if (attnum <= 0)
@@ -201,6 +201,16 @@ pack_image(StringInfo out, const Capture *capture, TupleTableSlot *row)
 	return true;
 }
 
+static char
+tag_of_one_image(const TriggerData *data)
+{
+	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
+		return RECORD_INSERT;
+	return HeapTupleHeaderIndicatesMovedPartitions(data->tg_trigtuple->t_data)
+			   ? RECORD_MOVE
+			   : RECORD_DELETE;
+}
+
 static void
 capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *data)
 {
@@ -225,10 +235,7 @@ capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *
 	}
 	else if (!TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 	{
-		pack_bytes(out,
-				   &(char){TRIGGER_FIRED_BY_INSERT(data->tg_event) ? RECORD_INSERT
-																   : RECORD_DELETE},
-				   1);
+		pack_bytes(out, &(char){tag_of_one_image(data)}, 1);
 		known = pack_image(out, capture, data->tg_trigslot);
 	}
 

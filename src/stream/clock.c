@@ -16,6 +16,17 @@
 #define TIMER_PACE (USECS_PER_SEC / 10)
 #define RUNNING_PACE USECS_PER_SEC
 
+/* Note where things stand before any row is taken. */
+void
+clock_start(Stream *stream)
+{
+	stream->old_horizon = stream->progress.horizon;
+	stream->source_expired =
+		stream->query->chained && stream->progress.loaded
+			? progress_read(stream->query->source, stream->snapshot).expired
+			: DT_NOBEGIN;
+}
+
 /* Raise "latest" to the times of a batch's new rows that may move the clock. */
 void
 clock_observe(Stream *stream, const Batch *batch, const Timestamp *times,

@@ -157,16 +157,17 @@ rehearse(Oid relid)
 	Stream *stream = stream_open(relid);
 	const Pipeline *pipeline = &stream->pipeline;
 
-	stream->snapshot = GetActiveSnapshot();
+	stream->snapshot = RegisterSnapshot(GetLatestSnapshot());
 	pipeline_build(stream);
 	for (int i = 0; i < pipeline->layout->header.ncolumns; i++)
 	{
-		if (get_attgenerated(stream->query->source, pipeline->layout->attnums[i]) ==
+		if (get_attgenerated(stream->query->source,
+							 pipeline->layout->columns[i].attnum) ==
 			ATTRIBUTE_GENERATED_VIRTUAL)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a stream cannot read virtual generated column \"%s\"",
 						   get_attname(stream->query->source,
-									   pipeline->layout->attnums[i], false)),
+									   pipeline->layout->columns[i].attnum, false)),
 					errhint("Write its expression in the query instead."));
 	}
 	(void) output_conditions_read_row(stream);
@@ -177,6 +178,7 @@ rehearse(Oid relid)
 		joiner_run(joiner, &(Batch){0});
 		joiner_destroy(joiner);
 	}
+	UnregisterSnapshot(stream->snapshot);
 	stream_close(stream);
 }
 

@@ -12,6 +12,15 @@
 
 #include "stream/drain.h"
 
+/* Elsewhere, columns are numbered afresh, and only a built-in type is sure to be the
+ * same. */
+static bool
+is_same_column(const LayoutColumn *theirs, const LayoutColumn *ours, bool at_home)
+{
+	return theirs->type == ours->type && (at_home ? theirs->attnum == ours->attnum
+												  : theirs->type < FirstGenbkiObjectId);
+}
+
 static void
 read_layout(Drain *drain)
 {
@@ -27,11 +36,10 @@ read_layout(Drain *drain)
 	unpack_bytes(&drain->next, drain->columns,
 				 header.ncolumns * (int) sizeof(LayoutColumn));
 
-	/* Elsewhere, only a built-in type is sure to be the same type. */
 	drain->nusable = 0;
 	while (drain->nusable < Min(header.ncolumns, ours->header.ncolumns) &&
-		   drain->columns[drain->nusable].type == ours->columns[drain->nusable].type &&
-		   (at_home || drain->columns[drain->nusable].type < FirstGenbkiObjectId))
+		   is_same_column(&drain->columns[drain->nusable], &ours->columns[drain->nusable],
+						  at_home))
 		drain->nusable++;
 
 	if (at_home && header.source != ours->header.source)
@@ -116,7 +124,7 @@ read_records(Drain *drain)
 		drain->events += tag != RECORD_LAYOUT && tag != RECORD_UNKNOWN;
 		if (likely(tag == RECORD_INSERT))
 			read_image(drain, batch->count++, event, false);
-		else if (tag == RECORD_DELETE)
+		else if (tag == RECORD_DELETE || tag == RECORD_MOVE)
 			read_image(drain, batch->count++, event, true);
 		else if (tag == RECORD_UPDATE)
 		{

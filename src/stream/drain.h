@@ -8,7 +8,7 @@
 #include "stream/queue.h"
 #include "stream/stream.h"
 
-/* Sees each batch before its reader does, and so before any row is filtered out. */
+/* Sees each batch before any row is filtered out of it, and an empty one at the end. */
 typedef void (*DrainWatcher)(void *arg, const Batch *raw);
 
 typedef struct Drain

@@ -232,7 +232,7 @@ add_row(Eager *eager, LiveWindow *live, RowNumber row, Verdict *verdict)
 {
 	Stream *stream = eager->stream;
 	OpenWindow *window = live->window;
-	bool removed = raw_is_removed(stream, raw_of(stream, &eager->pending, row));
+	RawRow raw = raw_of(stream, &eager->pending, row);
 	Firing firing;
 
 	verdict->missed |= (window->flags & WINDOW_FINAL) != 0;
@@ -240,8 +240,12 @@ add_row(Eager *eager, LiveWindow *live, RowNumber row, Verdict *verdict)
 		return;
 	verdict->counted = true;
 
-	if (removed || eager->aggregates == NULL || (window->flags & WINDOW_STALE))
+	/* Test no condition on a state that holds a row which is gone, or is about to be. */
+	if (raw_tag(stream, raw) != RECORD_INSERT || eager->aggregates == NULL ||
+		(window->flags & WINDOW_STALE) || window_is_dirty(stream, window))
 	{
+		bool removed = raw_is_removed(stream, raw);
+
 		window->flags |= removed ? WINDOW_SHRUNK : 0;
 		window_take(stream, window, NULL, removed ? 0 : 1);
 		return;

@@ -171,8 +171,12 @@ feed_emit(Stream *stream, OpenWindow *window, const Row *old, Row row, const cha
 	FeedMode mode = stream->options->changes;
 	bool final = DatumGetBool(row.values[count_columns(stream)]);
 
+	/* The delta also falls short if some rows came before the mode was set. */
+	bool whole = (window->flags & WINDOW_WHOLE) ||
+				 window_count_rows(window->delta) != window->new_rows;
+
 	if (mode == FEED_RETRACTING || !window_equal(window->window, window->shown_as) ||
-		(mode == FEED_DISCARDING && (window->flags & WINDOW_WHOLE)))
+		(mode == FEED_DISCARDING && whole))
 		feed_retract(stream, window, old);
 	if (mode == FEED_DISCARDING && (window->flags & WINDOW_IN_FEED))
 		row = discarding_row(stream, window);

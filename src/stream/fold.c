@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
 #include "engine/pane_table.h"
@@ -46,8 +45,8 @@ raw_fold_create(Stream *stream)
 	relation->reldata = raw->rows;
 	query = run_make_select(parse, pipeline->bound, NIL);
 	query->hasAggs = true;
-	raw->aggregator = run_start(pg_plan_query(query, NULL, 0, NULL), parse->p_queryEnv,
-								stream->snapshot);
+	raw->aggregator =
+		run_start(run_plan(query, stream->snapshot), parse->p_queryEnv, stream->snapshot);
 	return raw;
 }
 

@@ -16,6 +16,7 @@
 typedef struct Intake
 {
 	Stream *stream;
+	Drain *drain;
 	Evaluator *evaluator;
 	bool counts_only;
 	Fold *fold; /* one of these, unless every row means a recompute */
@@ -51,9 +52,13 @@ static void
 watch_queue(void *arg, const Batch *raw)
 {
 	Intake *intake = arg;
+	Stream *stream = intake->stream;
 
 	memset(intake->reported, false, sizeof(intake->reported));
-	if (intake->stream->query->joined)
+	if ((intake->drain->unknown || stream->progress.rebuild) &&
+		!stream->query->processing_time)
+		regions_add_times(stream->dirty, NULL, (Window){stream->old_horizon, DT_NOEND});
+	if (stream->query->joined)
 		note_joined_removals(intake, raw);
 }
 
@@ -140,11 +145,12 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time,
 	RawRow raw = raw_of(stream, batch, row);
 	bool repair = stream->options->on_late == LATE_REPAIR || stream->query->chained;
 
-	if ((raw_event(stream, raw) & 0xFF) == RECORD_DELETE &&
-		!stream->options->late_deletes && !stream->query->chained)
+	if (raw_tag(stream, raw) == RECORD_DELETE && !stream->options->late_deletes &&
+		!stream->query->chained)
 		return;
 	report_late(intake, raw, (NullableDatum){TimestampGetDatum(time), false},
-				verdict.counted ? REASON_PARTLY_LATE : REASON_LATE, !repair);
+				verdict.counted ? REASON_PARTLY_LATE : REASON_LATE,
+				!repair || !repair_can_take(stream, time));
 	if (repair)
 	{
 		pipeline_key(stream, batch, row, intake->key);
@@ -221,9 +227,7 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 void
 intake_settle(Stream *stream, OpenWindow *window)
 {
-	if (!regions_are_empty(stream->dirty) && !(window->flags & WINDOW_FINAL) &&
-		(stream->spec->kind->elastic ||
-		 regions_want(stream->dirty, window->key, window->window)))
+	if (!(window->flags & WINDOW_FINAL) && window_is_dirty(stream, window))
 		window_take(stream, window, NULL, 0);
 	window_settle(stream, window);
 }
@@ -324,7 +328,6 @@ intake_run(Stream *stream)
 		.key = key_create(stream->pipeline.grouping),
 		.latest = DT_NOBEGIN,
 	};
-	Drain *drain = drain_begin(stream, watch_queue, &intake);
 	const Timestamp *times;
 	const Batch *batch;
 	MemoryContext caller;
@@ -336,14 +339,14 @@ intake_run(Stream *stream)
 	else if (!window_is_row_aligned(stream->spec->kind))
 		intake.fold = fold_create(stream, intake.counts_only);
 
-	intake.evaluator = evaluator_create(stream, &drain->reader, reject_bad_row, &intake);
+	intake.drain = drain_begin(stream, watch_queue, &intake);
+	intake.evaluator =
+		evaluator_create(stream, &intake.drain->reader, reject_bad_row, &intake);
 	while ((batch = evaluator_read(intake.evaluator, &times)) != NULL)
 		take_batch(&intake, batch, times);
 	evaluator_destroy(intake.evaluator);
 
-	if ((drain->unknown || progress->rebuild) && !stream->query->processing_time)
-		regions_add_times(stream->dirty, NULL, (Window){stream->old_horizon, DT_NOEND});
-	drain_end(drain, progress);
+	drain_end(intake.drain, progress);
 	progress->rows_in += intake.rows_in;
 	clock_tick(stream, intake.latest, intake.rows_in > 0);
 

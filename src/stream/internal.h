@@ -129,6 +129,13 @@ raw_event(const Stream *stream, RawRow raw)
 	return DatumGetInt64(raw_extra(stream, raw, RAW_EVENT)->values[raw.row]);
 }
 
+/* The tag of the record that a row came in. */
+static inline char
+raw_tag(const Stream *stream, RawRow raw)
+{
+	return (char) (raw_event(stream, raw) & 0xFF);
+}
+
 /* pipeline.c */
 extern void pipeline_build(Stream *stream);
 extern Var *pipeline_raw_column(const Pipeline *pipeline, int attnum);
@@ -151,6 +158,7 @@ extern ParseNamespaceItem *run_add_rows(ParseState *parse, TupleDesc desc,
 										EphemeralNamedRelation *rows);
 extern Query *run_make_select(ParseState *parse, List *expressions, List *quals);
 extern List *run_make_target_list(List *expressions);
+extern PlannedStmt *run_plan(Query *query, Snapshot snapshot);
 extern QueryDesc *run_start(PlannedStmt *plan, QueryEnvironment *environment,
 							Snapshot snapshot);
 extern void run_end(QueryDesc *running);
@@ -227,6 +235,15 @@ static inline bool
 regions_are_empty(const Regions *regions)
 {
 	return regions->rows.count == 0;
+}
+
+/* Is recompute_dirty() going to recompute an open window? */
+static inline bool
+window_is_dirty(const Stream *stream, const OpenWindow *window)
+{
+	return !regions_are_empty(stream->dirty) &&
+		   (stream->spec->kind->elastic ||
+			regions_want(stream->dirty, window->key, window->window));
 }
 
 /* source.c */
@@ -381,6 +398,7 @@ extern void recompute_stale(Stream *stream);
 extern void recompute_dirty(Stream *stream);
 
 /* repair.c */
+extern bool repair_can_take(const Stream *stream, Timestamp time);
 extern void repair_note(Stream *stream, Key key, Timestamp time);
 extern void repair_noted(Stream *stream);
 extern void repair_range(Stream *stream, Window times);
@@ -401,6 +419,7 @@ extern void pair_widen_to_sessions(Stream *stream, Regions *regions, int sources
 extern void load_run(Stream *stream, bool whole);
 
 /* clock.c */
+extern void clock_start(Stream *stream);
 extern void clock_observe(Stream *stream, const Batch *batch, const Timestamp *times,
 						  Timestamp *latest);
 extern void clock_move(Stream *stream, Timestamp to);

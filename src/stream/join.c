@@ -12,7 +12,6 @@
 #include "parser/parse_oper.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
-#include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
 #include "engine/plan_reader.h"
@@ -94,7 +93,7 @@ plan_join(Joiner *joiner)
 	query->querySource = QSRC_ORIGINAL;
 	query->canSetTag = true;
 	query->queryId = 0;
-	return pg_plan_query(linitial_node(Query, QueryRewrite(query)), NULL, 0, NULL);
+	return run_plan(linitial_node(Query, QueryRewrite(query)), joiner->stream->snapshot);
 }
 
 static TupleTableSlot *

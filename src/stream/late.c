@@ -45,19 +45,19 @@ write_record(Stream *stream, LateWriter *writer, RawRow raw, NullableDatum time,
 			 const char *reason)
 {
 	const Layout *layout = stream->pipeline.layout;
-	char tag = (char) (raw_event(stream, raw) & 0xFF);
+	char tag = raw_tag(stream, raw);
 	bool removed = raw_is_removed(stream, raw);
 	Datum values[LATE_COLUMNS] = {
 		[LATE_ID] = Int64GetDatum(++stream->progress.last_late_id),
 		[LATE_ARRIVED_AT] = TimestampTzGetDatum(stream->now),
 		[LATE_OPERATION] = CStringGetTextDatum(tag == RECORD_INSERT	  ? "INSERT"
-											   : tag == RECORD_UPDATE ? "UPDATE"
-																	  : "DELETE"),
+											   : tag == RECORD_DELETE ? "DELETE"
+																	  : "UPDATE"),
 		[LATE_EVENT_TIME] = time.value,
 		[LATE_REASON] = CStringGetTextDatum(reason),
 	};
 	bool nulls[LATE_COLUMNS] = {[LATE_EVENT_TIME] = time.isnull,
-								[LATE_DATA] = tag == RECORD_DELETE,
+								[LATE_DATA] = tag == RECORD_DELETE || tag == RECORD_MOVE,
 								[LATE_OLD_DATA] = tag == RECORD_INSERT};
 
 	for (int i = 0; i < layout->header.ncolumns; i++)
@@ -115,7 +115,9 @@ late_clear(Stream *stream, Window repaired)
 						   ? pstrdup("")
 						   : TextDatumGetCString(row->values[LATE_REASON]);
 
-		if (strcmp(reason, REASON_LATE) == 0 || strcmp(reason, REASON_PARTLY_LATE) == 0)
+		if ((strcmp(reason, REASON_LATE) == 0 ||
+			 strcmp(reason, REASON_PARTLY_LATE) == 0) &&
+			repair_can_take(stream, DatumGetTimestamp(row->values[LATE_EVENT_TIME])))
 			target_delete(late);
 		pfree(reason);
 	}

@@ -50,7 +50,8 @@ add_column(Layout *layout, int attnum)
 
 	column->type = get_atttype(layout->header.source, (AttrNumber) attnum);
 	get_typlenbyval(column->type, &column->storage.length, &column->storage.by_value);
-	layout->attnums[layout->header.ncolumns++] = (AttrNumber) attnum;
+	column->attnum = (AttrNumber) attnum;
+	layout->header.ncolumns++;
 }
 
 /* Takes no lock on the stream or the source. */
@@ -66,7 +67,6 @@ layout_create(Oid stream, Oid rule, Oid source)
 	layout->header =
 		(LayoutHeader){catalog_home(stream), source, (int16) bms_num_members(read), 0};
 	layout->columns = palloc0(room * sizeof(LayoutColumn));
-	layout->attnums = palloc(room * sizeof(AttrNumber));
 	for (int member = -1; (member = bms_next_member(read, member)) >= 0;)
 		add_column(layout, member);
 	for (int member = -1; (member = bms_next_member(primary_key, member)) >= 0;)
@@ -89,7 +89,7 @@ layout_describe(const Layout *layout)
 
 	for (int i = 0; i < ncolumns; i++)
 		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), RelationGetDescr(source),
-						   layout->attnums[i]);
+						   layout->columns[i].attnum);
 	for (int i = 0; i < RAW_EXTRA_COLUMNS; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (ncolumns + i + 1), "extra", extra_types[i],
 						   -1, 0);

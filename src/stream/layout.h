@@ -7,6 +7,7 @@
  *	RECORD_LAYOUT	a LayoutHeader, and a LayoutColumn for each column
  *	RECORD_INSERT	an image
  *	RECORD_DELETE	an image
+ *	RECORD_MOVE		the old image of an update that inserts into another partition
  *	RECORD_UPDATE	the new image, then the old
  *	RECORD_UNKNOWN	nothing; any of the source's rows may have changed
  *
@@ -21,6 +22,7 @@
 #define RECORD_LAYOUT 'L'
 #define RECORD_INSERT 'I'
 #define RECORD_DELETE 'D'
+#define RECORD_MOVE 'M'
 #define RECORD_UPDATE 'U'
 #define RECORD_UNKNOWN '?'
 
@@ -35,6 +37,7 @@ typedef struct LayoutHeader
 typedef struct LayoutColumn
 {
 	Oid type;
+	AttrNumber attnum; /* in the source */
 	Storage storage;
 } LayoutColumn;
 
@@ -42,7 +45,6 @@ typedef struct Layout
 {
 	LayoutHeader header;
 	LayoutColumn *columns;
-	AttrNumber *attnums; /* in the source */
 } Layout;
 
 /*

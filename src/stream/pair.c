@@ -219,6 +219,14 @@ compare_windows(const Stream *stream, const StoredWindow *stored, const Fold *fo
 			   : time_compare(stored->window.end, fold->window.end);
 }
 
+/* Is a window final, and has upstream retention taken rows that it was made of? */
+static bool
+has_lost_rows(const Stream *stream, Window window)
+{
+	return window.start < stream->source_expired &&
+		   stream_is_final(stream, window, stream->old_horizon);
+}
+
 static void
 visit_in_memory(Stream *stream, PairVisitor visit, void *arg, Fold *computed,
 				StoredWindow *stored)
@@ -226,7 +234,8 @@ visit_in_memory(Stream *stream, PairVisitor visit, void *arg, Fold *computed,
 	MemoryContext caller = MemoryContextSwitchTo(stream->window_memory);
 	Window window = computed ? computed->window : stored->window;
 
-	if (window_limit(stream->spec->kind, window.end) > stream->progress.expired)
+	if (window_limit(stream->spec->kind, window.end) > stream->progress.expired &&
+		!has_lost_rows(stream, window))
 		visit(arg, computed, stored);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(stream->window_memory);
@@ -248,6 +257,7 @@ pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisi
 	{
 		StoredWindow same = {.key = fold->key};
 		bool paired = false;
+		bool remnant = false; /* of a stored session that must stay as it is */
 
 		if (!regions_want(regions, fold->key, fold->window))
 			continue;
@@ -263,6 +273,8 @@ pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisi
 
 			if (order > 0)
 				break;
+			remnant |=
+				(order == 0 || in_the_way) && has_lost_rows(stream, list.current.window);
 			if (order == 0 && !paired)
 			{
 				same = (StoredWindow){fold->key, list.current.window,
@@ -273,7 +285,8 @@ pair_windows(Stream *stream, Regions *regions, int sources, Fold *fold, PairVisi
 					 regions_want(regions, list.current.key, list.current.window))
 				visit_in_memory(stream, visit, arg, NULL, &list.current);
 		}
-		visit_in_memory(stream, visit, arg, fold, paired ? &same : NULL);
+		if (!remnant)
+			visit_in_memory(stream, visit, arg, fold, paired ? &same : NULL);
 	}
 	for (; !list.at_end; stored_advance(&list))
 	{

@@ -64,7 +64,7 @@ raw_columns(const Stream *stream)
 	for (int i = 0; i < pipeline->raw_desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(pipeline->raw_desc, i);
-		int attnum = i < ncolumns ? pipeline->layout->attnums[i]
+		int attnum = i < ncolumns ? pipeline->layout->columns[i].attnum
 								  : pipeline->source_columns + 1 + i - ncolumns;
 
 		columns = lappend(columns, makeVar((int) stream->query->source_index,

@@ -143,7 +143,9 @@ progress_read(Oid stream, Snapshot snapshot)
 		progress.place = tuple->t_self;
 	}
 	systable_endscan(scan);
-	table_close(table, AccessShareLock);
+
+	/* The lock keeps VACUUM FULL from moving the row before it is written. */
+	table_close(table, NoLock);
 
 	if (progress.home != catalog_home(stream))
 		progress.drained = NULL;

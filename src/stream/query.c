@@ -100,6 +100,9 @@ walk_deep(Node *node, Walker walker, void *context)
 	view = table_open(rte->relid, AccessShareLock);
 	body = copyObject(get_view_query(view));
 	table_close(view, NoLock);
+
+	/* A step must hold the tables behind it before it takes its snapshot. */
+	AcquireRewriteLocks(body, true, false);
 	check_stack_depth();
 	return walker((Node *) body, context);
 }

@@ -173,6 +173,11 @@ regions_add_times(Regions *regions, const Key *key, Window times)
 						time_add(times.end, query->longest)};
 	else if (!query->spec.kind->elastic)
 		rows = window_reach(&query->spec, times);
+	else if (query->start_output < 0 || query->end_output < 0)
+	{
+		/* With one bound, a stored session does not tell what it may have split into. */
+		rows.end = times.end = time_add(times.end, query->spec.size.usecs);
+	}
 	regions_add(regions, key, times, rows);
 }
 

@@ -34,6 +34,14 @@ repairs_create(const Stream *stream)
 	return repairs;
 }
 
+/* False if upstream retention may have taken other rows of the same windows. */
+bool
+repair_can_take(const Stream *stream, Timestamp time)
+{
+	return stream->source_expired == DT_NOBEGIN ||
+		   query_earliest_start(stream->query, time) >= stream->source_expired;
+}
+
 /* Note a row whose windows repair_noted() is to repair. */
 void
 repair_note(Stream *stream, Key key, Timestamp time)

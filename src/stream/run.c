@@ -7,10 +7,15 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/pg_type_d.h"
 #include "nodes/makefuncs.h"
-#include "tcop/dest.h"
+#include "tcop/tcopprot.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
+#include "stream/catalog.h"
 #include "stream/internal.h"
 
 /* What the planner is told to expect in a tuplestore. */
@@ -57,6 +62,51 @@ run_make_select(ParseState *parse, List *expressions, List *quals)
 								   quals ? (Node *) make_ands_explicit(quals) : NULL);
 	query->targetList = run_make_target_list(expressions);
 	return query;
+}
+
+static bool
+is_rewritten_since(Relation classes, Oid table, Snapshot snapshot)
+{
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool rewritten;
+
+	catalog_key(&key, Anum_pg_class_oid, BTEqualStrategyNumber, OIDOID,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	rewritten = tuple != NULL && ((Form_pg_class) GETSTRUCT(tuple))->relfilenode !=
+									 GetSysCacheOid1(RELOID, Anum_pg_class_relfilenode,
+													 ObjectIdGetDatum(table));
+	systable_endscan(scan);
+	return rewritten;
+}
+
+/*
+ * A rewritten table looks empty to an older snapshot.  Tables are locked before ours is
+ * taken, but partitions only now, so that work on an old one does not stop the stream.
+ */
+PlannedStmt *
+run_plan(Query *query, Snapshot snapshot)
+{
+	PlannedStmt *plan = pg_plan_query(query, NULL, 0, NULL);
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	ListCell *cell;
+
+	foreach (cell, plan->rtable)
+	{
+		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
+
+		if (rte->rtekind == RTE_RELATION &&
+			is_rewritten_since(classes, rte->relid, snapshot))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("table \"%s\" was rewritten while the stream was reading it",
+						   get_rel_name(rte->relid)),
+					errhint("Nothing is lost. Try again."));
+	}
+	table_close(classes, AccessShareLock);
+	return plan;
 }
 
 QueryDesc *

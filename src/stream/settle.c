@@ -231,7 +231,9 @@ settle_open(Stream *stream, OpenWindow *window)
 						? window_test(stream, window)
 						: HOLD;
 
-	if (firing != HOLD)
+	if (window->window.start < stream->options->since)
+		withdraw(stream, window);
+	else if (firing != HOLD)
 		window_fire(stream, window, firing);
 	else if (is_showing(stream, window))
 	{
@@ -241,8 +243,7 @@ settle_open(Stream *stream, OpenWindow *window)
 			(has_feed && !(window->flags & WINDOW_IN_FEED)))
 			emit(stream, window, false, false);
 	}
-	else if (window->state == NULL || (!window_equal(window->window, window->shown_as) &&
-									   stream->options->values[OPTION_EARLY].isnull))
+	else if (window->state == NULL || stream->options->values[OPTION_EARLY].isnull)
 		withdraw(stream, window);
 }
 

@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "engine/kernel.h"
 #include "stream/internal.h"
 
 static bool
@@ -151,7 +152,10 @@ describe_aggregate(StringInfo out, const Pipeline *pipeline, Aggref *aggref)
 		int column = lfirst_node(Var, cell)->varattno - 1;
 
 		appendStringInfo(out, ", %d", column);
-		describe_input(out, list_nth(pipeline->inputs, column));
+
+		/* A kernel, such as count(), keeps none of its input. */
+		if (kernel_lookup(aggref->aggfnoid) == NULL)
+			describe_input(out, list_nth(pipeline->inputs, column));
 	}
 }
 
@@ -176,7 +180,7 @@ describe_states(const Stream *stream)
 	for (int i = 0; i < pipeline->layout->header.nread; i++)
 	{
 		Oid source = stream->query->source;
-		AttrNumber attnum = pipeline->layout->attnums[i];
+		AttrNumber attnum = pipeline->layout->columns[i].attnum;
 
 		if (get_attgenerated(source, attnum) && !stream->query->processing_time)
 			appendStringInfo(&out, "; %u", GetAttrDefaultOid(source, attnum));

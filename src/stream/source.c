@@ -15,7 +15,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/plancat.h"
 #include "rewrite/rewriteManip.h"
-#include "tcop/tcopprot.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -236,7 +235,7 @@ start_scan(Stream *stream, MemoryContext memory, List *quals, TableSampleClause 
 	source->reader.read = source_read;
 	source->memory = memory;
 	source->running =
-		run_start(pg_plan_query(run_make_select(parse, columns, quals), NULL, 0, NULL),
+		run_start(run_plan(run_make_select(parse, columns, quals), stream->snapshot),
 				  NULL, stream->snapshot);
 	source->rows = plan_reader_create(source->running->planstate);
 	return &source->reader;

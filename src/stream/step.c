@@ -62,7 +62,7 @@ update_windows(Stream *stream, const StepRequest *request)
 	Progress *progress = &stream->progress;
 	bool repairing = request->repair.start < request->repair.end;
 
-	stream->old_horizon = progress->horizon;
+	clock_start(stream);
 	stream->dirty = regions_create(stream);
 	stream->dirty->loose = true;
 

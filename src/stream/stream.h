@@ -63,7 +63,8 @@ typedef struct Stream
 	Snapshot snapshot;
 	TimestampTz now;
 	Progress progress;
-	Timestamp old_horizon; /* rows are judged against this */
+	Timestamp old_horizon;	  /* rows are judged against this */
+	Timestamp source_expired; /* in a chain, rows before this may be gone */
 	bool loading;
 	bool holding_back; /* is it too early in the load to show an open window? */
 	bool changed;

@@ -125,7 +125,9 @@ rows_agree(const Verifier *verifier, const Row *a, const Row *b)
 		return true;
 	for (int i = 0; i < list_length(verifier->stream->query->outputs); i++)
 	{
-		if (!json_is_close(DatumGetJsonbP(json_write(verifier->columns[i], a->values + i,
+		/* The keys are equal, however they are spelled. */
+		if (!list_member_int(verifier->stream->query->key_outputs, i) &&
+			!json_is_close(DatumGetJsonbP(json_write(verifier->columns[i], a->values + i,
 													 a->nulls + i)),
 						   DatumGetJsonbP(json_write(verifier->columns[i], b->values + i,
 													 b->nulls + i)),
@@ -162,7 +164,8 @@ verify_pair(void *arg, Fold *computed, StoredWindow *found)
 					   TimestampGetDatum(window->window.end)};
 	bool nulls[5] = {[3] = stored == NULL};
 
-	if (!is_emitted(stream, window->window, stored))
+	if (window->window.start < stream->options->since ||
+		!is_emitted(stream, window->window, stored))
 		return;
 	window->state = computed ? fold_state(computed) : NULL;
 	nulls[4] = !output_compute(stream, window, window->state, expected);
@@ -195,6 +198,7 @@ windowing_verify(PG_FUNCTION_ARGS)
 	stream->snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	PushActiveSnapshot(stream->snapshot);
 	stream->progress = progress_read(relid, stream->snapshot);
+	clock_start(stream);
 	pipeline_build(stream);
 	targets_begin(stream);
 	verifier_init(&verifier);

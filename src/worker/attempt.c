@@ -192,12 +192,12 @@ transact(bool (*work)(void *arg), void *arg, ErrorData **error)
 	return done;
 }
 
-/* Waiting for a lock is no failure. */
+/* Losing out to another transaction is no failure. */
 static bool
 is_failure(const ErrorData *error)
 {
 	return error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE &&
-		   error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED;
+		   ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_TRANSACTION_ROLLBACK;
 }
 
 /* Do some work that is no stream's.  An error is logged, and gives false. */

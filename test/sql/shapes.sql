@@ -41,6 +41,15 @@ SELECT windowing.refresh('s');
 SELECT p, m, sum, is_final, key_text FROM s, windowing.state;
 DROP TABLE s;
 
+-- The primary key, with a late row queued.
+CREATE TABLE keyed (id int PRIMARY KEY, other int, ts timestamptz);
+SELECT windowing.create_stream('s', $$SELECT window_start FROM keyed, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+INSERT INTO keyed VALUES (1, 101, NULL);
+ALTER TABLE keyed DROP CONSTRAINT keyed_pkey, ADD PRIMARY KEY (other);
+SELECT windowing.refresh('s');
+SELECT data FROM s_late;
+DROP TABLE s;
+
 -- A generated column's expression, which 17 and later can change.
 SELECT windowing.create_stream('s', $$SELECT window_start, sum(w) FROM e, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
 SELECT refreshed('s');

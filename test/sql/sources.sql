@@ -20,6 +20,16 @@ UPDATE p SET ts = at('11:30') WHERE id = 2;
 SELECT refreshed('hourly');
 SELECT refreshed('by_key');
 
+-- A row that moves out of a final window is late, as any update is.
+SELECT windowing.create_stream('strict', $$SELECT window_start, sum(v) FROM p, tumble(ts, '1 hour') GROUP BY 1$$, grace => '0', paused => true);
+SELECT windowing.refresh('strict');
+BEGIN;
+UPDATE p SET ts = at('11:30') WHERE id = 1;
+SELECT refreshed('strict');
+SELECT operation, reason, data, old_data FROM strict_late;
+ROLLBACK;
+DROP TABLE strict;
+
 -- Dropping a partition changes nothing until a repair.
 DROP TABLE p1;
 SELECT refreshed('hourly');
@@ -69,6 +79,16 @@ SELECT windowing.alter_stream('fine', retention => '0');
 SELECT refreshed('coarse');
 SELECT listed('fine');
 SELECT error_of($$SELECT windowing.drop_stream('fine')$$);
+
+-- Nor does it let a repair make a downstream window from what is left.
+CREATE TABLE f AS SELECT at('10:00') + i * interval '10 min' AS ts FROM generate_series(0, 7) i;
+SELECT windowing.create_stream('tens', $$SELECT window_start, count(*) AS n FROM f, tumble(ts, '10 min') GROUP BY 1$$, grace => '0', on_late => 'repair', retention => '30 min', paused => true);
+SELECT windowing.create_stream('hours', $$SELECT w.window_start, sum(n) FROM tens t, tumble(t.window_start, '1 hour') w GROUP BY 1$$, paused => true);
+SELECT windowing.refresh('hours');
+INSERT INTO f VALUES (at('10:55'));
+SELECT windowing.refresh('hours'), windowing.repair('hours', '-infinity');
+SELECT listed('hours');
+SELECT min(window_start)::time, (SELECT data->>'n' FROM hours_late), (SELECT count(*) FROM windowing.verify('hours')) FROM tens;
 
 -- On processing time, only new inserts count.
 SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(*), sum(v) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);

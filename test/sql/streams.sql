@@ -113,6 +113,15 @@ SELECT data->>'k', event_time::time, reason FROM visits_late ORDER BY late_id;
 DROP TABLE visits;
 TRUNCATE o;
 
+-- A repair splits a final session, though the table has just one of its bounds.
+INSERT INTO o (ts) VALUES (at('10:00')), (at('10:20')), (at('10:40')), (at('11:00')), (at('15:00'));
+SELECT windowing.refresh(windowing.create_stream(bound, format($$SELECT %s, count(*) FROM o, session(ts, '30 min') GROUP BY 1$$, bound), on_late => 'repair', late_deletes => true, paused => true))
+FROM unnest('{window_start,window_end}'::text[]) bound;
+DELETE FROM o WHERE ts = at('10:20');
+SELECT refreshed('window_start'), refreshed('window_end');
+DROP TABLE window_start, window_end;
+TRUNCATE o;
+
 -- A row that breaks an expression is set aside: in the load, a step, and a recompute.
 CREATE TABLE logs (id int PRIMARY KEY, line json);
 INSERT INTO logs VALUES (1, '{"at": "2025-01-01 10:00", "ms": 5}'), (2, '{"at": "whenever", "ms": 5}');

@@ -68,6 +68,28 @@ SELECT string_agg(data->>'v', ' ' ORDER BY late_id) FROM s_late;
 DROP TABLE s;
 TRUNCATE e;
 
+-- No condition sees a row twice, or one that is gone.
+SELECT windowing.create_stream('s', :counts, close_when => 'total > 100', paused => true);
+INSERT INTO e VALUES (at('09:30'), 60);
+SELECT windowing.refresh('s');
+UPDATE e SET v = 61;
+SELECT refreshed('s');
+TRUNCATE e;
+INSERT INTO e VALUES (at('09:30'), 62);
+SELECT refreshed('s');
+
+-- Options that change take effect on the open windows, with nothing lost from the feed.
+SELECT windowing.alter_stream('s', close_when => NULL, emit => 'final');
+SELECT count(*) FROM refreshed('s');
+SELECT windowing.alter_stream('s', emit => 'on_time', early => 'new_rows >= 3', changes => 'accumulating');
+INSERT INTO e SELECT at('09:30'), 1 FROM generate_series(1, 4);
+SELECT windowing.refresh('s'), windowing.alter_stream('s', changes => 'discarding'), windowing.advance('s', at('10:00'));
+SELECT n, (SELECT sum(weight * n) FROM s_changes) FROM s;
+SELECT windowing.alter_stream('s', since => at('09:01'));
+SELECT count(*) FROM refreshed('s');
+DROP TABLE s;
+TRUNCATE e;
+
 -- One step has a late row for a closed window, passes its end, and must recompute.
 SELECT windowing.create_stream('s', :counts, close_when => 'total > 10', grace => '0', paused => true);
 INSERT INTO e VALUES (at('09:30'), 11);

@@ -84,6 +84,15 @@ sql($node, "INSERT INTO e SELECT i % 100, timestamptz '2025-01-03' + i * interva
 stays_small(peak_until($caught_up), "a transaction of $size{rows} rows");
 is(sql($node, $exact), 't', 'exact after all those');
 
+# Each of these rows calls for a recompute of its own key and time.
+my $sliding = q{SELECT k, window_start, count(*) AS n, sum(v) AS total FROM e, sliding(ts, '1 us') GROUP BY 1, 2};
+my $scattered = "INSERT INTO e SELECT i, timestamptz '2025-01-03' + i * interval '1 ms', 1 FROM generate_series(1, $size{keys}) i";
+sql($node, "TRUNCATE e; DROP TABLE s; SELECT windowing.refresh(windowing.create_stream('s', \$\$$sliding\$\$, grace => '0', on_late => 'repair')); $scattered");
+stays_small(peak_until($caught_up), "sliding windows for $size{keys} keys");
+sql($node, "$scattered WHERE i % 2 = 0");
+stays_small(peak_until($caught_up), 'repairing half of them');
+is(sql($node, 'SELECT ' . differences('SELECT k, window_start, n, total FROM s', $sliding)), '0', 'exact after those');
+
 sql($node, <<"SQL");
 TRUNCATE e;
 DROP TABLE s;
