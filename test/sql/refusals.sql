@@ -34,7 +34,7 @@ SELECT error_of(format('SELECT windowing.create_stream(''s'', %L)', replace(quer
     'SELECT window_start FROM e LEFT JOIN HOURLY ON true GROUP BY 1',
     'SELECT window_start, (SELECT max(k) FROM other) FROM e, HOURLY GROUP BY 1',
     'SELECT window_start, count(e) FROM e, HOURLY GROUP BY 1',
-    'SELECT window_start, max(j::text) FROM (e JOIN other USING (k)) j, HOURLY GROUP BY 1',
+    'SELECT window_start FROM (e JOIN other USING (k)) j, HOURLY WHERE j IS NOT NULL GROUP BY 1',
     $$SELECT window_start FROM e, tumble(ts, '1 hour', e::text) GROUP BY 1$$,
     'SELECT window_start FROM e JOIN lucky USING (k), HOURLY GROUP BY 1',
     'SELECT window_start FROM e, HOURLY WHERE k IN (SELECT v FROM ev) GROUP BY 1',
