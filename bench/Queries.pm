@@ -55,14 +55,15 @@ sub copy_to_duckdb
 sub compare
 {
 	my (%case) = @_;
+	my $runs = $case{runs} // 2;
 	my ($ours, $answer) = timed($case{ours}, runs => 5);
-	my ($theirs, $expected) = timed($case{theirs}, runs => $case{runs} // 2);
+	my ($theirs, $expected) = timed($case{theirs}, runs => $runs);
 	my %peers = %{ $case{peers} // {} };
 
 	same($case{work}, $answer, $expected);
 	if ($case{duckdb} && has_duckdb())
 	{
-		($peers{DuckDB}, $expected) = duckdb(for_duckdb($case{theirs}), 3);
+		($peers{DuckDB}, $expected) = duckdb(for_duckdb($case{theirs}), $runs);
 		same("$case{work} in DuckDB", $answer, $expected);
 	}
 	speedup($case{work}, $case{against}, $case{target}, [ $ours, $theirs ], %peers);
@@ -91,7 +92,7 @@ sub tumbles
 	{
 		($peers{'`time_bucket`'}) = timed(digest("SELECT k, time_bucket('5 minutes', ts) AS w, $FIVE FROM events GROUP BY 1, 2"), runs => 2, database => 'timescaledb');
 	}
-	compare_tumble('5-minute tumble', 8, 'events', undef, duckdb => 1, peers => \%peers, runs => 3);
+	compare_tumble('5-minute tumble', 8, 'events', undef, duckdb => 1, peers => \%peers);
 	compare_tumble('with a `WHERE`', 4, 'events', 'WHERE v > 1000 AND k <> 7');
 	with_table('shuffled', 'SELECT * FROM events ORDER BY hashfloat8(v * 100 + k), hashint8(date_part(\'microseconds\', ts)::int8)', sub { compare_tumble('shuffled', 4, 'shuffled') });
 	with_table('named', q{SELECT ts, 'sensor-' || k AS k, v FROM events}, sub { compare_tumble('with a text key', 4, 'named') });
@@ -100,7 +101,7 @@ sub tumbles
 	my $tumble = digest(ours('events', q{tumble(ts, '5 minutes')}));
 	my $zoned = digest(ours('events', q{tumble(ts, '5 minutes', 'America/Denver')}));
 	my @helped = (setup => 'SET max_parallel_workers_per_gather = 1;');
-	my ($serial, $parallel, $in_zone) = best(4, sub { timed($tumble, runs => 3) }, sub { timed($tumble, runs => 3, @helped) }, sub { timed($zoned, runs => 3) });
+	my ($serial, $parallel, $in_zone) = best(4, sub { timed($tumble, runs => 3) }, sub { timed($tumble, runs => 3, @helped) }, sub { timed($zoned, runs => 2) });
 	my ($count, $parallel_count) = best(2, sub { timed('SELECT count(*) FROM events', runs => 3) }, sub { timed('SELECT count(*) FROM events', runs => 3, @helped) });
 	same('with one parallel worker', (timed($tumble))[1], (timed($tumble, @helped))[1]);
 	speedup('with one parallel worker', 'our serial plan', 1.6, [ $parallel, $serial ], '`count(*)`' => $serial * $parallel_count / $count);

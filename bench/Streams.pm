@@ -74,7 +74,7 @@ sub time_inserts
 	my $output;
 
 	sql("$setup CHECKPOINT", $database);
-	run([ qw(pgbench -n -c 2 -T 3 -f insert.sql), $database ], '>&', \$output) or croak $output;
+	run([ qw(pgbench -n -c 2 -T 2 -f insert.sql), $database ], '>&', \$output) or croak $output;
 	return 1000 / ($output =~ /^tps\ =\ ([\d.]+)/mx)[0];
 }
 
@@ -83,12 +83,12 @@ sub writes
 	my ($none, $ours, @peers) = keepers();
 
 	sql(q{\copy (SELECT * FROM events LIMIT 1000000) TO 'rows.csv' CSV});
-	my ($plain, $streamed) = best(4, sub { time_copy($none) }, sub { time_copy($ours) });
+	my ($plain, $streamed) = best(3, sub { time_copy($none) }, sub { time_copy($ours) });
 	report('`COPY` of 1M rows', milliseconds($streamed), 'no stream, ' . milliseconds($plain), sprintf('%.2fx the time', $streamed / $plain),
 		'1.2x' . ($streamed > 1.2 * $plain ? ', missed' : q{}), join ', ', map { sprintf '%s %.2fx', $_->[0], (time_copy($_))[0] / $plain } @peers);
 
 	write_file('insert.sql', $INSERT);
-	($plain, $streamed) = best(3, sub { time_inserts($none) }, sub { time_inserts($ours) });
+	($plain, $streamed) = best(4, sub { time_inserts($none) }, sub { time_inserts($ours) });
 	sql($REFRESH);
 	same('one-row inserts', sql("$DIGEST result"), sql("$DIGEST (" . binned('source', '1 minute') . ') q'));
 	return report('one-row inserts', sprintf('%.0f a second', 1000 / $streamed), sprintf('no stream, %.0f', 1000 / $plain), sprintf('%.2fx the rate', $plain / $streamed),
@@ -202,30 +202,33 @@ sub time_and_memory
 		sleep 0.01;
 	}
 	$psql->finish or croak "failed: $statement";
-	return (($output =~ /Time:\ ([\d.]+)/x)[0], $peak);
+	return (($output =~ /Time:\ ([\d.]+)/x)[0], $peak, $output =~ /^(.*[|].*)$/mx);
 }
 
+# Run some work on the usual table and on a larger one, whose count and total should be some times the usual.
 sub report_growth
 {
-	my ($work, $base, $larger) = @_;
-	my @base = time_and_memory($base);
-	my @larger = time_and_memory($larger);
+	my ($work, $table, $times, $statement) = @_;
+	my @base = time_and_memory($statement->('events'));
+	my @larger = time_and_memory($statement->($table));
+
+	same($work, join('|', map { $times * $_ } (split /[|]/x, $base[2])[ 1, 2 ]), join '|', (split /[|]/x, $larger[2])[ 1, 2 ]);
 	return report($work, sprintf('%s, %.0f MB', milliseconds($larger[0]), $larger[1]), sprintf('the usual, %s, %.0f MB', milliseconds($base[0]), $base[1]),
 		sprintf('%.1fx the time', $larger[0] / $base[0]), q{}, q{});
 }
 
 sub scale
 {
-	my $query = "$DIGEST (SELECT k, window_start, $FIVE FROM %s, tumble(ts, '5 minutes') GROUP BY 1, 2) q";
+	my $tumble = sub { "$DIGEST (SELECT k, window_start, $FIVE FROM $_[0], tumble(ts, '5 minutes') GROUP BY 1, 2) q" };
+	my $load = sub { create_stream($_[0], '1 minute', 'paused => true') . "$REFRESH; $DIGEST result; DROP TABLE result" };
 
-	sql('CREATE UNLOGGED TABLE wide AS SELECT ts, k * 10 + floor(random() * 10)::int AS k, v FROM events; VACUUM (FREEZE, ANALYZE) wide');
-	sql(sprintf $query, $_) for qw(events wide);
-	report_growth('tumble, 10x the keys and windows', sprintf($query, 'events'), sprintf $query, 'wide');
+	sql('CREATE UNLOGGED TABLE wide AS SELECT ts, k * 10 + floor(random() * 10)::int AS k, v FROM events; VACUUM (FREEZE) wide');
+	sql($tumble->($_)) for qw(events wide);
+	report_growth('tumble, 10x the keys and windows', 'wide', 1, $tumble);
 
-	sql(q{DROP TABLE wide; CREATE UNLOGGED TABLE long (LIKE events);}
-		  . join(q{}, map { "INSERT INTO long SELECT ts + '$_ hours', k, v FROM events;" } map { 24 * $_ } 0 .. 9) . 'VACUUM (ANALYZE) long');
-	report_growth('tumble, 10x the rows', sprintf($query, 'events'), sprintf $query, 'long');
-	report_growth('first load, 10x the rows', map { create_stream($_, '1 minute', 'paused => true') . "$REFRESH; DROP TABLE result" } qw(events long));
+	sql('DROP TABLE wide; CREATE UNLOGGED TABLE long AS ' . join(' UNION ALL ', map { "SELECT ts + '$_ hours' AS ts, k, v FROM events" } map { 24 * $_ } 0 .. 9) . '; VACUUM long');
+	report_growth('tumble, 10x the rows', 'long', 10, $tumble);
+	report_growth('first load, 10x the rows', 'long', 10, $load);
 	return sql('DROP TABLE long');
 }
 

@@ -227,15 +227,14 @@ settle_open(Stream *stream, OpenWindow *window)
 {
 	bool has_feed = stream->options->changes != FEED_NONE;
 	bool past_end = stream->progress.clock >= window->window.end;
-	Firing firing = stream_has_conditions(stream) && window->state != NULL
+	bool left_out = window->window.start < stream->options->since;
+	Firing firing = stream_has_conditions(stream) && window->state != NULL && !left_out
 						? window_test(stream, window)
 						: HOLD;
 
-	if (window->window.start < stream->options->since)
-		withdraw(stream, window);
-	else if (firing != HOLD)
+	if (firing != HOLD)
 		window_fire(stream, window, firing);
-	else if (is_showing(stream, window))
+	else if (!left_out && is_showing(stream, window))
 	{
 		if ((window->flags & WINDOW_CHANGED) ||
 			(past_end && cares_for_end(stream) && !(window->flags & WINDOW_ON_TIME)) ||
@@ -243,7 +242,8 @@ settle_open(Stream *stream, OpenWindow *window)
 			(has_feed && !(window->flags & WINDOW_IN_FEED)))
 			emit(stream, window, false, false);
 	}
-	else if (window->state == NULL || stream->options->values[OPTION_EARLY].isnull)
+	else if (left_out || window->state == NULL ||
+			 stream->options->values[OPTION_EARLY].isnull)
 		withdraw(stream, window);
 }
 

@@ -22,7 +22,7 @@ DROP TABLE s;
 
 -- The fields of a row that a state holds.
 CREATE TABLE d AS SELECT 1 AS k, 400000000 AS code;
-SELECT windowing.create_stream('s', $$SELECT window_start, to_jsonb(latest(d, ts)) -> 'code' FROM e JOIN d USING (k), tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+SELECT windowing.create_stream('s', $$SELECT window_start, latest(d, ts)::text FROM e JOIN d USING (k), tumble(ts, '1 day') GROUP BY 1$$, paused => true);
 SELECT refreshed('s');
 ALTER TABLE d ALTER code TYPE text;
 INSERT INTO e (ts) VALUES (at('09:00'));
