@@ -82,6 +82,7 @@ SELECT windowing.refresh('s');
 ROLLBACK TO a;
 DO $$ BEGIN
     FOR i IN 1 .. 3000 LOOP
+        PERFORM allow_cache_discards(i > 2990);
         BEGIN
             INSERT INTO o (k, ts, v) VALUES ('kept', at('10:00'), 1);
             PERFORM 1 / (i % 3);
