@@ -42,7 +42,7 @@ sub stays_small
 	note sprintf '%s: peak %.0f MB', $name, $peak;
 
 	# AddressSanitizer holds on to freed memory.
-	return $ENV{ASAN_OPTIONS} ? () : cmp_ok($peak, '<', 48, "memory stays within a few times work_mem: $name");
+	return $ENV{ASAN_OPTIONS} ? () : cmp_ok($peak, '<', 40, "memory stays within a few times work_mem: $name");
 }
 
 my $query = q{SELECT k, window_start, count(*) AS n, sum(v) AS total FROM e, tumble(ts, '1 second') GROUP BY 1, 2};
