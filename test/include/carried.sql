@@ -12,7 +12,7 @@ SELECT windowing.create_stream('hours', $$SELECT w.window_start, sum(sum) FROM s
 SELECT windowing.create_stream('visits', $$SELECT k, window_start, window_end, count(DISTINCT v) FROM e, session(ts, '20 minutes') GROUP BY 1, 2, 3$$, paused => true);
 SELECT windowing.create_stream('moods', $$SELECT m, name, window_end, latest(v, (ts, id)) FROM e JOIN names USING (k), hop(ts, '1 hour', '30 minutes') GROUP BY 1, 2, 3$$,
                                grace => '1 day', emit => 'on_time', early => 'emissions = 0', close_when => 'latest > 1000', paused => true);
-SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(m) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
+SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(*) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
 CREATE FUNCTION refresh_all() RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM windowing.refresh(stream) FROM windowing.streams ORDER BY name; END $$;
 SELECT refresh_all();
 

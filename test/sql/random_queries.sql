@@ -87,8 +87,12 @@ BEGIN
         SET LOCAL join_collapse_limit = 1;
     END IF;
 
-    PERFORM allow_cache_discards(number % 10 = 0);
+    PERFORM allow_cache_discards(number % 25 = 0);
     EXECUTE 'EXPLAIN (VERBOSE, FORMAT JSON) ' || ours INTO plan;
+    IF number % 25 = 0 THEN
+        EXECUTE ours;
+    END IF;
+    PERFORM allow_cache_discards(false);
     IF plan !~ '"Windows"' THEN
         RETURN 'no pane plan: ' || ours;
     END IF;
