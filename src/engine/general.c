@@ -51,7 +51,8 @@ struct GeneralAggregate
 	FunctionCallInfo final;
 };
 
-static HeapTuple
+/* The row in pg_aggregate, to be released with ReleaseSysCache(). */
+HeapTuple
 aggregate_tuple(const Aggref *aggref)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggref->aggfnoid));

@@ -22,6 +22,7 @@ typedef struct GeneralState
 	bool awaits_first; /* a strict function takes its first input as the state */
 } GeneralState;
 
+extern HeapTuple aggregate_tuple(const Aggref *aggref);
 extern bool general_combines(const Aggref *aggref);
 extern GeneralAggregate *general_create(Aggref *aggref, EState *estate);
 extern bool general_can_share(const GeneralAggregate *a, const GeneralAggregate *b);

@@ -28,7 +28,6 @@
 #include "plan/match.h"
 #include "stream/buffer.h"
 #include "stream/capture.h"
-#include "stream/catalog.h"
 #include "stream/definition.h"
 #include "stream/progress.h"
 
@@ -260,7 +259,7 @@ is_being_restored(Oid stream)
 	if (check_function_bodies)
 		return false;
 	progress = progress_read_latest(stream);
-	return progress.home != catalog_home(stream) || !ItemPointerIsValid(&progress.place);
+	return progress_awaits_restore(&progress);
 }
 
 /* For the length of one statement. */

@@ -119,7 +119,7 @@ earliest_unsettled(Stream *stream, bool exactly)
 	if (!exactly)
 		return stream->progress.settled;
 
-	scan = store_scan_all(stream, true);
+	scan = store_scan_all(stream, false);
 	caller = MemoryContextSwitchTo(stream->window_memory);
 	while ((window = store_next(scan)) != NULL)
 	{

@@ -12,8 +12,7 @@
 
 #include "stream/drain.h"
 
-/* Elsewhere, columns are numbered afresh, and only a built-in type is sure to be the
- * same. */
+/* Elsewhere, columns are numbered afresh, and only built-in types keep their OIDs. */
 static bool
 is_same_column(const LayoutColumn *theirs, const LayoutColumn *ours, bool at_home)
 {

@@ -165,6 +165,14 @@ progress_read_latest(Oid stream)
 	return progress;
 }
 
+/* Is the row missing, or from elsewhere?  So it is from a restore until the next step. */
+bool
+progress_awaits_restore(const Progress *progress)
+{
+	return progress->home != catalog_home(progress->stream) ||
+		   !ItemPointerIsValid(&progress->place);
+}
+
 void
 progress_write(Progress *progress)
 {

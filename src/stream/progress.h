@@ -65,6 +65,7 @@ typedef struct Progress
 
 extern Progress progress_read(Oid stream, Snapshot snapshot);
 extern Progress progress_read_latest(Oid stream);
+extern bool progress_awaits_restore(const Progress *progress);
 extern void progress_write(Progress *progress);
 extern void progress_lock(Oid stream);
 extern bool progress_try_lock(Oid stream);

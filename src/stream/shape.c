@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "engine/general.h"
 #include "engine/kernel.h"
 #include "stream/internal.h"
 
@@ -100,8 +101,6 @@ describe_type(StringInfo out, Oid type, bool with_labels)
 static void
 describe_input(StringInfo out, Node *input)
 {
-	TupleDesc fields =
-		exprType(input) == RECORDOID ? get_expr_result_tupdesc(input, true) : NULL;
 	ListCell *cell;
 
 	describe_type(out, exprType(input), false);
@@ -110,25 +109,24 @@ describe_input(StringInfo out, Node *input)
 		foreach (cell, ((RowExpr *) input)->args)
 			describe_input(out, lfirst(cell));
 	}
-	else
+	else if (exprType(input) == RECORDOID)
 	{
+		TupleDesc fields = get_expr_result_tupdesc(input, true);
+
 		for (int i = 0; fields != NULL && i < fields->natts; i++)
 			describe_type(out, TupleDescAttr(fields, i)->atttypid, false);
 	}
 }
 
 static void
-describe_support(StringInfo out, Oid aggregate)
+describe_support(StringInfo out, const Aggref *aggref)
 {
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
-	Form_pg_aggregate form;
-	Datum initial;
+	HeapTuple tuple = aggregate_tuple(aggref);
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
 	bool isnull;
+	Datum initial =
+		SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval, &isnull);
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", aggregate);
-	form = (Form_pg_aggregate) GETSTRUCT(tuple);
-	initial = SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval, &isnull);
 	describe_type(out, form->aggtranstype, false);
 	appendStringInfo(out, " %u %u %u %u %u %s", form->aggtransfn, form->aggcombinefn,
 					 form->aggserialfn, form->aggdeserialfn, form->aggfinalfn,
@@ -145,7 +143,7 @@ describe_aggregate(StringInfo out, const Pipeline *pipeline, Aggref *aggref)
 					 aggref->aggfilter != NULL);
 	describe_type(out, aggref->aggtype, false);
 	if (!is_built_in(aggref->aggfnoid))
-		describe_support(out, aggref->aggfnoid);
+		describe_support(out, aggref);
 	foreach (cell,
 			 pull_var_clause((Node *) list_make2(aggref->args, aggref->aggfilter), 0))
 	{

@@ -72,9 +72,8 @@ take_up(Oid stream, Progress *progress)
 	if (!hold(stream))
 		return false;
 	*progress = progress_read_latest(stream);
-	if (progress->home != catalog_home(stream) || !ItemPointerIsValid(&progress->place))
-		return !progress->paused && !restore_is_running();
-	return !progress->paused;
+	return !progress->paused &&
+		   !(progress_awaits_restore(progress) && restore_is_running());
 }
 
 static bool
