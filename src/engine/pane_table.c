@@ -203,9 +203,9 @@ pane_create(PaneTable *table, DictionaryEntry *entry, Timestamp time)
 }
 
 static inline char *
-pane_take(Pane *pane, Timestamp time, bool elastic)
+pane_take(Pane *pane, Timestamp time, bool merges)
 {
-	if (elastic)
+	if (merges)
 		pane->span = (Span){Min(pane->span.first, time), Max(pane->span.last, time)};
 	return pane->state;
 }
@@ -229,7 +229,7 @@ visit_pane(PaneTable *table, const Stray *stray)
 
 /* Each pass prefetches for the next, so that the strays wait for memory together. */
 static pg_noinline void
-find_stray_states(PaneTable *table, Stray *strays, int count, char **states, bool elastic)
+find_stray_states(PaneTable *table, Stray *strays, int count, char **states, bool merges)
 {
 	const Stray *end = strays + count;
 
@@ -242,13 +242,13 @@ find_stray_states(PaneTable *table, Stray *strays, int count, char **states, boo
 	for (Stray *stray = strays; stray < end; stray++)
 		prefetch_pane(table, *stray->home);
 	for (Stray *stray = strays; stray < end; stray++)
-		states[stray->row] = pane_take(visit_pane(table, stray), stray->time, elastic);
+		states[stray->row] = pane_take(visit_pane(table, stray), stray->time, merges);
 }
 
 /* Find each row's state, and narrow the batch to the rows that have a time. */
 static pg_attribute_always_inline void
 find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid time_type,
-			bool elastic)
+			bool merges)
 {
 	const Column *times = batch->columns[table->grouping->ncolumns];
 	const RowNumber *present = batch->rows;
@@ -269,7 +269,7 @@ find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid 
 			continue;
 		time = time_from_datum(times->values[row], time_type);
 		if (likely(window_holds(entry->recent_bounds, time)))
-			states[row] = pane_take(entry->recent, time, elastic);
+			states[row] = pane_take(entry->recent, time, merges);
 		else if (TIMESTAMP_NOT_FINITE(time))
 			continue;
 		else
@@ -283,7 +283,7 @@ find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid 
 		rows[kept++] = row;
 	}
 	if (nstrays > 0)
-		find_stray_states(table, strays, nstrays, states, elastic);
+		find_stray_states(table, strays, nstrays, states, merges);
 	batch->count = kept;
 	batch->rows = rows;
 }
@@ -332,7 +332,7 @@ pane_table_add(PaneTable *table, const Batch *batch)
 	CHECK_FOR_INTERRUPTS();
 	if (table->grouping->time_type == DATEOID)
 		find_states(table, &timed, rows, states, DATEOID, true);
-	else if (table->spec->kind->elastic)
+	else if (table->spec->kind->merges)
 		find_states(table, &timed, rows, states, TIMESTAMPOID, true);
 	else
 		find_states(table, &timed, rows, states, TIMESTAMPOID, false);

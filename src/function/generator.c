@@ -156,7 +156,7 @@ windowing_generator(PG_FUNCTION_ARGS)
 			errhint(
 				"Write SELECT key, window_start, window_end, count(*) FROM events, %s(ts, '30 minutes') GROUP BY key, window_start, window_end.%s",
 				kind->name,
-				kind->elastic
+				kind->merges
 					? " To label rows, use session_of(ts, gap) OVER (PARTITION BY key ORDER BY ts)."
 					: ""));
 

@@ -114,7 +114,7 @@ earliest_unsettled(Stream *stream, bool exactly)
 	StoreScan *scan;
 	OpenWindow *window;
 
-	if (!query->spec.kind->elastic)
+	if (!query->spec.kind->merges)
 		return earliest;
 	if (!exactly)
 		return stream->progress.settled;

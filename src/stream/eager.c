@@ -165,7 +165,7 @@ find_key(Eager *eager, DictionaryEntry *found)
 	eager->order = lappend(eager->order, key);
 
 	/* Any of a key's open sessions may have to merge. */
-	if (eager->stream->spec->kind->elastic)
+	if (eager->stream->spec->kind->merges)
 	{
 		StoreScan *scan =
 			store_scan_key(eager->stream, key->key, eager->stream->old_horizon);
@@ -300,7 +300,7 @@ eager_add(Eager *eager, const Batch *batch, int position, Timestamp time)
 	Verdict verdict = {0};
 	WindowCursor cursor;
 
-	if (spec->kind->elastic)
+	if (spec->kind->merges)
 		add_row(eager, find_session(eager, key, (Window){time, time + spec->size.usecs}),
 				row, &verdict);
 	else if (key->recent != NULL && window_holds(key->recent->window->window, time))

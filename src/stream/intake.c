@@ -42,7 +42,7 @@ note_joined_removals(Intake *intake, const Batch *raw)
 		Timestamp at = DatumGetTimestamp(time.value);
 
 		if (!time.isnull && IS_VALID_TIMESTAMP(at) &&
-			(stream->spec->kind->elastic ||
+			(stream->spec->kind->merges ||
 			 at >= time_add(stream->old_horizon, -stream->query->longest - 1)))
 			regions_add_row(stream->dirty, NULL, at);
 	}
@@ -130,7 +130,7 @@ judge(Intake *intake, const Batch *batch, int row, Timestamp time)
 
 	if (stream->spec->kind->on_grid)
 		return judge_on_grid(stream, batch, row, time);
-	if (!stream->spec->kind->elastic)
+	if (!stream->spec->kind->merges)
 		return (Verdict){time + stream->spec->size.usecs >= stream->old_horizon,
 						 time >= stream->options->since};
 	pipeline_key(stream, batch, row, intake->key);
@@ -355,7 +355,7 @@ intake_run(Stream *stream)
 	if (intake.fold == NULL)
 		return;
 	caller = MemoryContextSwitchTo(stream->window_memory);
-	if (stream->spec->kind->elastic)
+	if (stream->spec->kind->merges)
 		merge_sessions(&intake);
 	else
 		merge_on_grid(&intake);

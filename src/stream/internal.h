@@ -242,7 +242,7 @@ static inline bool
 window_is_dirty(const Stream *stream, const OpenWindow *window)
 {
 	return !regions_are_empty(stream->dirty) &&
-		   (stream->spec->kind->elastic ||
+		   (stream->spec->kind->merges ||
 			regions_want(stream->dirty, window->key, window->window));
 }
 

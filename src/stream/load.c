@@ -214,8 +214,8 @@ load_batch(Stream *stream, Timestamp end)
 	}
 
 	progress->load_done = end;
-	progress->load_from = query->spec.kind->elastic ? Min(unfinished, end)
-													: query_earliest_start(query, end);
+	progress->load_from = query->spec.kind->merges ? Min(unfinished, end)
+												   : query_earliest_start(query, end);
 }
 
 /* Load one batch, or all that is left. */

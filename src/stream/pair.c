@@ -39,7 +39,7 @@ typedef struct StoredList
 static bool
 sorts_by_start(const Stream *stream)
 {
-	return stream->query->start_output >= 0 || stream->spec->kind->elastic;
+	return stream->query->start_output >= 0 || stream->spec->kind->merges;
 }
 
 static void
@@ -104,7 +104,7 @@ gather_open_windows(StoredList *list)
 		Window hull = ranges_hull(&((Region *) entry->data)->rows);
 
 		gather_state(list, store_scan_key(stream, entry->key, hull.start),
-					 stream->spec->kind->elastic ? DT_NOEND : hull.end);
+					 stream->spec->kind->merges ? DT_NOEND : hull.end);
 	}
 }
 
@@ -142,13 +142,13 @@ gather_rows(StoredList *list, int sources)
 	Ranges *ranges = ranges_tidy(&list->regions->rows);
 	Window hull = ranges_hull(ranges);
 
-	if (query->spec.kind->elastic)
+	if (query->spec.kind->merges)
 		gather_range(list,
 					 query->end_output >= 0
 						 ? (Window){hull.start, DT_NOEND}
 						 : (Window){time_add(hull.start, -query->longest), hull.end},
 					 sources);
-	for (int i = 0; !query->spec.kind->elastic && i < ranges->count; i++)
+	for (int i = 0; !query->spec.kind->merges && i < ranges->count; i++)
 		gather_range(
 			list, (Window){ranges->ranges[i].start, time_add(ranges->ranges[i].end, 1)},
 			sources);
@@ -203,7 +203,7 @@ compare_windows(const Stream *stream, const StoredWindow *stored, const Fold *fo
 
 	if (order != 0)
 		return order;
-	if (stream->spec->kind->elastic)
+	if (stream->spec->kind->merges)
 	{
 		if (query->start_output >= 0 ? stored->window.start == fold->window.start
 									 : stored->window.end == fold->window.end)
@@ -354,7 +354,7 @@ void
 pair_widen_to_sessions(Stream *stream, Regions *regions, int sources)
 {
 	int64 margin = stream->spec->size.usecs + 1;
-	bool widened = stream->spec->kind->elastic;
+	bool widened = stream->spec->kind->merges;
 
 	while (widened)
 	{

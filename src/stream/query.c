@@ -353,9 +353,8 @@ find_outputs(StreamQuery *result)
 			lappend_int(result->key_outputs, output_of(result, lfirst(cell)));
 
 	result->index_outputs =
-		windowed->kind->elastic
-			? list_make2_int(result->end_output, result->start_output)
-			: list_make2_int(result->start_output, result->end_output);
+		windowed->kind->merges ? list_make2_int(result->end_output, result->start_output)
+							   : list_make2_int(result->start_output, result->end_output);
 	result->index_outputs =
 		list_concat(list_delete_int(result->index_outputs, -1), result->key_outputs);
 }

@@ -67,22 +67,21 @@ static OpenWindow *
 window_in_scope(const Applier *applier, Fold *computed, StoredWindow *stored)
 {
 	Stream *stream = applier->stream;
-	bool elastic = stream->spec->kind->elastic;
+	bool merges = stream->spec->kind->merges;
 	OpenWindow *window;
 
 	if (stored == NULL)
 	{
-		if (!elastic &&
-			(applier->scope == SCOPE_STALE ||
-			 computed->window.start < stream->options->since ||
-			 (applier->scope == SCOPE_OPEN &&
-			  stream_is_final(stream, computed->window, stream->old_horizon))))
+		if (!merges && (applier->scope == SCOPE_STALE ||
+						computed->window.start < stream->options->since ||
+						(applier->scope == SCOPE_OPEN &&
+						 stream_is_final(stream, computed->window, stream->old_horizon))))
 			return NULL;
 		return window_create(stream, computed->key, computed->window);
 	}
 	window = stored->in_state ? store_fetch(stream, &stored->place)
 							  : window_reopen(stream, stored->key, stored->window, true);
-	if (applier->scope == SCOPE_STALE && !elastic && !(window->flags & WINDOW_STALE))
+	if (applier->scope == SCOPE_STALE && !merges && !(window->flags & WINDOW_STALE))
 		return NULL;
 	return applier->scope == SCOPE_ALL || !(window->flags & WINDOW_FINAL) ? window : NULL;
 }
@@ -113,7 +112,7 @@ apply_pair(void *arg, Fold *computed, StoredWindow *stored)
 		(window->flags & ~(WINDOW_STALE | WINDOW_SHRUNK)) | WINDOW_CHANGED | WINDOW_WHOLE;
 
 	/* A repair can join a final session to an open one, or leave none to remember. */
-	if (stream->spec->kind->elastic)
+	if (stream->spec->kind->merges)
 		window->flags &= ~WINDOW_FINAL;
 	window_settle(stream, window);
 }
@@ -174,7 +173,7 @@ recompute_stale(Stream *stream)
 	{
 		Regions *regions = regions_create(stream);
 
-		regions->loose = !stream->spec->kind->elastic;
+		regions->loose = !stream->spec->kind->merges;
 		do
 			more = add_stored_window(stream, regions, scan);
 		while (more && (regions->loose || !regions_are_full(regions)));
@@ -190,7 +189,7 @@ recompute_dirty(Stream *stream)
 	Regions *regions = stream->dirty;
 
 	/* Behind the horizon, only the open sessions themselves tell which rows count. */
-	if (stream->spec->kind->elastic && !regions_are_empty(regions))
+	if (stream->spec->kind->merges && !regions_are_empty(regions))
 	{
 		StoreScan *scan = store_scan_all(stream, true);
 

@@ -171,7 +171,7 @@ regions_add_times(Regions *regions, const Key *key, Window times)
 	if (query->per_row)
 		rows = (Window){time_add(times.start, -query->longest),
 						time_add(times.end, query->longest)};
-	else if (!query->spec.kind->elastic)
+	else if (!query->spec.kind->merges)
 		rows = window_reach(&query->spec, times);
 	else if (query->start_output < 0 || query->end_output < 0)
 	{
@@ -234,7 +234,7 @@ region_wants(Region *region, const WindowSpec *spec, Window window)
 		   ranges_find(&region->touched,
 					   (Window){window.start, window_limit(spec->kind, window.end)}) !=
 			   NULL &&
-		   (spec->kind->elastic
+		   (spec->kind->merges
 				? ranges_find(&region->rows, window_extent(spec, window)) != NULL
 				: ranges_cover(&region->rows, window_extent(spec, window)));
 }

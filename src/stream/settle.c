@@ -276,7 +276,7 @@ keep_while_needed(Stream *stream, OpenWindow *window)
 {
 	const WindowSpec *spec = stream->spec;
 	Timestamp until = time_add(window_limit(spec->kind, window->window.end),
-							   spec->kind->elastic ? spec->size.usecs : 0);
+							   spec->kind->merges ? spec->size.usecs : 0);
 
 	window->flags = (window->flags & ~(WINDOW_FROZEN | WINDOW_STALE)) | WINDOW_FINAL;
 	window->state = window->delta = NULL;
@@ -306,7 +306,7 @@ window_settle(Stream *stream, OpenWindow *window)
 		/* A session that has lost rows may have split, and a part of it be final. */
 		if (final || is_showing(stream, window) || stream_has_conditions(stream) ||
 			(window->flags & WINDOW_SHOWN) ||
-			(stream->spec->kind->elastic && (window->flags & WINDOW_SHRUNK)))
+			(stream->spec->kind->merges && (window->flags & WINDOW_SHRUNK)))
 			wait_for(stream, window, PHASE_RECOMPUTE, 0);
 		else
 			wait_until_due(stream, window);
@@ -320,7 +320,7 @@ window_settle(Stream *stream, OpenWindow *window)
 
 	/* An emptied window may fill again, and must then go on counting its emissions. */
 	if (window->state == NULL && !(window->flags & (WINDOW_FINAL | WINDOW_FROZEN)) &&
-		(window->emissions == 0 || stream->spec->kind->elastic))
+		(window->emissions == 0 || stream->spec->kind->merges))
 		store_delete(stream, window);
 	else if (final || (window->flags & WINDOW_FINAL))
 		keep_while_needed(stream, window);

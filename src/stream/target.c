@@ -208,8 +208,8 @@ declare_updated_columns(Target *target)
 	ParseState *parse = make_parsestate(NULL);
 	ParseNamespaceItem *table = addRangeTableEntryForRelation(
 		parse, target->table, RowExclusiveLock, NULL, false, false);
-	List *unchanged = stream->spec->kind->elastic ? stream->query->key_outputs
-												  : stream->query->index_outputs;
+	List *unchanged = stream->spec->kind->merges ? stream->query->key_outputs
+												 : stream->query->index_outputs;
 
 	for (int i = 0; i < target->ncolumns; i++)
 	{

@@ -30,7 +30,7 @@ framer_next(Framer *framer)
 bool
 span_joins(const WindowSpec *spec, Span run, Window pane, Timestamp time)
 {
-	if (spec->kind->elastic)
+	if (spec->kind->merges)
 		return time <= time_add(run.last, spec->size.usecs);
 	return time < pane.end;
 }

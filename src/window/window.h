@@ -42,7 +42,7 @@ typedef struct WindowKind
 	const char *slide_name; /* of its second, or NULL */
 	bool on_grid;			/* do a row's windows depend on that row alone? */
 	bool disjoint;			/* is a row in just one window? */
-	bool elastic;			/* do a window's bounds move as rows arrive? */
+	bool merges;			/* do windows grow and merge as rows arrive? */
 	bool shares_starts;		/* can two windows have the same start? */
 
 	/* Check the arguments and fill in the rest of the spec. */
@@ -144,7 +144,7 @@ window_covers(Window outer, Window inner)
 static inline bool
 window_is_row_aligned(const WindowKind *kind)
 {
-	return !kind->on_grid && !kind->elastic;
+	return !kind->on_grid && !kind->merges;
 }
 
 /* A row bears on the windows that overlap this.  One may start just after the row. */
@@ -167,7 +167,7 @@ window_extent(const WindowSpec *spec, Window window)
 {
 	if (spec->kind->on_grid)
 		return window;
-	if (spec->kind->elastic)
+	if (spec->kind->merges)
 		return (Window){window.start, window.end - spec->size.usecs + 1};
 	return (Window){window.start - 1, window.end + 1};
 }
