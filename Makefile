@@ -2,7 +2,7 @@ EXTENSION = windowing
 VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" windowing.control)
 
 MODULE_big = windowing
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
 DATA = $(wildcard sql/windowing--*.sql)
 
 # Export only what SQL and the postmaster call, as PGXS does from 16 on.
@@ -29,7 +29,7 @@ $(error PostgreSQL's development files are missing: install postgresql-server-de
 endif
 include $(PGXS)
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
 endif
 
 .PHONY: $(SELF_CONTAINED)
@@ -48,7 +48,7 @@ test:
 
 soak:
 	@tools/packages test
-	@SOAK=1 tools/sandbox test/run $(or $(TESTS),faults endurance)
+	@SOAK=1 tools/sandbox test/run $(or $(TESTS),faults endurance model_restore)
 
 bench:
 	@tools/packages test
@@ -59,7 +59,7 @@ lint:
 	@tools/lint
 
 format:
-	clang-format -i $(wildcard src/*.[ch] src/*/*.[ch])
+	clang-format -i $(wildcard src/*.[ch] src/*/*.[ch] src/*/*/*.[ch])
 
 dist:
 	git archive --format=zip --prefix=windowing-$(VERSION)/ --output=windowing-$(VERSION).zip HEAD

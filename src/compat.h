@@ -16,6 +16,7 @@
 #endif
 
 #include "access/genam.h"
+#include "commands/defrem.h"
 #include "commands/explain.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
@@ -52,6 +53,8 @@
 	generate_join_implied_equalities(root, all, outer, inner)
 #define EvalPlanQualInit(state, estate, plan, marks, param, results)                     \
 	EvalPlanQualInit(state, estate, plan, marks, param)
+#define DefineIndex(table, statement, index, parent, constraint, parts, ...)             \
+	DefineIndex(table, statement, index, parent, constraint, __VA_ARGS__)
 
 /* 16 keeps the simplified GROUP BY apart from the query's. */
 #define processed_groupClause parse->groupClause
@@ -78,10 +81,12 @@
 
 #endif
 
-/* 17 added this setting, which ends a background worker too. */
+/* 17 added a setting that ends a background worker too, and SET EXPRESSION. */
 #if PG_VERSION_NUM < 170000
+#define sets_expression(command) false
 #define disable_transaction_timeout() ((void) 0)
 #else
+#define sets_expression(command) ((command)->subtype == AT_SetExpression)
 #define disable_transaction_timeout()                                                    \
 	SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE)
 #endif
@@ -108,6 +113,8 @@
 /* 18 added this kind of column. */
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 
+#define allow_unpublished_generated_columns(table) ((void) 0)
+
 #else
 
 /* 18 split explain.h. */
@@ -120,6 +127,24 @@ query_forget_group_rte(Query *query)
 	if (query->hasGroupRTE)
 		query->rtable = list_delete_last(query->rtable);
 	query->hasGroupRTE = false;
+}
+
+/*
+ * 18 refuses to change a published row if its replica identity, which for us is the whole
+ * row, has a generated column that is not published.  Our own columns identify the row,
+ * so that does no harm.  Call this just before the change.
+ */
+static inline void
+allow_unpublished_generated_columns(Relation table)
+{
+	PublicationDesc published;
+
+	RelationBuildPublicationDesc(table, &published);
+	if (table->rd_pubdesc != NULL && table->rd_rel->relreplident == REPLICA_IDENTITY_FULL)
+	{
+		table->rd_pubdesc->gencols_valid_for_update = true;
+		table->rd_pubdesc->gencols_valid_for_delete = true;
+	}
 }
 
 #endif

@@ -11,9 +11,9 @@
 
 #include "compat.h"
 #include "plan/paths.h"
-#include "stream/capture.h"
-#include "stream/stream.h"
-#include "stream/wake.h"
+#include "stream/base/wake.h"
+#include "stream/capture/capture.h"
+#include "stream/step/load.h"
 
 PG_MODULE_MAGIC;
 

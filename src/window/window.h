@@ -18,6 +18,8 @@ typedef struct Window
 	Timestamp end;
 } Window;
 
+#define ALL_TIME ((Window){DT_NOBEGIN, DT_NOEND})
+
 /* The earliest and the latest of a run of times. */
 typedef struct Span
 {
@@ -140,18 +142,17 @@ window_covers(Window outer, Window inner)
 	return outer.start <= inner.start && inner.end <= outer.end;
 }
 
+static inline Window
+window_hull(Window a, Window b)
+{
+	return (Window){Min(a.start, b.start), Max(a.end, b.end)};
+}
+
 /* Does each row both belong to windows and bring new ones about, as for sliding? */
 static inline bool
 window_is_row_aligned(const WindowKind *kind)
 {
 	return !kind->on_grid && !kind->merges;
-}
-
-/* A row bears on the windows that overlap this.  One may start just after the row. */
-static inline Window
-window_touched_by(const WindowKind *kind, Timestamp time)
-{
-	return (Window){time, time_add(time, window_is_row_aligned(kind) ? 2 : 1)};
 }
 
 /* The first time at which a row can no longer belong to a window that ends at "end". */

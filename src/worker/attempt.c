@@ -18,9 +18,11 @@
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
 
-#include "stream/catalog.h"
-#include "stream/queue.h"
-#include "stream/stream.h"
+#include "stream/base/system.h"
+#include "stream/catalog/triggers.h"
+#include "stream/state/trace.h"
+#include "stream/step/prepare.h"
+#include "stream/step/step.h"
 #include "worker/attempt.h"
 
 /* The wait after a failure doubles from the first of these to the second. */
@@ -30,12 +32,14 @@
 /* After a step that ended the worker, it grows fourfold each time up to this. */
 #define LAST_RETRY_AFTER_EXIT USECS_PER_HOUR
 
-#define VACUUM_AFTER_BYTES (INT64CONST(32) * 1024 * 1024)
+/* How long to leave a stream that is held or locked. */
+#define BUSY_REST (USECS_PER_SEC / 10)
 
 typedef struct Attempt
 {
 	Oid stream;
 	ErrorData *error;
+	Failure failure; /* if that came up in a step */
 } Attempt;
 
 /* A parallel restore can finish a stream's definition before its data. */
@@ -54,39 +58,41 @@ restore_is_running(void)
 	return running;
 }
 
-/* Returns false if the stream is someone else's for now, or is no more. */
+/*
+ * Lock a stream, and find its bookkeeping and progress.  Returns false if it is someone
+ * else's for now, or is no more.
+ */
 static bool
-hold(Oid stream)
+take_up(Oid stream, Bookkeeping *books, Progress *progress)
 {
-	if (!progress_try_lock(stream))
+	if (!stream_try_lock(stream))
 		return false;
-	(void) parts_lock_source(stream, AccessShareLock);
+	triggers_lock_sources(stream, AccessShareLock);
 	LockRelationOid(stream, AccessShareLock);
-	return OidIsValid(definition_rule(stream));
-}
-
-/* Hold a stream and read its progress.  Returns false if it is not to be stepped now. */
-static bool
-take_up(Oid stream, Progress *progress)
-{
-	if (!hold(stream))
+	*books = bookkeeping_find(stream);
+	if (!OidIsValid(definition_rule(stream)) || (!books->tied && restore_is_running()))
 		return false;
-	*progress = progress_read_latest(stream);
-	return !progress->paused &&
-		   !(progress_awaits_restore(progress) && restore_is_running());
+	*progress = progress_read_latest(books);
+	return !(progress_awaits_restore(progress) && restore_is_running());
 }
 
+/* A paused stream is due only if it has rows in the shared tables, which are not dumped.
+ */
 static bool
 step(void *arg)
 {
-	Oid stream = ((Attempt *) arg)->stream;
+	Attempt *attempt = arg;
+	Bookkeeping books;
 	Progress progress;
 
-	if (!take_up(stream, &progress))
+	if (!take_up(attempt->stream, &books, &progress))
 		return false;
-	pgstat_report_activity(STATE_RUNNING,
-						   psprintf("step of %s", stream_qualified_name(stream)));
-	step_run(stream, &plain_step);
+	pgstat_report_activity(
+		STATE_RUNNING, psprintf("step of %s", relation_qualified_name(attempt->stream)));
+	if (progress.paused)
+		prepare_only(attempt->stream);
+	else
+		step_run(attempt->stream, &plain_step);
 	return true;
 }
 
@@ -98,13 +104,14 @@ step(void *arg)
 static bool
 record_start(void *arg)
 {
+	Bookkeeping books;
 	Progress progress;
 
-	if (!take_up(((Attempt *) arg)->stream, &progress))
+	if (!take_up(((Attempt *) arg)->stream, &books, &progress))
 		return false;
 
 	/* A row of ours would get in the way of one that is yet to be restored. */
-	if (!ItemPointerIsValid(&progress.place))
+	if (progress.paused || !ItemPointerIsValid(&progress.place))
 		return true;
 	if (progress.unfinished > 0)
 		progress.not_before =
@@ -114,41 +121,58 @@ record_start(void *arg)
 		progress.last_error =
 			"the worker keeps ending during this stream's step; see the server log";
 	progress.unfinished++;
-	progress_write(&progress);
+	progress_write(&books, &progress);
 	ForceSyncCommit();
 	return true;
+}
+
+static char *
+describe_failure(const Attempt *attempt)
+{
+	const ErrorData *error = attempt->error;
+	char *message = error->detail ? psprintf("%s: %s", error->message, error->detail)
+								  : error->message;
+
+	return attempt->failure.window[0]
+			   ? psprintf("%s (in %s)", message, attempt->failure.window)
+			   : message;
+}
+
+static void
+log_failure(const Attempt *attempt, const char *name)
+{
+	ereport(LOG, errcode(attempt->error->sqlerrcode),
+			errmsg("stream %s is failing: %s", name, describe_failure(attempt)),
+			errhint("It will be retried. See windowing.streams."));
 }
 
 static bool
 record_failure(void *arg)
 {
-	Oid stream = ((Attempt *) arg)->stream;
-	const ErrorData *error = ((Attempt *) arg)->error;
-	char *message = error->detail ? psprintf("%s: %s", error->message, error->detail)
-								  : error->message;
+	const Attempt *attempt = arg;
+	Bookkeeping books;
 	Progress progress;
 
-	if (!hold(stream))
+	if (!take_up(attempt->stream, &books, &progress))
 		return false;
-	progress = progress_read_latest(stream);
-
-	/* Say it once, however long it goes on. */
-	if (progress.failures == 0)
-		ereport(
-			LOG, errcode(error->sqlerrcode),
-			errmsg("stream %s is failing: %s", stream_qualified_name(stream), message),
-			errhint("It will be retried. See windowing.streams."));
 
 	progress.not_before = GetCurrentTimestamp() +
 						  Min(FIRST_RETRY << Min(progress.failures, 16), LAST_RETRY);
 	progress.wake_at = DT_NOBEGIN;
 	progress.failures++;
 	progress.unfinished = 0;
-	progress.last_error = message;
+	progress.last_error = describe_failure(attempt);
 
-	/* If a sum overflowed, deleting the row must put it right, though both are queued. */
-	progress.recount |= ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
-	progress_write(&progress);
+	/* If a row broke an aggregate, deleting it must put that right, though both are
+	 * queued. */
+	progress.counts_only |=
+		attempt->failure.aggregating ||
+		ERRCODE_TO_CATEGORY(attempt->error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
+	progress_write(&books, &progress);
+
+	/* Say it once, however long it goes on. */
+	if (progress.failures == 1)
+		log_failure(attempt, relation_qualified_name(attempt->stream));
 	return true;
 }
 
@@ -214,34 +238,47 @@ attempt_work(bool (*work)(void *arg), void *arg)
 	return done;
 }
 
-/* Returns false if no step was taken.  "started" is ours to keep, and false at first. */
-bool
-attempt_step(Oid stream, bool *started)
+/*
+ * Try to step a stream, and return how long to leave it beyond its usual rest.  A failure
+ * is recorded in its progress, which sets the wait.  If that is what is broken, we must.
+ */
+int64
+attempt_step(Oid stream, Attempts *attempts)
 {
-	Attempt attempt = {stream, NULL};
+	Attempt attempt = {stream};
+	ErrorData *unrecorded = NULL;
 
-	*started = *started || attempt_work(record_start, &attempt);
-	if (!*started)
-		return false;
-	if (transact(step, &attempt, &attempt.error))
-		return true;
-	if (is_failure(attempt.error))
-		(void) attempt_work(record_failure, &attempt);
-	return false;
+	attempts->started =
+		attempts->started || transact(record_start, &attempt, &attempt.error);
+	if (attempts->started && transact(step, &attempt, &attempt.error))
+	{
+		attempts->complained = false;
+		return 0;
+	}
+	attempt.failure = trace_take_failure();
+	if (!is_failure(attempt.error))
+		return BUSY_REST;
+
+	(void) transact(record_failure, &attempt, &unrecorded);
+	if (!is_failure(unrecorded))
+		return BUSY_REST;
+	if (!attempts->complained)
+		log_failure(&attempt, psprintf("with OID %u", stream));
+	attempts->complained = true;
+	return LAST_RETRY;
 }
 
 static bool
-vacuum_queue(void *arg)
+vacuum_table(void *table)
 {
 	VacuumStmt *statement;
 
-	pgstat_report_activity(STATE_RUNNING, "VACUUM windowing.queue");
+	pgstat_report_activity(STATE_RUNNING, "VACUUM of a queue");
 	MemoryContextSwitchTo(PortalContext);
 	statement = makeNode(VacuumStmt);
 	statement->is_vacuumcmd = true;
 	statement->options = list_make1(makeDefElem("skip_locked", NULL, -1));
-	statement->rels =
-		list_make1(makeVacuumRelation(NULL, catalog_relation("queue"), NIL));
+	statement->rels = list_make1(makeVacuumRelation(NULL, *(Oid *) table, NIL));
 	ExecVacuum(make_parsestate(NULL), statement, true);
 
 	/* It commits transactions of its own, and leaves a new one with no snapshot. */
@@ -249,16 +286,11 @@ vacuum_queue(void *arg)
 	return true;
 }
 
-/* A busy queue would grow by gigabytes between visits from autovacuum. */
 void
-attempt_vacuum(void)
+attempt_vacuum(Oid table)
 {
-	if (queue_garbage < VACUUM_AFTER_BYTES)
-		return;
-	queue_garbage = 0;
-
 	/* VACUUM keeps its own memory under this, which outside a portal we must supply. */
 	PortalContext = CurrentMemoryContext;
-	(void) attempt_work(vacuum_queue, NULL);
+	(void) attempt_work(vacuum_table, &table);
 	PortalContext = NULL;
 }

@@ -27,7 +27,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "stream/wake.h"
+#include "stream/base/wake.h"
 
 /* DROP DATABASE waits five seconds for others to leave. */
 #define POLL_MS 500
@@ -46,39 +46,39 @@ static Launch launches[MAX_DATABASES];
 
 /* The caller holds the mutex. */
 static void
-vacate(WakeBoard *board)
+vacate(WorkerRegistry *registry)
 {
-	board->launcher_pid = 0;
-	board->launcher_latch = NULL;
-	board->launcher_requested_at = 0;
+	registry->launcher_pid = 0;
+	registry->launcher_latch = NULL;
+	registry->launcher_requested_at = 0;
 }
 
 static void
-leave_board(int code, Datum arg)
+leave_registry(int code, Datum arg)
 {
-	WakeBoard *board = wake_board();
+	WorkerRegistry *registry = wake_registry();
 
-	SpinLockAcquire(&board->mutex);
-	if (board->launcher_pid == MyProcPid)
-		vacate(board);
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&registry->mutex);
+	if (registry->launcher_pid == MyProcPid)
+		vacate(registry);
+	SpinLockRelease(&registry->mutex);
 }
 
 /* Returns false if there is a launcher already. */
 static bool
-join_board(WakeBoard *board)
+join_registry(WorkerRegistry *registry)
 {
 	bool joined;
 
-	before_shmem_exit(leave_board, (Datum) 0);
-	SpinLockAcquire(&board->mutex);
-	joined = board->launcher_pid == 0;
+	before_shmem_exit(leave_registry, (Datum) 0);
+	SpinLockAcquire(&registry->mutex);
+	joined = registry->launcher_pid == 0;
 	if (joined)
 	{
-		board->launcher_pid = MyProcPid;
-		board->launcher_latch = MyLatch;
+		registry->launcher_pid = MyProcPid;
+		registry->launcher_latch = MyLatch;
 	}
-	SpinLockRelease(&board->mutex);
+	SpinLockRelease(&registry->mutex);
 	return joined;
 }
 
@@ -109,17 +109,17 @@ list_databases(bool with_templates)
 
 /* After a start or a crash, only looking tells which databases have streams. */
 static void
-try_every_database(WakeBoard *board)
+try_every_database(WorkerRegistry *registry)
 {
 	ListCell *cell;
 
 	foreach (cell, list_databases(false))
 	{
-		SpinLockAcquire(&board->mutex);
+		SpinLockAcquire(&registry->mutex);
 		(void) wake_find_slot(lfirst_oid(cell), true);
-		SpinLockRelease(&board->mutex);
+		SpinLockRelease(&registry->mutex);
 	}
-	board->searched = true;
+	registry->searched = true;
 }
 
 /* Commands that need a database to themselves lock it against new connections. */
@@ -164,15 +164,15 @@ launch_worker(Launch *launch, Oid database)
 }
 
 static void
-tend_slot(WakeBoard *board, int index)
+tend_slot(WorkerRegistry *registry, int index)
 {
 	Launch *launch = &launches[index];
 	WakeSlot slot;
 	pid_t pid;
 
-	SpinLockAcquire(&board->mutex);
-	slot = board->slots[index];
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&registry->mutex);
+	slot = registry->slots[index];
+	SpinLockRelease(&registry->mutex);
 
 	if (launch->handle != NULL &&
 		GetBackgroundWorkerPid(launch->handle, &pid) == BGWH_STOPPED)
@@ -193,45 +193,45 @@ tend_slot(WakeBoard *board, int index)
 		return;
 	else if (!list_member_oid(list_databases(true), slot.database))
 	{
-		SpinLockAcquire(&board->mutex);
-		board->slots[index].database = InvalidOid;
-		SpinLockRelease(&board->mutex);
+		SpinLockAcquire(&registry->mutex);
+		registry->slots[index].database = InvalidOid;
+		SpinLockRelease(&registry->mutex);
 	}
 	else if (slot.fresh || TimestampDifferenceExceeds(launch->at, GetCurrentTimestamp(),
 													  RESTART_DELAY_MS))
 	{
-		SpinLockAcquire(&board->mutex);
-		board->slots[index].fresh = false;
-		SpinLockRelease(&board->mutex);
+		SpinLockAcquire(&registry->mutex);
+		registry->slots[index].fresh = false;
+		SpinLockRelease(&registry->mutex);
 		launch_worker(launch, slot.database);
 	}
 }
 
-/* Leave the board if it is empty, in one go so that no call can be missed. */
+/* Leave the registry if it is empty, in one go so that no call can be missed. */
 static bool
-retire_if_idle(WakeBoard *board)
+retire_if_idle(WorkerRegistry *registry)
 {
 	bool idle = true;
 
-	SpinLockAcquire(&board->mutex);
+	SpinLockAcquire(&registry->mutex);
 	for (int i = 0; i < MAX_DATABASES; i++)
-		idle &= !OidIsValid(board->slots[i].database);
+		idle &= !OidIsValid(registry->slots[i].database);
 	if (idle)
-		vacate(board);
-	SpinLockRelease(&board->mutex);
+		vacate(registry);
+	SpinLockRelease(&registry->mutex);
 	return idle;
 }
 
 void
 windowing_launcher_main(Datum arg)
 {
-	WakeBoard *board = wake_board();
+	WorkerRegistry *registry = wake_registry();
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
-	if (!join_board(board))
+	if (!join_registry(registry))
 		return;
 
 	for (;;)
@@ -244,12 +244,12 @@ windowing_launcher_main(Datum arg)
 		}
 
 		StartTransactionCommand();
-		if (!board->searched)
-			try_every_database(board);
+		if (!registry->searched)
+			try_every_database(registry);
 		for (int i = 0; i < MAX_DATABASES; i++)
-			tend_slot(board, i);
+			tend_slot(registry, i);
 		CommitTransactionCommand();
-		if (retire_if_idle(board))
+		if (retire_if_idle(registry))
 			return;
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,

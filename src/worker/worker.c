@@ -15,6 +15,7 @@
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
+#include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
@@ -22,97 +23,144 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "stream/catalog.h"
-#include "stream/queue.h"
-#include "stream/stream.h"
-#include "stream/wake.h"
+#include "stream/base/extension.h"
+#include "stream/base/guard.h"
+#include "stream/base/system.h"
+#include "stream/base/wake.h"
+#include "stream/capture/queue.h"
+#include "stream/catalog/definition.h"
+#include "stream/catalog/triggers.h"
 #include "worker/attempt.h"
 
 #define POLL_INTERVAL USECS_PER_SEC
 
-/* Under a stream of commits, rounds come no closer than this, and so take many at once.
- */
+/* Under steady commits, rounds come no closer than this, and so take many at once. */
 #define ROUND_INTERVAL (USECS_PER_SEC / 33)
 
-/* How long to leave a stream that is held or locked. */
-#define BUSY_REST (USECS_PER_SEC / 10)
+/* A busy queue would grow by gigabytes between visits from autovacuum. */
+#define VACUUM_AFTER_BYTES (INT64CONST(32) * 1024 * 1024)
 
 PGDLLEXPORT void windowing_worker_main(Datum arg);
 
-typedef struct Charge
+/* What the worker knows of one stream. */
+typedef struct Job
 {
 	Oid stream;
+	Bookkeeping books;
 	bool disturbed; /* are its triggers in need of a look? */
 	bool due;
-	bool started; /* see attempt_step() */
+	Attempts attempts;
 	TimestampTz rest_until;
-} Charge;
+	int64 garbage; /* in its queue, since we last vacuumed that */
+} Job;
+
+/* Finding out when a stream should next take a step. */
+typedef struct Question
+{
+	const Job *job;
+	Snapshot snapshot;
+	TimestampTz answer;
+} Question;
 
 static WakeSlot *slot;
 
 /* The streams, in TopMemoryContext.  Listed again after any relation changes. */
-static List *charges;
-static bool charges_valid;
+static List *jobs;
+static bool jobs_valid;
+
+/* Until ALTER EXTENSION UPDATE, we only wait. */
+static bool updated;
 
 static void
 invalidate(Datum arg, Oid relation)
 {
-	charges_valid = false;
+	jobs_valid = false;
 }
 
 /* What we know of a stream, if anything. */
-static Charge
+static Job
 recall(Oid stream)
 {
 	ListCell *cell;
 
-	foreach (cell, charges)
+	foreach (cell, jobs)
 	{
-		if (((Charge *) lfirst(cell))->stream == stream)
-			return *(Charge *) lfirst(cell);
+		if (((Job *) lfirst(cell))->stream == stream)
+			return *(Job *) lfirst(cell);
 	}
-	return (Charge){.stream = stream, .rest_until = DT_NOBEGIN};
+	return (Job){.stream = stream, .rest_until = DT_NOBEGIN};
 }
 
 static void
-list_charges(void)
+list_jobs(void)
 {
 	List *listed = NIL;
 	MemoryContext caller;
 	ListCell *cell;
 
-	charges_valid = true;
-	foreach (cell, catalog_exists() ? definition_list() : NIL)
+	jobs_valid = true;
+	updated = extension_exists() && extension_is_current();
+	foreach (cell, extension_exists() ? definition_list() : NIL)
 	{
-		Charge *charge = palloc(sizeof(Charge));
+		Job *job = palloc(sizeof(Job));
 
-		*charge = recall(lfirst_oid(cell));
-		charge->disturbed = parts_are_disturbed(charge->stream);
-		listed = lappend(listed, charge);
+		*job = recall(lfirst_oid(cell));
+		job->books = bookkeeping_find(job->stream);
+		job->disturbed = triggers_are_disturbed(job->stream);
+		listed = lappend(listed, job);
 	}
 
-	list_free_deep(charges);
-	charges = NIL;
+	list_free_deep(jobs);
+	jobs = NIL;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	foreach (cell, listed)
-		charges = lappend(charges,
-						  memcpy(palloc(sizeof(Charge)), lfirst(cell), sizeof(Charge)));
+		jobs = lappend(jobs, memcpy(palloc(sizeof(Job)), lfirst(cell), sizeof(Job)));
 	MemoryContextSwitchTo(caller);
 }
 
-/* When a stream should next take a step, going by what is known now. */
-static TimestampTz
-next_step_at(const Charge *charge, Snapshot snapshot)
+/* We must not wait for one stream's tables, or the others would wait too. */
+static bool
+can_read(const Bookkeeping *books, BookkeepingTable which)
 {
-	Progress progress = progress_read(charge->stream, snapshot);
-	TimestampTz wanted = progress.wake_at;
+	return !OidIsValid(books->tables[which]) ||
+		   ConditionalLockRelationOid(books->tables[which], AccessShareLock);
+}
 
-	if (progress.paused)
-		return DT_NOEND;
-	if (charge->disturbed || progress.home != catalog_home(charge->stream) ||
-		queue_backlog(&progress, snapshot, true).oldest != DT_NOEND)
+static void
+answer(void *arg)
+{
+	Question *question = arg;
+	const Job *job = question->job;
+	Progress progress;
+	TimestampTz wanted;
+
+	if (!can_read(&job->books, PROGRESS_TABLE) || !can_read(&job->books, QUEUE_TABLE))
+	{
+		question->answer = DT_NOEND;
+		return;
+	}
+	progress = progress_read(&job->books, question->snapshot);
+	wanted = progress.paused ? DT_NOEND : progress.wake_at;
+	if (!job->books.tied ||
+		(progress.paused
+			 ? queue_has_spare(job->stream, question->snapshot)
+			 : job->disturbed || progress_awaits_restore(&progress) ||
+				   queue_backlog(&job->books, &progress, question->snapshot, true)
+						   .oldest != DT_NOEND))
 		wanted = DT_NOBEGIN;
-	return Max(wanted, Max(progress.not_before, charge->rest_until));
+	question->answer = Max(wanted, progress.not_before);
+}
+
+/* When a stream should next take a step.  If that cannot be told, a step will say why. */
+static TimestampTz
+next_step_at(const Job *job, Snapshot snapshot)
+{
+	Question question = {job, snapshot, DT_NOBEGIN};
+
+	if (!updated)
+		return DT_NOEND;
+	(void) guard_call(answer, &question, BLAME_SERVER);
+	return Max(question.answer, job->rest_until);
 }
 
 /* DROP DATABASE ... WITH (FORCE) ends only the processes that its caller may end. */
@@ -132,18 +180,18 @@ survey(void *arg)
 	ListCell *cell;
 
 	belong_to_database_owner();
-	if (!charges_valid)
-		list_charges();
-	snapshot = catalog_snapshot();
-	foreach (cell, charges)
+	if (!jobs_valid)
+		list_jobs();
+	snapshot = snapshot_take();
+	foreach (cell, jobs)
 	{
-		Charge *charge = lfirst(cell);
-		TimestampTz at = next_step_at(charge, snapshot);
+		Job *job = lfirst(cell);
+		TimestampTz at = next_step_at(job, snapshot);
 
-		charge->due = at <= GetCurrentStatementStartTimestamp();
+		job->due = at <= GetCurrentStatementStartTimestamp();
 		*next = Min(*next, at);
 	}
-	catalog_release(snapshot);
+	snapshot_release(snapshot);
 	return true;
 }
 
@@ -152,41 +200,48 @@ step_due_streams(void)
 {
 	ListCell *cell;
 
-	foreach (cell, charges)
+	foreach (cell, jobs)
 	{
-		Charge *charge = lfirst(cell);
+		Job *job = lfirst(cell);
 		TimestampTz start = GetCurrentTimestamp();
-		bool stepped;
+		int64 rest;
 
-		if (!charge->due)
+		if (!job->due)
 			continue;
-		stepped = attempt_step(charge->stream, &charge->started);
-		charge->rest_until =
-			2 * GetCurrentTimestamp() - start + (stepped ? 0 : BUSY_REST);
+		queue_garbage = 0;
+		rest = attempt_step(job->stream, &job->attempts);
+		job->rest_until = 2 * GetCurrentTimestamp() - start + rest;
+
+		job->garbage += queue_garbage;
+		if (job->garbage >= VACUUM_AFTER_BYTES)
+		{
+			attempt_vacuum(job->books.tables[QUEUE_TABLE]);
+			job->garbage = 0;
+		}
 		CHECK_FOR_INTERRUPTS();
 	}
 }
 
 static void
-leave_board(int code, Datum arg)
+leave_registry(int code, Datum arg)
 {
-	WakeBoard *board = wake_board();
+	WorkerRegistry *registry = wake_registry();
 
-	SpinLockAcquire(&board->mutex);
+	SpinLockAcquire(&registry->mutex);
 	if (slot != NULL && slot->pid == MyProcPid)
 	{
 		slot->pid = 0;
 		slot->called = false;
 	}
-	SpinLockRelease(&board->mutex);
+	SpinLockRelease(&registry->mutex);
 }
 
 /* Returns false if the database has a worker already. */
 static bool
-join_board(WakeBoard *board, Oid database)
+join_registry(WorkerRegistry *registry, Oid database)
 {
-	before_shmem_exit(leave_board, (Datum) 0);
-	SpinLockAcquire(&board->mutex);
+	before_shmem_exit(leave_registry, (Datum) 0);
+	SpinLockAcquire(&registry->mutex);
 	slot = wake_find_slot(database, false);
 	if (slot != NULL && slot->pid == 0)
 	{
@@ -195,33 +250,33 @@ join_board(WakeBoard *board, Oid database)
 	}
 	else
 		slot = NULL;
-	SpinLockRelease(&board->mutex);
+	SpinLockRelease(&registry->mutex);
 	return slot != NULL;
 }
 
 /* Note that we are about to look.  With no streams and no call, give up the slot. */
 static bool
-answer_calls(WakeBoard *board, bool has_streams)
+answer_calls(WorkerRegistry *registry, bool has_streams)
 {
 	bool stay;
 
-	SpinLockAcquire(&board->mutex);
+	SpinLockAcquire(&registry->mutex);
 	stay = has_streams || slot->called;
 	slot->called = false;
 	if (!stay)
 		*slot = (WakeSlot){0};
-	SpinLockRelease(&board->mutex);
+	SpinLockRelease(&registry->mutex);
 	return stay;
 }
 
 static bool
-was_called(WakeBoard *board)
+was_called(WorkerRegistry *registry)
 {
 	bool called;
 
-	SpinLockAcquire(&board->mutex);
+	SpinLockAcquire(&registry->mutex);
 	called = slot->called;
-	SpinLockRelease(&board->mutex);
+	SpinLockRelease(&registry->mutex);
 	return called;
 }
 
@@ -252,22 +307,22 @@ fix_settings(void)
 void
 windowing_worker_main(Datum arg)
 {
-	WakeBoard *board = wake_board();
+	WorkerRegistry *registry = wake_registry();
 	MemoryContext memory = AllocSetContextCreate(TopMemoryContext, "windowing round",
 												 ALLOCSET_DEFAULT_SIZES);
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
-	if (!join_board(board, DatumGetObjectId(arg)))
+	if (!join_registry(registry, DatumGetObjectId(arg)))
 		return;
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(arg), InvalidOid, 0);
 	pgstat_report_appname("windowing worker");
 	fix_settings();
 	CacheRegisterRelcacheCallback(invalidate, (Datum) 0);
 
-	for (bool has_streams = true; answer_calls(board, has_streams);
-		 has_streams = charges != NIL || !charges_valid)
+	for (bool has_streams = true; answer_calls(registry, has_streams);
+		 has_streams = jobs != NIL || !jobs_valid)
 	{
 		TimestampTz round = GetCurrentTimestamp();
 		TimestampTz next = round + POLL_INTERVAL;
@@ -283,14 +338,13 @@ windowing_worker_main(Datum arg)
 		if (attempt_work(survey, &next))
 			step_due_streams();
 		else
-			charges_valid = false;
-		attempt_vacuum();
+			jobs_valid = false;
 		pgstat_report_activity(STATE_IDLE, NULL);
 		pgstat_report_stat(false);
 
 		/* A wait for a lock may have used up a caller's setting of the latch. */
-		if (charges != NIL || !charges_valid)
-			sleep_until(round, was_called(board) ? round : next);
+		if (jobs != NIL || !jobs_valid)
+			sleep_until(round, was_called(registry) ? round : next);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}

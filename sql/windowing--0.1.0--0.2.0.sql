@@ -1,0 +1,111 @@
+\echo Use "ALTER EXTENSION windowing UPDATE" to load this file. \quit
+
+-- A session keeps the library that it first loaded, and a server one that it preloaded.
+DO $$
+BEGIN
+    CREATE FUNCTION windowing.update_streams() RETURNS void
+        AS 'MODULE_PATHNAME', 'windowing_update_streams' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE;
+EXCEPTION WHEN undefined_function THEN
+    RAISE EXCEPTION 'this session has the library of windowing 0.1.0 loaded'
+        USING ERRCODE = 'object_not_in_prerequisite_state',
+              HINT = 'Run this in a new session. If windowing is in shared_preload_libraries, restart the server first.';
+END
+$$;
+
+
+--
+-- The types of the packed bytes in a stream's own tables.  Only the library can make a
+-- value that it will trust, so their owner may write those tables, as a restore does.
+--
+
+CREATE TYPE windowing.chunk;
+
+CREATE FUNCTION windowing.chunk_in(cstring) RETURNS windowing.chunk
+    AS 'MODULE_PATHNAME', 'windowing_chunk_in' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.chunk_in IS 'internal: input';
+
+CREATE FUNCTION windowing.chunk_out(windowing.chunk) RETURNS cstring
+    AS 'MODULE_PATHNAME', 'windowing_chunk_out' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.chunk_out IS 'internal: output';
+
+CREATE TYPE windowing.chunk (
+    INPUT = windowing.chunk_in, OUTPUT = windowing.chunk_out, INTERNALLENGTH = VARIABLE, STORAGE = external
+);
+COMMENT ON TYPE windowing.chunk IS 'internal: captured rows that no step has taken yet';
+
+CREATE TYPE windowing.aggregate_state;
+
+CREATE FUNCTION windowing.aggregate_state_in(cstring) RETURNS windowing.aggregate_state
+    AS 'MODULE_PATHNAME', 'windowing_aggregate_state_in' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.aggregate_state_in IS 'internal: input';
+
+CREATE FUNCTION windowing.aggregate_state_out(windowing.aggregate_state) RETURNS cstring
+    AS 'byteaout' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.aggregate_state_out IS 'internal: output';
+
+CREATE TYPE windowing.aggregate_state (
+    INPUT = windowing.aggregate_state_in, OUTPUT = windowing.aggregate_state_out,
+    INTERNALLENGTH = VARIABLE, STORAGE = extended
+);
+COMMENT ON TYPE windowing.aggregate_state IS 'internal: the partial results of an open window''s aggregates';
+
+
+--
+-- The shared tables
+--
+
+-- They are no longer dumped.  Taking them out of the extension and back in would do this
+-- too, but would make users' grants on them look like the extension's own.
+UPDATE pg_catalog.pg_extension SET extconfig = NULL, extcondition = NULL WHERE extname = 'windowing';
+
+ALTER TABLE windowing.progress SET ACCESS METHOD heap;
+ALTER TABLE windowing.queue SET ACCESS METHOD heap;
+ALTER TABLE windowing.state SET ACCESS METHOD heap;
+
+COMMENT ON TABLE windowing.progress IS 'internal: where a dump of release 0.1.0 puts its streams'' progress';
+COMMENT ON TABLE windowing.queue IS 'internal: captured rows that could not go to their stream''s own queue';
+COMMENT ON TABLE windowing.state IS 'internal: where a dump of release 0.1.0 puts its open windows';
+
+-- Take back what default privileges gave at installation.  Later grants stay.
+DO $$
+DECLARE
+    privilege record;
+BEGIN
+    FOR privilege IN
+        SELECT objoid::regclass AS relation, grantee, privilege_type
+        FROM pg_catalog.pg_init_privs JOIN pg_catalog.pg_class ON oid = objoid AND classoid = 'pg_catalog.pg_class'::regclass,
+             pg_catalog.aclexplode(initprivs)
+        WHERE relnamespace = 'windowing'::regnamespace AND relkind = 'r' AND grantee <> relowner
+          AND (grantee = 0 OR grantee IN (SELECT oid FROM pg_catalog.pg_roles))
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE %s ON %s FROM %s CASCADE', privilege.privilege_type, privilege.relation,
+                                  CASE privilege.grantee WHEN 0 THEN 'PUBLIC' ELSE privilege.grantee::regrole::text END);
+    END LOOP;
+END
+$$;
+
+-- Each REVOKE has recorded those later grants as the extension's own, which a dump leaves out.
+DELETE FROM pg_catalog.pg_init_privs
+WHERE classoid = 'pg_catalog.pg_class'::regclass
+  AND objoid IN ('windowing.progress'::regclass, 'windowing.queue'::regclass, 'windowing.state'::regclass);
+
+
+--
+-- Triggers
+--
+
+CREATE FUNCTION windowing.note_rewrite() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_note_rewrite' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.note_rewrite IS 'internal: tells streams that a generated column has been computed afresh';
+
+CREATE EVENT TRIGGER windowing_note_rewrite ON table_rewrite EXECUTE FUNCTION windowing.note_rewrite();
+ALTER EVENT TRIGGER windowing_note_rewrite ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_note_rewrite IS 'internal: tells streams that a generated column has been computed afresh';
+
+
+--
+-- The streams
+--
+
+SELECT windowing.update_streams();
+DROP FUNCTION windowing.update_streams();

@@ -1,0 +1,80 @@
+/*
+ * arguments.c
+ *	  Reading the arguments of the calls that manage streams.
+ *
+ * They are found by name, since the installed script may be of another release than this
+ * library, with its arguments in other places.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "tcop/utility.h"
+#include "utils/syscache.h"
+
+#include "stream/api/arguments.h"
+#include "stream/base/extension.h"
+#include "stream/catalog/stream.h"
+
+/* NULL if the function has no such argument. */
+NullableDatum
+argument_named(FunctionCallInfo fcinfo, const char *name)
+{
+	HeapTuple function =
+		SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
+	NullableDatum argument = {.isnull = true};
+	Oid *types;
+	char **names;
+	char *modes;
+
+	if (!HeapTupleIsValid(function))
+		elog(ERROR, "cache lookup failed for function %u", fcinfo->flinfo->fn_oid);
+	(void) get_func_arg_info(function, &types, &names, &modes);
+	ReleaseSysCache(function);
+
+	for (int i = 0; names != NULL && i < PG_NARGS(); i++)
+	{
+		if (strcmp(names[i], name) == 0)
+			argument = fcinfo->args[i];
+	}
+	return argument;
+}
+
+/* InvalidOid for NULL. */
+Oid
+argument_stream(FunctionCallInfo fcinfo)
+{
+	NullableDatum stream = argument_named(fcinfo, "stream");
+
+	return stream.isnull ? InvalidOid : DatumGetObjectId(stream.value);
+}
+
+/* The from_ts and to_ts of a call that compares a stream with its source. */
+Window
+argument_range(FunctionCallInfo fcinfo, bool processing_time, const char *verb)
+{
+	NullableDatum from = argument_named(fcinfo, "from_ts");
+	NullableDatum to = argument_named(fcinfo, "to_ts");
+	Window range = {from.isnull ? DT_NOBEGIN : DatumGetTimestampTz(from.value),
+					to.isnull ? DT_NOEND : DatumGetTimestampTz(to.value)};
+
+	if (processing_time)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot %s a stream on processing time", verb),
+				errdetail("The source does not say when a step took each row."),
+				errhint("Use a timestamp column with DEFAULT now() as the time."));
+	if (range.start >= range.end)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("from_ts must be before to_ts"),
+				errhint("The range includes from_ts and leaves out to_ts."));
+	return range;
+}
+
+/* Take a stream's lock for one of its owner's calls, waiting for any step. */
+void
+take_stream(Oid relid, const char *call)
+{
+	PreventCommandIfReadOnly(call);
+	stream_check_owner(relid);
+	stream_lock(relid);
+	extension_check_current();
+}

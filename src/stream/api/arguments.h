@@ -1,0 +1,18 @@
+/*
+ * arguments.h
+ *	  Reading the arguments of the calls that manage streams.
+ */
+#ifndef WINDOWING_ARGUMENTS_H
+#define WINDOWING_ARGUMENTS_H
+
+#include "fmgr.h"
+
+#include "window/window.h"
+
+extern NullableDatum argument_named(FunctionCallInfo fcinfo, const char *name);
+extern Oid argument_stream(FunctionCallInfo fcinfo);
+extern Window argument_range(FunctionCallInfo fcinfo, bool processing_time,
+							 const char *verb);
+extern void take_stream(Oid relid, const char *call);
+
+#endif

@@ -1,0 +1,133 @@
+/*
+ * drop.c
+ *	  Dropping a stream, by whatever command, and leaving nothing behind.
+ *
+ * Dependencies take care of the objects (see ties.c).  An event trigger removes
+ * any rows that the stream has in the shared tables.
+ */
+#include "postgres.h"
+
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class_d.h"
+#include "commands/event_trigger.h"
+#include "executor/spi.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "stream/api/arguments.h"
+#include "stream/base/system.h"
+#include "stream/catalog/parse.h"
+#include "stream/catalog/shared.h"
+#include "stream/catalog/stream.h"
+#include "stream/catalog/ties.h"
+#include "stream/catalog/triggers.h"
+
+PG_FUNCTION_INFO_V1(windowing_drop_stream);
+PG_FUNCTION_INFO_V1(windowing_forget_dropped);
+
+static void
+forget(Oid stream)
+{
+	for (SharedTable which = 0; which < SHARED_TABLES; which++)
+		shared_delete(which, stream);
+}
+
+/*
+ * Whoever caused this need not own the stream, so it cannot be a DROP TABLE.  No event
+ * trigger sees what it cascades to in turn, so we look for ourselves.
+ */
+static void
+drop_in_cascade(Oid stream)
+{
+	List *before = definition_list();
+	ListCell *cell;
+
+	ereport(NOTICE, errmsg("drop cascades to stream %s", get_rel_name(stream)));
+	performDeletion(&(ObjectAddress){RelationRelationId, stream, 0}, DROP_CASCADE, 0);
+	forget(stream);
+	foreach (cell, list_difference_oid(before, definition_list()))
+	{
+		if (get_rel_name(lfirst_oid(cell)) != NULL)
+			drop_in_cascade(lfirst_oid(cell));
+	}
+}
+
+/* The stream is given as a regclass, or as text so that it need not exist. */
+Datum
+windowing_drop_stream(PG_FUNCTION_ARGS)
+{
+	NullableDatum stream = argument_named(fcinfo, "stream");
+	NullableDatum optional = argument_named(fcinfo, "if_exists");
+	bool if_exists = !optional.isnull && DatumGetBool(optional.value);
+	Oid relid = InvalidOid;
+	Bookkeeping books;
+	Oid *types;
+	int ntypes;
+
+	PreventCommandIfReadOnly("windowing.drop_stream()");
+	get_func_signature(fcinfo->flinfo->fn_oid, &types, &ntypes);
+	if (!stream.isnull)
+		relid = types[0] == TEXTOID
+					? RangeVarGetRelid(parse_name(DatumGetTextPP(stream.value)), NoLock,
+									   if_exists)
+					: DatumGetObjectId(stream.value);
+	if (if_exists && get_rel_name(relid) == NULL)
+	{
+		ereport(NOTICE, errmsg("stream does not exist, skipping"));
+		PG_RETURN_VOID();
+	}
+	stream_check_owner(relid);
+
+	triggers_lock_sources(relid, AccessExclusiveLock);
+	LockRelationOid(relid, AccessExclusiveLock);
+
+	/* It may have been restored, and not have taken a step since. */
+	books = bookkeeping_find(relid);
+	ties_record_owned(definition_read(relid), &books);
+	run_statement(psprintf("DROP TABLE %s", relation_qualified_name(relid)));
+	PG_RETURN_VOID();
+}
+
+/*
+ * A stream whose rule went in a cascade is dropped, as a view would be.  One whose
+ * rule was dropped by name becomes a plain table; pg_restore --clean does that.
+ */
+Datum
+windowing_forget_dropped(PG_FUNCTION_ARGS)
+{
+	static const char query[] =
+		"SELECT t.objid, r.address_names[1], r.address_names[2], r.original "
+		"FROM pg_event_trigger_dropped_objects() r LEFT JOIN pg_event_trigger_dropped_objects() t "
+		"ON t.object_type = 'table' AND t.address_names = r.address_names[1:2] "
+		"WHERE r.object_type = 'rule' AND r.address_names[3] = '" STREAM_RULE_NAME "'";
+	SPITupleTable *dropped;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not fired by an event trigger");
+
+	SPI_connect();
+	if (SPI_execute(query, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the dropped objects");
+	dropped = SPI_tuptable;
+	for (uint64 i = 0; i < dropped->numvals; i++)
+	{
+		Datum values[4];
+		bool nulls[4];
+		Oid relid;
+
+		heap_deform_tuple(dropped->vals[i], dropped->tupdesc, values, nulls);
+		relid = nulls[0] ? get_relname_relid(
+							   TextDatumGetCString(values[2]),
+							   get_namespace_oid(TextDatumGetCString(values[1]), true))
+						 : DatumGetObjectId(values[0]);
+		if (nulls[0] && OidIsValid(relid) && !DatumGetBool(values[3]))
+			drop_in_cascade(relid);
+		else
+			forget(relid);
+	}
+	SPI_finish();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,13 @@
+/*
+ * capture.h
+ *	  The trigger that sends a source's changes to a stream.
+ */
+#ifndef WINDOWING_CAPTURE_H
+#define WINDOWING_CAPTURE_H
+
+/* While set, deletes from this stream's table are retention and reach no one. */
+extern Oid capture_expiring;
+
+extern void capture_init(void);
+
+#endif

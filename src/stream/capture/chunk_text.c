@@ -1,0 +1,247 @@
+/*
+ * chunk_text.c
+ *	  The text of a chunk, which is what a dump holds.
+ *
+ * The text is that of an array: the format, how many columns are read and captured, their
+ * names, and then each record's tag and values.  An insert and a delete could be
+ *
+ *		{2,1,2,amount,id,I,9.50,17,D,NULL,4}
+ *
+ * So queued rows of any type survive a restore, into another encoding or architecture
+ *too. On input the text is only stored.  A step reads its values with the input functions
+ *of the source's columns, which refuse whatever is not valid.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "stream/base/extension.h"
+#include "stream/base/guard.h"
+#include "stream/base/types.h"
+#include "stream/capture/chunk.h"
+
+PG_FUNCTION_INFO_V1(windowing_chunk_in);
+PG_FUNCTION_INFO_V1(windowing_chunk_out);
+
+/* The elements of a chunk's text, as they are being read. */
+typedef struct Parser
+{
+	const bytea *chunk;
+	const Layout *layout;
+	Datum *elements;
+	bool *nulls;
+	int count;
+	int next;
+	int format;
+	bytea *result;
+} Parser;
+
+/* NULL stands for itself. */
+static void
+add_element(ArrayBuildState *array, const char *element)
+{
+	accumArrayResult(array, element ? CStringGetTextDatum(element) : (Datum) 0,
+					 element == NULL, TEXTOID, CurrentMemoryContext);
+}
+
+/* The text of a binary chunk.  If it cannot be read, that of an unknown change. */
+char *
+chunk_to_text(const bytea *chunk)
+{
+	const char *end = (const char *) chunk + VARSIZE(chunk);
+	const char *in;
+	bool readable;
+	Layout *layout = chunk_read_header(chunk, &in, &readable);
+	Row image = row_create(layout->ncolumns);
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+
+	if (!readable)
+		return chunk_to_text(chunk_of_unknown_change());
+
+	add_element(array, psprintf("%d", CHUNK_FORMAT));
+	add_element(array, psprintf("%d", layout->nread));
+	add_element(array, psprintf("%d", layout->ncolumns));
+	for (int i = 0; i < layout->ncolumns; i++)
+		add_element(array, get_attname(layout->source, layout->columns[i].attnum, true));
+	while (in < end)
+	{
+		char tag = *in++;
+
+		add_element(array, (char[]){tag, '\0'});
+		for (int left = record_count_images(tag); left > 0; left--)
+		{
+			image_unpack(&in, layout, image);
+			for (int i = 0; i < layout->ncolumns; i++)
+				add_element(
+					array, image.nulls[i]
+							   ? NULL
+							   : value_to_text(image.values[i], layout->columns[i].type));
+		}
+	}
+	return OidOutputFunctionCall(F_ARRAY_OUT,
+								 makeArrayResult(array, CurrentMemoryContext));
+}
+
+pg_noreturn static void
+malformed(void)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+			errmsg("the text of a chunk does not fit the source's columns"));
+}
+
+/* NULL for a NULL element, if that is allowed. */
+static char *
+next_element(Parser *parser, bool nullable)
+{
+	int i = parser->next++;
+
+	if (i >= parser->count || (parser->nulls[i] && !nullable))
+		malformed();
+	return parser->nulls[i] ? NULL : TextDatumGetCString(parser->elements[i]);
+}
+
+/*
+ * A restore keeps the order of the columns that are read.  The primary key may have
+ * changed since the rows were queued, so the rest count only while their names agree.
+ */
+static int
+count_usable_columns(Parser *parser, int ncolumns)
+{
+	const Layout *layout = parser->layout;
+	int usable = layout->nread;
+
+	for (int i = 0; i < ncolumns; i++)
+	{
+		char *name = next_element(parser, true);
+
+		if (i == usable && i < layout->ncolumns && name != NULL &&
+			strcmp(name, get_attname(layout->source, layout->columns[i].attnum, false)) ==
+				0)
+			usable++;
+	}
+	return usable;
+}
+
+static void
+parse_records(Parser *parser, int ncolumns, int usable)
+{
+	const Layout *layout = parser->layout;
+	StringInfo out = chunk_begin(layout);
+	Row image = row_create(layout->ncolumns);
+
+	while (parser->next < parser->count)
+	{
+		char tag = next_element(parser, false)[0];
+
+		if (tag != RECORD_INSERT && tag != RECORD_DELETE && tag != RECORD_MOVE &&
+			tag != RECORD_UPDATE && tag != RECORD_UNKNOWN)
+			malformed();
+		pack_bytes(out, &tag, 1);
+		for (int left = record_count_images(tag); left > 0; left--)
+		{
+			memset(image.nulls, true, layout->ncolumns);
+			for (int i = 0; i < ncolumns; i++)
+			{
+				char *string = next_element(parser, true);
+
+				if (i >= usable || string == NULL)
+					continue;
+				image.values[i] = value_from_text(string, layout->columns[i].type);
+				image.nulls[i] = false;
+			}
+			image_pack(out, layout, image, NULL);
+		}
+	}
+	parser->result = pack_finish(out);
+}
+
+static char *
+stored_text(const bytea *chunk)
+{
+	return pnstrdup(VARDATA(chunk) + CHUNK_PREFIX_BYTES,
+					VARSIZE(chunk) - VARHDRSZ - CHUNK_PREFIX_BYTES);
+}
+
+static void
+parse(void *arg)
+{
+	Parser *parser = arg;
+	int nread;
+	int ncolumns;
+
+	deconstruct_array(DatumGetArrayTypeP(OidInputFunctionCall(
+						  F_ARRAY_IN, stored_text(parser->chunk), TEXTOID, -1)),
+					  TEXTOID, -1, false, TYPALIGN_INT, &parser->elements, &parser->nulls,
+					  &parser->count);
+	parser->format = pg_strtoint32(next_element(parser, false));
+	if (parser->format != CHUNK_FORMAT)
+		return;
+
+	nread = pg_strtoint32(next_element(parser, false));
+	ncolumns = pg_strtoint32(next_element(parser, false));
+	if (nread != parser->layout->nread || ncolumns < nread)
+		malformed();
+	parse_records(parser, ncolumns, count_usable_columns(parser, ncolumns));
+}
+
+/* Read a chunk of text as rows of a layout.  If it is not, the change is unknown. */
+bytea *
+chunk_to_binary(const bytea *chunk, const Layout *layout)
+{
+	Parser parser = {.chunk = chunk, .layout = layout, .format = CHUNK_FORMAT};
+
+	Assert(chunk_form(chunk) == CHUNK_TEXT);
+	(void) guard_call(parse, &parser, BLAME_ROW_PERHAPS);
+	if (parser.format != CHUNK_FORMAT)
+		extension_unknown_format("a chunk of queued rows", parser.format);
+	return parser.result ? parser.result : chunk_of_unknown_change();
+}
+
+Datum
+windowing_chunk_in(PG_FUNCTION_ARGS)
+{
+	StringInfo out = makeStringInfo();
+
+	pack_start(out);
+	pack_bytes(out, (char[]){CHUNK_FORMAT, CHUNK_TEXT}, CHUNK_PREFIX_BYTES);
+	appendStringInfoString(out, PG_GETARG_CSTRING(0));
+	PG_RETURN_POINTER(pack_finish(out));
+}
+
+/*
+ * A queue's owner may have lost the right to read the source, and capture goes on.  Nor
+ * is there any sense in sending queued rows through logical decoding.
+ */
+static bool
+may_show(const bytea *chunk)
+{
+	const char *records;
+	bool readable;
+	bool missing = false;
+	Oid source;
+
+	if (HistoricSnapshotActive())
+		return false;
+	source = chunk_read_header(chunk, &records, &readable)->source;
+	return pg_class_aclcheck_ext(source, GetUserId(), ACL_SELECT, &missing) ==
+			   ACLCHECK_OK &&
+		   check_enable_rls(source, InvalidOid, true) != RLS_ENABLED;
+}
+
+/* Rows that are withheld come out as an unknown change, so a restore recomputes. */
+Datum
+windowing_chunk_out(PG_FUNCTION_ARGS)
+{
+	bytea *chunk = PG_GETARG_BYTEA_P(0);
+
+	if (chunk_form(chunk) == CHUNK_TEXT)
+		PG_RETURN_CSTRING(stored_text(chunk));
+	PG_RETURN_CSTRING(chunk_to_text(may_show(chunk) ? chunk : chunk_of_unknown_change()));
+}

@@ -1,0 +1,74 @@
+/*
+ * layout.h
+ *	  The columns of a source that a stream captures, and a change as a step sees it.
+ */
+#ifndef WINDOWING_LAYOUT_H
+#define WINDOWING_LAYOUT_H
+
+#include "engine/batch.h"
+#include "engine/pack.h"
+
+/* What happened to a source row.  Each is also the tag of a record; see chunk.h. */
+#define RECORD_INSERT 'I'
+#define RECORD_DELETE 'D'
+#define RECORD_MOVE                                                                      \
+	'M' /* the old half of an update that inserts into another partition */
+#define RECORD_UPDATE 'U'
+#define RECORD_UNKNOWN '?' /* any of the source's rows may have changed */
+
+typedef struct LayoutColumn
+{
+	Oid type;
+	AttrNumber attnum; /* in the source */
+	Storage storage;
+} LayoutColumn;
+
+typedef struct Layout
+{
+	Oid source;
+	int nread; /* the query's columns come first, then the rest of the primary key */
+	int ncolumns;
+	LayoutColumn *columns;
+} Layout;
+
+/*
+ * An image is the captured columns of one version of a row.  In a batch, these three
+ * columns come before them.  The two images of an update are one event.
+ */
+enum
+{
+	IMAGE_EVENT,   /* bigint: the event's number times 256, plus its record's tag */
+	IMAGE_REMOVED, /* boolean: true for an old image, otherwise NULL */
+	IMAGE_PARTNER, /* bytea: an update's other image, otherwise NULL */
+	IMAGE_CAPTURED
+};
+
+/* One image in a batch. */
+typedef struct Image
+{
+	Column *const *columns;
+	int row;
+} Image;
+
+static inline bool
+image_is_removed(Image image)
+{
+	return !image.columns[IMAGE_REMOVED]->nulls[image.row];
+}
+
+static inline int64
+image_event(Image image)
+{
+	return DatumGetInt64(image.columns[IMAGE_EVENT]->values[image.row]) >> BITS_PER_BYTE;
+}
+
+static inline char
+image_tag(Image image)
+{
+	return (char) (image.columns[IMAGE_EVENT]->values[image.row] & 0xFF);
+}
+
+extern Layout *layout_create(Oid rule, Oid source);
+extern TupleDesc layout_describe(const Layout *layout);
+
+#endif

@@ -1,0 +1,407 @@
+/*
+ * queue.c
+ *	  Chunks on their way from writers to a step.
+ *
+ * Writers insert chunks in their own transactions.  A step deletes the chunks
+ * that its snapshot sees, in the transaction that writes the results.  So each
+ * row counts exactly once, in whatever order writers commit, and a step's view of
+ * the queue always agrees with its view of the source.
+ *
+ * While an old snapshot is held, deleted chunks cannot be vacuumed, and a step
+ * would wade through them all.  So chunks are indexed by transaction ID, and each
+ * step notes which transactions it could not see: those still running, and all
+ * from its snapshot's xmax on.  The next step looks for those alone.
+ *
+ * A writer that cannot use the stream's own queue at once uses the spare one (spare.c).
+ * A step starts by moving what its snapshot sees there to the stream's own.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type_d.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/xid8.h"
+
+#include "stream/base/extension.h"
+#include "stream/base/system.h"
+#include "stream/base/wake.h"
+#include "stream/capture/chunk.h"
+#include "stream/capture/queue.h"
+#include "stream/capture/spare.h"
+#include "stream/catalog/shared.h"
+
+/* The first two are the primary key. */
+enum
+{
+	QUEUE_WRITER,
+	QUEUE_QUEUED_AT,
+	QUEUE_ROWS,
+	QUEUE_CHUNK, /* NULL in a row that only asks for a step */
+	QUEUE_COLUMNS
+};
+
+struct QueueScan
+{
+	Snapshot snapshot;
+	TupleDesc desc;
+	Relation table;
+	Relation index;
+	SysScanDesc scan;
+
+	/* Transactions left to look for; the last stands for all later ones too. */
+	const char *writers;
+	int nwriters;
+};
+
+int64 queue_garbage;
+
+static TupleDesc
+describe(void)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(QUEUE_COLUMNS);
+
+	TupleDescInitEntry(desc, QUEUE_WRITER + 1, "writer", XID8OID, -1, 0);
+	TupleDescInitEntry(desc, QUEUE_QUEUED_AT + 1, "queued_at", TIMESTAMPTZOID, -1, 0);
+	TupleDescInitEntry(desc, QUEUE_ROWS + 1, "row_count", INT4OID, -1, 0);
+	TupleDescInitEntry(desc, QUEUE_CHUNK + 1, "chunk", extension_type("chunk"), -1, 0);
+	for (int i = 0; i < QUEUE_CHUNK; i++)
+		TupleDescAttr(desc, i)->attnotnull = true;
+	return desc;
+}
+
+static List *
+key_columns(void)
+{
+	return list_make2_int(QUEUE_WRITER, QUEUE_QUEUED_AT);
+}
+
+void
+queue_create_table(Bookkeeping *books)
+{
+	Relation table = bookkeeping_create(books, QUEUE_TABLE, describe());
+
+	(void) bookkeeping_add_index(table, key_columns(), true);
+	table_close(table, NoLock);
+}
+
+/* The time also keeps a transaction's chunks apart and in order. */
+static TimestampTz
+next_queued_at(void)
+{
+	static TimestampTz last;
+	TimestampTz now = GetCurrentTimestamp();
+
+	return last = Max(now, last + 1);
+}
+
+static void
+insert(Relation table, TupleDesc desc, Datum writer, TimestampTz queued_at, int nrows,
+	   bytea *chunk)
+{
+	Datum values[QUEUE_COLUMNS] = {[QUEUE_WRITER] = writer,
+								   [QUEUE_QUEUED_AT] = TimestampTzGetDatum(queued_at),
+								   [QUEUE_ROWS] = Int32GetDatum(nrows),
+								   [QUEUE_CHUNK] = PointerGetDatum(chunk)};
+	bool nulls[QUEUE_COLUMNS] = {[QUEUE_CHUNK] = chunk == NULL};
+
+	CatalogTupleInsert(table, heap_form_tuple(desc, values, nulls));
+}
+
+static void
+insert_spare(Oid stream, Datum writer, int nrows, bytea *chunk)
+{
+	Relation table = shared_open(SHARED_QUEUE, RowExclusiveLock);
+	Datum values[] = {ObjectIdGetDatum(stream), Int32GetDatum(nrows), writer,
+					  TimestampTzGetDatum(next_queued_at()),
+					  PointerGetDatum(spare_from_chunk(stream, chunk))};
+	bool nulls[lengthof(values)] = {0};
+
+	Assert(RelationGetNumberOfAttributes(table) == lengthof(values));
+	CatalogTupleInsert(table, heap_form_tuple(RelationGetDescr(table), values, nulls));
+	table_close(table, NoLock);
+}
+
+/* "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
+ */
+void
+queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
+{
+	Datum writer = FullTransactionIdGetDatum(GetTopFullTransactionId());
+	Relation table =
+		OidIsValid(queue) && ConditionalLockRelationOid(queue, RowExclusiveLock)
+			? try_table_open(queue, NoLock)
+			: NULL;
+	TupleDesc desc = table ? describe() : NULL;
+
+	if (table != NULL && bookkeeping_fits(table, desc))
+		insert(table, desc, writer, next_queued_at(), nrows, chunk);
+	else
+		insert_spare(stream, writer, nrows, chunk);
+	if (table != NULL)
+		table_close(table, NoLock);
+}
+
+/* Have a stream take a step, without touching anything that it locks. */
+void
+queue_nudge(Oid stream)
+{
+	queue_append(stream, bookkeeping_find(stream).tables[QUEUE_TABLE], 0, NULL);
+	wake_at_commit();
+}
+
+/* Tell a stream that any row of its sources may have changed.  This wakes no worker. */
+void
+queue_note_unknown_change(Oid stream)
+{
+	queue_append(stream, bookkeeping_find(stream).tables[QUEUE_TABLE], 0,
+				 chunk_of_unknown_change());
+}
+
+static QueueScan *
+scan_open(const Bookkeeping *books, const Progress *progress, Snapshot snapshot,
+		  LOCKMODE lock)
+{
+	static const uint64 everyone = 0;
+	QueueScan *scan = palloc0(sizeof(QueueScan));
+
+	scan->snapshot = snapshot;
+	scan->desc = describe();
+	scan->table = bookkeeping_open(books, QUEUE_TABLE, scan->desc, lock);
+	scan->index = bookkeeping_open_index(books, scan->table, key_columns(), true);
+	scan->writers =
+		progress->drained ? VARDATA(progress->drained) : (const char *) &everyone;
+	scan->nwriters =
+		progress->drained
+			? (int) ((VARSIZE(progress->drained) - VARHDRSZ) / sizeof(uint64))
+			: 1;
+	return scan;
+}
+
+static HeapTuple
+scan_next(QueueScan *scan)
+{
+	for (;;)
+	{
+		HeapTuple tuple = scan->scan
+							  ? systable_getnext_ordered(scan->scan, ForwardScanDirection)
+							  : NULL;
+		ScanKeyData key;
+		uint64 writer;
+
+		CHECK_FOR_INTERRUPTS();
+		if (tuple != NULL)
+			return tuple;
+		if (scan->scan != NULL)
+			systable_endscan_ordered(scan->scan);
+		scan->scan = NULL;
+		if (scan->nwriters == 0)
+			return NULL;
+
+		unpack_bytes(&scan->writers, &writer, sizeof(uint64));
+		scan_key_init(&key, QUEUE_WRITER + 1,
+					  --scan->nwriters > 0 ? BTEqualStrategyNumber
+										   : BTGreaterEqualStrategyNumber,
+					  XID8OID, UInt64GetDatum(writer));
+		scan->scan =
+			systable_beginscan_ordered(scan->table, scan->index, scan->snapshot, 1, &key);
+	}
+}
+
+static void
+scan_close(QueueScan *scan)
+{
+	if (scan->scan != NULL)
+		systable_endscan_ordered(scan->scan);
+	index_close(scan->index, NoLock);
+	table_close(scan->table, NoLock);
+}
+
+/* Zero for a NULL. */
+static Datum
+column_of(const QueueScan *scan, HeapTuple tuple, int column)
+{
+	bool isnull;
+
+	return heap_getattr(tuple, column + 1, scan->desc, &isnull);
+}
+
+static void
+backlog_add(Backlog *backlog, Datum rows, Datum queued_at)
+{
+	backlog->rows += DatumGetInt32(rows);
+	backlog->oldest = Min(backlog->oldest, DatumGetTimestampTz(queued_at));
+}
+
+static Backlog
+spare_backlog(Oid stream, Snapshot snapshot, bool first_only)
+{
+	SharedScan *scan = shared_begin(SHARED_QUEUE, stream, snapshot, false);
+	Backlog backlog = {0, DT_NOEND};
+	HeapTuple tuple;
+
+	while (!(first_only && backlog.oldest != DT_NOEND) &&
+		   (tuple = shared_next(scan)) != NULL)
+		backlog_add(&backlog, shared_value(scan, tuple, "row_count").value,
+					shared_value(scan, tuple, "queued_at").value);
+	shared_end(scan);
+	return backlog;
+}
+
+/* What waits in both queues.  With "first_only", just enough to tell if anything does. */
+Backlog
+queue_backlog(const Bookkeeping *books, const Progress *progress, Snapshot snapshot,
+			  bool first_only)
+{
+	Backlog backlog = spare_backlog(books->stream, snapshot, first_only);
+	QueueScan *scan;
+	HeapTuple tuple;
+
+	if (!OidIsValid(books->tables[QUEUE_TABLE]))
+		return backlog;
+	scan = scan_open(books, progress, snapshot, AccessShareLock);
+	while (!(first_only && backlog.oldest != DT_NOEND) &&
+		   (tuple = scan_next(scan)) != NULL)
+		backlog_add(&backlog, column_of(scan, tuple, QUEUE_ROWS),
+					column_of(scan, tuple, QUEUE_QUEUED_AT));
+	scan_close(scan);
+	return backlog;
+}
+
+bool
+queue_has_spare(Oid stream, Snapshot snapshot)
+{
+	return spare_backlog(stream, snapshot, true).oldest != DT_NOEND;
+}
+
+/* Put one row of the spare queue in a stream's own, in its writer's place in the order.
+ */
+static void
+move_spare(QueueScan *own, Oid stream, SharedScan *spare, HeapTuple tuple,
+		   const Layout *layout)
+{
+	bytea *stored = DatumGetByteaP(shared_value(spare, tuple, "chunk").value);
+	List *chunks = spare_to_chunks(stream, stored, layout);
+	Datum writer = shared_value(spare, tuple, "writer").value;
+	TimestampTz queued_at =
+		DatumGetTimestampTz(shared_value(spare, tuple, "queued_at").value);
+	int nrows = DatumGetInt32(shared_value(spare, tuple, "row_count").value);
+
+	/* There are several only if the writer ran DDL, which takes over a microsecond. */
+	for (int i = 0; i < Max(list_length(chunks), 1); i++)
+		insert(own->table, own->desc, writer,
+			   queued_at - Max(list_length(chunks) - 1, 0) + i, i == 0 ? nrows : 0,
+			   chunks != NIL ? list_nth(chunks, i) : NULL);
+}
+
+/*
+ * Move a stream's rows from the spare queue to its own.  Returns true if there were any;
+ * a snapshot must then be brought up to the new command in order to see them.
+ */
+bool
+queue_collect_spare(const Bookkeeping *books, Progress *progress, const Layout *layout,
+					Snapshot snapshot)
+{
+	MemoryContext memory;
+	MemoryContext caller;
+	SharedScan *spare;
+	QueueScan *own;
+	HeapTuple tuple;
+
+	if (!queue_has_spare(books->stream, snapshot))
+		return false;
+
+	/* Their writers may be among those that the next step would not look for. */
+	progress->drained = NULL;
+	own = scan_open(books, progress, snapshot, RowExclusiveLock);
+	spare = shared_begin(SHARED_QUEUE, books->stream, snapshot, true);
+	memory = AllocSetContextCreate(CurrentMemoryContext, "windowing spare chunk",
+								   ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(memory);
+	while ((tuple = shared_next(spare)) != NULL)
+	{
+		move_spare(own, books->stream, spare, tuple, layout);
+		MemoryContextReset(memory);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+	shared_end(spare);
+	scan_close(own);
+	CommandCounterIncrement();
+	return true;
+}
+
+QueueScan *
+queue_begin(const Bookkeeping *books, const Progress *progress, Snapshot snapshot)
+{
+	return scan_open(books, progress, snapshot, RowExclusiveLock);
+}
+
+/* Delete the next chunk and return a copy of it, or NULL at the end. */
+bytea *
+queue_take(QueueScan *scan)
+{
+	for (;;)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+		HeapTuple tuple = scan_next(scan);
+		Datum stored;
+		bytea *chunk;
+
+		MemoryContextSwitchTo(caller);
+		if (tuple == NULL)
+			return NULL;
+		stored = column_of(scan, tuple, QUEUE_CHUNK);
+		chunk = stored != (Datum) 0 ? DatumGetByteaPCopy(stored) : NULL;
+		CatalogTupleDelete(scan->table, &tuple->t_self);
+		queue_garbage += 256 + (chunk ? VARSIZE(chunk) : 0);
+		if (chunk != NULL)
+			return chunk;
+	}
+}
+
+/* Any transaction ID in a snapshot is less than 2^31 before the next one. */
+static uint64
+widen(TransactionId xid, FullTransactionId next)
+{
+	return U64FromFullTransactionId(next) -
+		   (uint32) (XidFromFullTransactionId(next) - xid);
+}
+
+/* Call once every chunk has been taken. */
+void
+queue_end(QueueScan *scan, Progress *progress)
+{
+	Snapshot snapshot = scan->snapshot;
+	FullTransactionId next = ReadNextFullTransactionId();
+	TransactionId own = GetTopTransactionIdIfAny();
+	StringInfoData unseen;
+
+	initStringInfo(&unseen);
+	pack_start(&unseen);
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		pack_bytes(&unseen, &(uint64){widen(snapshot->xip[i], next)}, sizeof(uint64));
+
+	/* A snapshot leaves out its own transaction, which may write more. */
+	if (TransactionIdIsValid(own) && TransactionIdPrecedes(own, snapshot->xmax))
+		pack_bytes(&unseen, &(uint64){widen(own, next)}, sizeof(uint64));
+	pack_bytes(&unseen, &(uint64){widen(snapshot->xmax, next)}, sizeof(uint64));
+
+	progress->drained = pack_finish(&unseen);
+	scan_close(scan);
+}
+
+void
+queue_discard(const Bookkeeping *books, Progress *progress, Snapshot snapshot)
+{
+	QueueScan *scan = queue_begin(books, progress, snapshot);
+	bytea *chunk;
+
+	while ((chunk = queue_take(scan)) != NULL)
+		pfree(chunk);
+	queue_end(scan, progress);
+}

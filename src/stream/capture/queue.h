@@ -1,0 +1,39 @@
+/*
+ * queue.h
+ *	  Chunks on their way from writers to a step.
+ */
+#ifndef WINDOWING_QUEUE_H
+#define WINDOWING_QUEUE_H
+
+#include "stream/capture/layout.h"
+#include "stream/catalog/progress.h"
+
+typedef struct QueueScan QueueScan;
+
+typedef struct Backlog
+{
+	int64 rows;
+	TimestampTz oldest; /* infinity if there is nothing */
+} Backlog;
+
+/* Roughly the bytes that this process has deleted, for the worker to vacuum. */
+extern int64 queue_garbage;
+
+extern void queue_create_table(Bookkeeping *books);
+extern void queue_append(Oid stream, Oid queue, int nrows, bytea *chunk);
+extern void queue_nudge(Oid stream);
+extern void queue_note_unknown_change(Oid stream);
+
+extern Backlog queue_backlog(const Bookkeeping *books, const Progress *progress,
+							 Snapshot snapshot, bool first_only);
+extern bool queue_has_spare(Oid stream, Snapshot snapshot);
+extern bool queue_collect_spare(const Bookkeeping *books, Progress *progress,
+								const Layout *layout, Snapshot snapshot);
+extern QueueScan *queue_begin(const Bookkeeping *books, const Progress *progress,
+							  Snapshot snapshot);
+extern bytea *queue_take(QueueScan *scan);
+extern void queue_end(QueueScan *scan, Progress *progress);
+extern void queue_discard(const Bookkeeping *books, Progress *progress,
+						  Snapshot snapshot);
+
+#endif

@@ -1,0 +1,246 @@
+/*
+ * bookkeeping.c
+ *	  The three tables in which a stream keeps its progress, its queue and its open
+ *windows.
+ *
+ * They are ordinary tables beside the stream's own, with the same owner.  So a dump that
+ * has the stream has them, and whoever can dump or restore the one can do so with the
+ * others.  Each carries a label: a rule (see rules.c) that names the stream.  Nothing of
+ * the stream's names them in turn, so it also restores without them, and they are then
+ * made afresh.
+ *
+ * We use them as PostgreSQL uses its catalogs, without the executor, so no privilege,
+ * rule or trigger applies.  Their owner can alter them and write to them, which may make
+ * the stream wrong but must never crash the server.  So a table's form is checked each
+ * time it is opened, and packed bytes are of types that SQL cannot forge.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/heap.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_am_d.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/toasting.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "stream/base/system.h"
+#include "stream/catalog/bookkeeping.h"
+#include "stream/catalog/definition.h"
+#include "stream/catalog/rules.h"
+
+/* The name of each table's label, and the end of the table's own. */
+static const char *const label_names[BOOKKEEPING_TABLES] = {
+	[PROGRESS_TABLE] = "windowing_progress",
+	[QUEUE_TABLE] = "windowing_queue",
+	[STATE_TABLE] = "windowing_state",
+};
+
+/* If a rule is a label, note its table, unless one has been found for that job. */
+static void
+consider_label(Bookkeeping *books, Relation rules, Oid rule, bool tied)
+{
+	HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, rule);
+	Form_pg_rewrite form = tuple ? (Form_pg_rewrite) GETSTRUCT(tuple) : NULL;
+
+	for (int i = 0; form != NULL && i < BOOKKEEPING_TABLES; i++)
+	{
+		if (OidIsValid(books->tables[i]) ||
+			namestrcmp(&form->rulename, label_names[i]) != 0)
+			continue;
+
+		/* Anyone can label a table of their own, in the hope of being sent rows. */
+		if (tied || relation_owner(form->ev_class) == relation_owner(books->stream) ||
+			list_member_oid(
+				dependents_on_table(books->stream, RelationRelationId, DEPENDENCY_AUTO),
+				form->ev_class))
+		{
+			books->tables[i] = form->ev_class;
+			books->labels[i] = rule;
+		}
+	}
+}
+
+/* Takes no lock on the stream or its tables, so that a writer can call it. */
+Bookkeeping
+bookkeeping_find(Oid stream)
+{
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	Bookkeeping books = {.stream = stream, .tied = true};
+	ListCell *cell;
+
+	foreach (cell, dependencies_of(RewriteRelationId, definition_rule(stream)))
+	{
+		if (((Form_pg_depend) lfirst(cell))->refclassid == RewriteRelationId)
+			consider_label(&books, rules, ((Form_pg_depend) lfirst(cell))->refobjid,
+						   true);
+	}
+	for (int i = 0; i < BOOKKEEPING_TABLES; i++)
+		books.tied &= OidIsValid(books.tables[i]);
+
+	/* A restore does not bring the ties back. */
+	foreach (cell, books.tied ? NIL
+							  : dependents_on_table(stream, RewriteRelationId,
+													DEPENDENCY_NORMAL))
+		consider_label(&books, rules, lfirst_oid(cell), false);
+	table_close(rules, AccessShareLock);
+	return books;
+}
+
+static DefElem *
+parameter(const char *name, const char *value)
+{
+	return makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1);
+}
+
+/* Vacuum never truncates these tables, as its lock would hold up steps and writers. */
+static Datum
+storage_parameters(BookkeepingTable which, bool for_toast)
+{
+	List *parameters = list_make1(parameter("vacuum_truncate", "false"));
+
+	/* A chunk fills a page, and is not worth moving out of line. */
+	if (which == QUEUE_TABLE && !for_toast)
+		parameters = list_concat(
+			parameters, list_make3(parameter("toast_tuple_target", "8160"),
+								   parameter("autovacuum_vacuum_scale_factor", "0"),
+								   parameter("autovacuum_vacuum_threshold", "10000")));
+
+	/* Leave room for a window's next version on the same page. */
+	if (which == STATE_TABLE && !for_toast)
+		parameters = lappend(parameters, parameter("fillfactor", "70"));
+	return transformRelOptions((Datum) 0, parameters, NULL, NULL, false, false);
+}
+
+/* A new table in a published schema would stop every subscriber, for lack of its twin. */
+static Oid
+choose_schema(Oid stream)
+{
+	Oid schema = get_rel_namespace(stream);
+
+	return GetSchemaPublications(schema) == NIL ? schema
+												: get_namespace_oid("windowing", false);
+}
+
+/*
+ * Make one of the tables, and return it open and locked.  This is not done by CREATE
+ * TABLE, since the owner need not have the right to create in the schema any more, and
+ * default privileges and the default access method must not apply.
+ */
+Relation
+bookkeeping_create(Bookkeeping *books, BookkeepingTable which, TupleDesc desc)
+{
+	Oid schema = choose_schema(books->stream);
+	Oid table = heap_create_with_catalog(
+		ChooseRelationName(get_rel_name(books->stream), NULL, label_names[which], schema,
+						   false),
+		schema, get_rel_tablespace(books->stream), InvalidOid, InvalidOid, InvalidOid,
+		relation_owner(books->stream), HEAP_TABLE_AM_OID, desc, NIL, RELKIND_RELATION,
+		RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP,
+		storage_parameters(which, false), false, false, true, InvalidOid, NULL);
+	TargetEntry *stream = rule_constant(
+		"stream", REGCLASSOID, (NullableDatum){ObjectIdGetDatum(books->stream), false});
+
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(table, storage_parameters(which, true));
+	books->labels[which] =
+		rule_write(table, label_names[which], list_make1(stream), NIL, NIL);
+	books->tables[which] = table;
+	books->tied = false;
+	return table_open(table, NoLock);
+}
+
+/* Index some columns, counted from zero.  Those of a primary key must be NOT NULL. */
+Oid
+bookkeeping_add_index(Relation table, List *columns, bool primary)
+{
+	IndexStmt *statement = makeNode(IndexStmt);
+	Oid index;
+	ListCell *cell;
+
+	statement->accessMethod = DEFAULT_INDEX_TYPE;
+	statement->primary = statement->unique = statement->isconstraint = primary;
+	foreach (cell, columns)
+	{
+		IndexElem *column = makeNode(IndexElem);
+
+		column->name = get_attname(RelationGetRelid(table),
+								   (AttrNumber) (lfirst_int(cell) + 1), false);
+		statement->indexParams = lappend(statement->indexParams, column);
+	}
+	index = DefineIndex(RelationGetRelid(table), statement, InvalidOid, InvalidOid,
+						InvalidOid, -1, false, false, false, false, true)
+				.objectId;
+	CommandCounterIncrement();
+	return index;
+}
+
+/* Can a table be used without the executor, as one that starts with these columns? */
+bool
+bookkeeping_fits(Relation table, TupleDesc desc)
+{
+	bool fits = table->rd_rel->relam == HEAP_TABLE_AM_OID &&
+				table->rd_rel->relkind == RELKIND_RELATION &&
+				RelationIsPermanent(table) &&
+				RelationGetNumberOfAttributes(table) >= desc->natts;
+	ListCell *cell;
+
+	for (int i = 0; fits && i < desc->natts; i++)
+	{
+		Form_pg_attribute has = TupleDescAttr(RelationGetDescr(table), i);
+
+		fits = has->atttypid == TupleDescAttr(desc, i)->atttypid &&
+			   has->attcollation == TupleDescAttr(desc, i)->attcollation &&
+			   !has->attgenerated;
+	}
+	foreach (cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		fits &= RelationGetIndexExpressions(index) == NIL &&
+				RelationGetIndexPredicate(index) == NIL &&
+				!index->rd_index->indisexclusion && index->rd_index->indimmediate;
+		index_close(index, AccessShareLock);
+	}
+	return fits;
+}
+
+pg_noreturn static void
+altered(const Bookkeeping *books, Relation table)
+{
+	definition_damaged(books->stream,
+					   psprintf("Table \"%s\" or its indexes are not as they were made.",
+								RelationGetRelationName(table)));
+}
+
+Relation
+bookkeeping_open(const Bookkeeping *books, BookkeepingTable which, TupleDesc desc,
+				 LOCKMODE lock)
+{
+	Relation table = try_table_open(books->tables[which], lock);
+
+	if (table == NULL)
+		definition_damaged(books->stream, "One of its bookkeeping tables is missing.");
+	if (!bookkeeping_fits(table, desc))
+		altered(books, table);
+	return table;
+}
+
+/* Open what bookkeeping_add_index() made. */
+Relation
+bookkeeping_open_index(const Bookkeeping *books, Relation table, List *columns,
+					   bool primary)
+{
+	Oid index = index_find(table, columns, primary);
+
+	if (!OidIsValid(index))
+		altered(books, table);
+	return index_open(index, NoLock);
+}

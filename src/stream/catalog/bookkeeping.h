@@ -1,0 +1,39 @@
+/*
+ * bookkeeping.h
+ *	  The three tables in which a stream keeps its progress, its queue and its open
+ *windows.
+ */
+#ifndef WINDOWING_BOOKKEEPING_H
+#define WINDOWING_BOOKKEEPING_H
+
+#include "access/tupdesc.h"
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+typedef enum BookkeepingTable
+{
+	PROGRESS_TABLE,
+	QUEUE_TABLE,
+	STATE_TABLE,
+	BOOKKEEPING_TABLES
+} BookkeepingTable;
+
+typedef struct Bookkeeping
+{
+	Oid stream;
+	Oid tables[BOOKKEEPING_TABLES]; /* invalid for one that is missing */
+	Oid labels[BOOKKEEPING_TABLES]; /* the rules on them that say whose they are */
+	bool tied;						/* has ties_record() tied them all to the stream? */
+} Bookkeeping;
+
+extern Bookkeeping bookkeeping_find(Oid stream);
+extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
+								   TupleDesc desc);
+extern Oid bookkeeping_add_index(Relation table, List *columns, bool primary);
+extern bool bookkeeping_fits(Relation table, TupleDesc desc);
+extern Relation bookkeeping_open(const Bookkeeping *books, BookkeepingTable which,
+								 TupleDesc desc, LOCKMODE lock);
+extern Relation bookkeeping_open_index(const Bookkeeping *books, Relation table,
+									   List *columns, bool primary);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * progress.h
+ *	  How far a stream has got: the one row of its progress table.
+ *
+ * Only the holder of the stream's lock writes the row.
+ */
+#ifndef WINDOWING_PROGRESS_H
+#define WINDOWING_PROGRESS_H
+
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+
+#include "stream/catalog/bookkeeping.h"
+#include "window/window.h"
+
+/* Of the columns of all three bookkeeping tables.  Format 1 is that of release 0.1.0. */
+#define BOOKKEEPING_FORMAT 2
+
+/* A time that has not come about yet is minus infinity, unless noted. */
+typedef struct Progress
+{
+	int32 format;
+	bool paused;
+
+	/* What the last step went by, to tell if any of it has changed; see adopt.c. */
+	int64 written_on; /* see progress_server() */
+	bytea *state_shape;
+	char *zones; /* see zones.c */
+	int64 zone_rules;
+
+	/* Asked of the next step. */
+	bool recover;	  /* learn from the result table what lost bookkeeping knew */
+	bool rebuild;	  /* recompute every open window */
+	bool counts_only; /* recompute the windows of new rows, and do not aggregate those */
+	bool resettle;	  /* reconsider every open window */
+
+	/* The first load. */
+	bool loaded;
+	Timestamp load_from; /* the next slice reads from here ... */
+	Timestamp load_done; /* ... for the windows that need rows from here on */
+	Window load_changed; /* times of rows that changed after they were read */
+	float8 load_fraction;
+
+	/* These are read and changed through a Clock. */
+	Timestamp clock;
+	Timestamp horizon;
+	Timestamp expired;
+	Timestamp closed_until;
+	TimestampTz last_row_at;
+
+	/* For the streams next to this one in a chain; see schedule.c. */
+	Timestamp stable_before;  /* no window that starts before this can still change */
+	Timestamp oldest_session; /* an open session holds that back to here; or infinity */
+
+	bytea *drained;		  /* see queue.c */
+	int64 longest_window; /* that has been shown, in microseconds; -1 if unknown */
+	int64 rows_in;
+	int64 rows_late;
+	int64 last_late_id;
+	int64 last_emission_id;
+	int32 feed_mode;		   /* the FeedMode in which the feed was last written */
+	Timestamp feed_stopped_at; /* the horizon when it was turned off; or infinity */
+
+	TimestampTz last_step_at;
+	TimestampTz wake_at;	/* step then, even if no rows have come */
+	TimestampTz not_before; /* and no sooner than this, even if they have */
+	TimestampTz poll_at;	/* when to test the conditions that no timer can stand for */
+	int64 failures;
+	int64 unfinished; /* steps in a row that a worker began and did not outlive */
+	char *last_error;
+
+	/* Not stored. */
+	Oid stream;
+	ItemPointerData place; /* invalid if the stream's own table has no row yet */
+} Progress;
+
+extern int64 progress_server(Oid stream);
+extern void progress_create_table(Bookkeeping *books);
+extern Progress progress_read(const Bookkeeping *books, Snapshot snapshot);
+extern Progress progress_read_latest(const Bookkeeping *books);
+extern Progress progress_of(Oid stream, Snapshot snapshot);
+extern bool progress_awaits_restore(const Progress *progress);
+extern void progress_write(const Bookkeeping *books, Progress *progress);
+
+#endif

@@ -1,0 +1,141 @@
+/*
+ * stream.c
+ *	  Locking a stream, and opening it: reading its definition and becoming its owner.
+ *
+ * This is the only place that switches user.  Between stream_open() and
+ * stream_close(), all code runs as the owner in a security-restricted operation
+ * with fixed settings, whoever called.  An abort undoes the switch.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class_d.h"
+#include "catalog/pg_rewrite_d.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "stream/base/system.h"
+#include "stream/catalog/stream.h"
+#include "stream/catalog/triggers.h"
+
+/* Call before taking any lock, so that no one can block a stream that is not theirs. */
+void
+stream_check_owner(Oid relid)
+{
+	if (!OidIsValid(definition_rule(relid)))
+		definition_not_a_stream(relid);
+	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of stream \"%s\"", get_rel_name(relid)),
+				errhint("Ask its owner, or a member of the owning role."));
+}
+
+/*
+ * The stream's lock is held until the transaction ends.  It has a tag of its own,
+ * so that it conflicts with nothing that readers, writers or autovacuum do.  Take it
+ * before any lock on the stream's tables, since its holder may want those to itself.
+ */
+static bool
+acquire(Oid relid, bool dont_wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RewriteRelationId, relid, 1);
+	if (LockAcquire(&tag, ExclusiveLock, false, dont_wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+void
+stream_lock(Oid relid)
+{
+	(void) acquire(relid, false);
+}
+
+bool
+stream_try_lock(Oid relid)
+{
+	return acquire(relid, true);
+}
+
+static void
+fix_setting(const char *name, const char *value)
+{
+	if (value != NULL)
+		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+								 true, 0, false);
+}
+
+/*
+ * The source is locked before the stream's table, here and when dropping, because
+ * a writer that goes on to refresh takes them in that order.  It must also be
+ * locked before a step's snapshot is taken, because TRUNCATE is not MVCC-safe.
+ */
+Definition *
+stream_lock_definition(Oid relid)
+{
+	triggers_lock_sources(relid, AccessShareLock);
+	return definition_read(relid);
+}
+
+/* The current memory context is the stream's until it is closed. */
+Stream *
+stream_open(Oid relid)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing stream",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	Stream *stream = palloc0(sizeof(Stream));
+
+	stream->relid = relid;
+	stream->memory = memory;
+	stream->caller_memory = caller;
+	stream->definition = stream_lock_definition(relid);
+	stream->options = &stream->definition->options;
+
+	GetUserIdAndSecContext(&stream->caller, &stream->caller_security);
+	SetUserIdAndSecContext(relation_owner(relid), stream->caller_security |
+													  SECURITY_LOCAL_USERID_CHANGE |
+													  SECURITY_RESTRICTED_OPERATION);
+	stream->caller_settings = NewGUCNestLevel();
+	fix_setting("search_path", "pg_catalog, pg_temp");
+	fix_setting("TimeZone", option_text(stream->options, OPTION_TIME_ZONE));
+	fix_setting("DateStyle", option_text(stream->options, OPTION_DATE_STYLE));
+	fix_setting("IntervalStyle", "postgres");
+	fix_setting("extra_float_digits", "1");
+	fix_setting("bytea_output", "hex");
+	fix_setting("row_security", "on");
+	fix_setting("jit", "off");
+
+	stream->query = query_analyze(stream->definition->parts[PART_QUERY]);
+	stream->books = bookkeeping_find(relid);
+	stream->estate = CreateExecutorState();
+	return stream;
+}
+
+/* Raise an error if the stream cannot or may not read its sources.  Returns its triggers.
+ */
+List *
+stream_check_capture(Stream *stream)
+{
+	List *triggers = triggers_read(stream->relid);
+	ListCell *cell;
+
+	foreach (cell, stream->query->sources)
+		triggers_check(stream->relid, lfirst(cell), triggers);
+	return triggers;
+}
+
+void
+stream_close(Stream *stream)
+{
+	ExecResetTupleTable(stream->estate->es_tupleTable, false);
+	FreeExecutorState(stream->estate);
+	AtEOXact_GUC(false, stream->caller_settings);
+	SetUserIdAndSecContext(stream->caller, stream->caller_security);
+	MemoryContextSwitchTo(stream->caller_memory);
+	MemoryContextDelete(stream->memory);
+}

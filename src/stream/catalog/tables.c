@@ -1,0 +1,203 @@
+/*
+ * tables.c
+ *	  Making the tables that users read: the result, the late table and the feed.
+ *
+ * This is ordinary DDL, run as the caller, so the usual rights are checked and
+ * event triggers see it.  Every name in it is quoted.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/tablecmds.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+#include "utils/typcache.h"
+
+#include "stream/base/system.h"
+#include "stream/catalog/columns.h"
+#include "stream/catalog/parse.h"
+#include "stream/catalog/tables.h"
+
+#define LATE_SUFFIX "_late"
+#define FEED_SUFFIX "_changes"
+
+/* Open windows are updated often, and can stay on their page if there is room. */
+#define RESULT_FILLFACTOR 90
+
+/* Make a table, and return a SELECT of all its columns. */
+static Query *
+create_table(Oid schema, const char *name, const char *columns, Oid *table)
+{
+	char *qualified = quote_qualified_identifier(get_namespace_name(schema), name);
+
+	run_statement(psprintf("CREATE TABLE %s (%s) USING heap", qualified, columns));
+	*table = get_relname_relid(name, schema);
+	return parse_select(psprintf("SELECT * FROM %s", qualified));
+}
+
+/* Make a table named after the stream, for the stream's owner, and index it. */
+static Query *
+create_companion(Oid stream, const char *suffix, const char *columns, const char *indexed)
+{
+	char *name = psprintf("%s%s", get_rel_name(stream), suffix);
+	Query *select;
+	Oid table;
+
+	if (strlen(name) >= NAMEDATALEN)
+		ereport(
+			ERROR, errcode(ERRCODE_NAME_TOO_LONG),
+			errmsg("stream name \"%s\" is too long to add \"%s\" to",
+				   get_rel_name(stream), suffix),
+			errhint("Use at most %d bytes.", (int) (NAMEDATALEN - sizeof(FEED_SUFFIX))));
+	select = create_table(get_rel_namespace(stream), name, columns, &table);
+	run_statement(
+		psprintf("CREATE INDEX ON %s (%s)", relation_qualified_name(table), indexed));
+	ATExecChangeOwner(table, relation_owner(stream), true, AccessExclusiveLock);
+	CommandCounterIncrement();
+	return select;
+}
+
+/* Declare the query's columns, under the given names, and is_final. */
+static char *
+declare_columns(const StreamQuery *query, List *names, List *reserved)
+{
+	StringInfoData columns;
+
+	initStringInfo(&columns);
+	for (int i = 0; i < list_length(query->outputs); i++)
+	{
+		Node *expression = (Node *) list_nth_node(TargetEntry, query->outputs, i)->expr;
+		String *name = list_nth(names, i);
+
+		if (list_member(reserved, name))
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("a stream would have two columns named \"%s\"", strVal(name)),
+					errhint("Give the query's column another name with AS."));
+		reserved = lappend(reserved, name);
+		appendStringInfo(
+			&columns, "%s %s", quote_identifier(strVal(name)),
+			format_type_extended(exprType(expression), exprTypmod(expression),
+								 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+		if (OidIsValid(exprCollation(expression)) &&
+			exprCollation(expression) != get_typcollation(exprType(expression)))
+			appendStringInfo(&columns, " COLLATE %s",
+							 generate_collation_name(exprCollation(expression)));
+		appendStringInfoString(&columns, ", ");
+	}
+	appendStringInfoString(&columns, "is_final boolean NOT NULL");
+	return columns.data;
+}
+
+static char *
+list_indexed(const StreamQuery *query, List *names)
+{
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach (cell, query->index_outputs)
+		appendStringInfo(&list, "%s%s", list.len ? ", " : "",
+						 quote_identifier(strVal(list_nth(names, lfirst_int(cell)))));
+	return list.data;
+}
+
+/*
+ * An index that allows NULLs cannot be the replica identity, so as a rule the whole row
+ * is.  But a subscriber cannot compare rows that hold a type such as json.  If the bounds
+ * alone identify a row, which are never NULL, its index can serve then.
+ */
+static void
+set_replica_identity(const Definition *definition, const StreamQuery *query, List *names)
+{
+	char *table = relation_qualified_name(definition->stream);
+	bool comparable = true;
+	ListCell *cell;
+
+	foreach (cell, query->outputs)
+		comparable &= OidIsValid(
+			lookup_type_cache(exprType((Node *) lfirst_node(TargetEntry, cell)->expr),
+							  TYPECACHE_EQ_OPR)
+				->eq_opr);
+	if (comparable || query->key_outputs != NIL)
+	{
+		run_statement(psprintf("ALTER TABLE %s REPLICA IDENTITY FULL", table));
+		return;
+	}
+
+	foreach (cell, query->index_outputs)
+		run_statement(
+			psprintf("ALTER TABLE %s ALTER %s SET NOT NULL", table,
+					 quote_identifier(strVal(list_nth(names, lfirst_int(cell))))));
+	run_statement(psprintf("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", table,
+						   quote_identifier(get_rel_name(
+							   columns_find_index(definition, query, PART_RESULT)))));
+}
+
+void
+tables_create_result(Definition *definition, const StreamQuery *query, RangeVar *name)
+{
+	Oid schema = RangeVarGetCreationNamespace(name);
+	List *names = NIL;
+	ListCell *cell;
+	char *table;
+
+	if (isAnyTempNamespace(schema))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream cannot be temporary"),
+				errhint("Name an ordinary schema."));
+	foreach (cell, query->outputs)
+		names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
+
+	definition->parts[PART_RESULT] =
+		create_table(schema, name->relname,
+					 declare_columns(query, names, list_make1(makeString("is_final"))),
+					 &definition->stream);
+	table = relation_qualified_name(definition->stream);
+	run_statement(psprintf("CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT", table,
+						   list_indexed(query, names)));
+	run_statement(
+		psprintf("ALTER TABLE %s SET (fillfactor = %d)", table, RESULT_FILLFACTOR));
+	set_replica_identity(definition, query, names);
+}
+
+void
+tables_create_late(Definition *definition)
+{
+	definition->parts[PART_LATE] = create_companion(
+		definition->stream, LATE_SUFFIX,
+		"late_id bigint PRIMARY KEY, arrived_at pg_catalog.timestamptz NOT NULL, operation pg_catalog.text NOT NULL, "
+		"event_time pg_catalog.timestamptz, reason pg_catalog.text NOT NULL, data pg_catalog.jsonb, old_data pg_catalog.jsonb",
+		"event_time");
+}
+
+void
+tables_create_feed(Definition *definition, const StreamQuery *query)
+{
+	static const char *const own[] = {"is_final",	   "emission_id",
+									  "emission_time", "emission_sequence",
+									  "emission_type", "weight"};
+	List *reserved = NIL;
+	List *names = NIL;
+	ListCell *cell;
+
+	for (size_t i = 0; i < lengthof(own); i++)
+		reserved = lappend(reserved, makeString(pstrdup(own[i])));
+	foreach (cell, definition->parts[PART_RESULT]->targetList)
+		names = lappend(
+			names,
+			makeString(get_attname(
+				definition->stream,
+				castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno, false)));
+
+	definition->parts[PART_FEED] = create_companion(
+		definition->stream, FEED_SUFFIX,
+		psprintf(
+			"%s, emission_id bigint PRIMARY KEY, emission_time pg_catalog.timestamptz NOT NULL, "
+			"emission_sequence bigint NOT NULL, emission_type pg_catalog.text NOT NULL, weight integer NOT NULL",
+			declare_columns(query, names, reserved)),
+		list_indexed(query, names));
+}

@@ -1,0 +1,16 @@
+/*
+ * tables.h
+ *	  Making the tables that users read: the result, the late table and the feed.
+ */
+#ifndef WINDOWING_TABLES_H
+#define WINDOWING_TABLES_H
+
+#include "stream/catalog/definition.h"
+#include "stream/catalog/query.h"
+
+extern void tables_create_result(Definition *definition, const StreamQuery *query,
+								 RangeVar *name);
+extern void tables_create_late(Definition *definition);
+extern void tables_create_feed(Definition *definition, const StreamQuery *query);
+
+#endif

@@ -1,0 +1,277 @@
+/*
+ * triggers.c
+ *	  The triggers that capture a source's changes, as objects in the catalogs.
+ *
+ * A source has one for rows, which PostgreSQL copies to its partitions, and one for
+ * TRUNCATE.  Each names its stream in its WHEN clause, as a regclass constant that is
+ * never NULL.  Unlike an argument, that follows renames and orders a dump.  Unlike the
+ * FROM of a constraint trigger, it asks no rights on the stream of whoever adds a
+ * partition to the source.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_rewrite_d.h"
+#include "commands/defrem.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "stream/base/system.h"
+#include "stream/catalog/definition.h"
+#include "stream/catalog/triggers.h"
+
+static Oid
+trigger_function(void)
+{
+	return windowing_function("capture", 0, NULL);
+}
+
+static void
+create_trigger(Oid stream, Oid source, const char *label, const char *events,
+			   const char *level)
+{
+	run_statement(psprintf(
+		"CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture()",
+		quote_identifier(makeObjectName("windowing", get_rel_name(stream),
+										psprintf("%s_%u", label, stream))),
+		events, relation_qualified_name(source), level,
+		quote_literal_cstr(relation_qualified_name(stream))));
+}
+
+/* This waits for the sources' writers, so any later write is captured. */
+void
+triggers_create(Oid stream, const StreamQuery *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->sources)
+	{
+		Oid source = ((Source *) lfirst(cell))->relid;
+
+		create_trigger(stream, source, "rows",
+					   query->processing_time ? "INSERT" : "INSERT OR UPDATE OR DELETE",
+					   "ROW");
+		create_trigger(stream, source, "truncate", "TRUNCATE", "STATEMENT");
+	}
+	(void) triggers_arm(triggers_read(stream));
+}
+
+/* The stream named in a trigger's WHEN clause, or InvalidOid. */
+Oid
+trigger_stream(const char *when)
+{
+	NullTest *test = when ? stringToNode(when) : NULL;
+	Const *stream = test && IsA(test, NullTest) && test->nulltesttype == IS_NOT_NULL
+						? (Const *) test->arg
+						: NULL;
+
+	if (stream == NULL || !IsA(stream, Const) || stream->consttype != REGCLASSOID ||
+		stream->constisnull)
+		return InvalidOid;
+	return DatumGetObjectId(stream->constvalue);
+}
+
+/* The rows in pg_trigger of those of some triggers that capture. */
+static List *
+read_triggers(List *oids)
+{
+	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
+	Oid function = trigger_function();
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach (cell, oids)
+	{
+		HeapTuple tuple =
+			get_catalog_object_by_oid(triggers, Anum_pg_trigger_oid, lfirst_oid(cell));
+
+		if (tuple != NULL && trigger_form(tuple)->tgfoid == function)
+			found = lappend(found, tuple);
+	}
+	table_close(triggers, AccessShareLock);
+	return found;
+}
+
+/* The rows in pg_trigger of a stream's capture triggers, partitions' copies included. */
+List *
+triggers_read(Oid stream)
+{
+	return read_triggers(
+		dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL));
+}
+
+/*
+ * A stream's sources, found without a lock on anything.  Anyone can make a trigger that
+ * names a stream, so once its own are tied to its rule, no others are believed.
+ */
+List *
+triggers_sources(Oid stream)
+{
+	List *tied = NIL;
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach (cell, dependencies_of(RewriteRelationId, definition_rule(stream)))
+	{
+		if (((Form_pg_depend) lfirst(cell))->refclassid == TriggerRelationId)
+			tied = lappend_oid(tied, ((Form_pg_depend) lfirst(cell))->refobjid);
+	}
+	foreach (cell, tied != NIL ? read_triggers(tied) : triggers_read(stream))
+	{
+		Form_pg_trigger trigger = trigger_form(lfirst(cell));
+
+		/* Streams over this one have triggers too, which are on its own table. */
+		if (!OidIsValid(trigger->tgparentid) && trigger->tgrelid != stream)
+			sources = list_append_unique_oid(sources, trigger->tgrelid);
+	}
+	return sources;
+}
+
+void
+triggers_lock_sources(Oid stream, LOCKMODE lock)
+{
+	ListCell *cell;
+
+	foreach (cell, triggers_sources(stream))
+		LockRelationOid(lfirst_oid(cell), lock);
+}
+
+/* Has someone disabled a capture trigger, or enabled it again? */
+bool
+triggers_are_disturbed(Oid stream)
+{
+	ListCell *cell;
+
+	foreach (cell, triggers_read(stream))
+	{
+		if (trigger_form(lfirst(cell))->tgenabled != TRIGGER_FIRES_ALWAYS)
+			return true;
+	}
+	return false;
+}
+
+/* May a role have a stream on a table, and would it see all the changes? */
+void
+triggers_check_source(Oid source, Oid owner)
+{
+	if (pg_class_aclcheck(source, owner, ACL_SELECT) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for table %s", get_rel_name(source)),
+				errhint("Grant SELECT on the whole table to the stream's owner, %s.",
+						GetUserNameFromId(owner, false)));
+	if (check_enable_rls(source, owner, true) == RLS_ENABLED)
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("row-level security on table \"%s\" applies to the stream's owner",
+				   get_rel_name(source)),
+			errhint(
+				"Give the stream to a role that it does not apply to, and put policies on the stream's table."));
+	if (get_rel_relkind(source) == RELKIND_RELATION &&
+		find_inheritance_children(source, NoLock) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("table \"%s\" has inheritance children, whose writes cannot be seen",
+				   get_rel_name(source)),
+			errhint("Use a plain table or declarative partitioning as the source."));
+}
+
+/* Raise an error if a source's changes do not all reach a stream, or may not. */
+void
+triggers_check(Oid stream, Source *source, List *triggers)
+{
+	int row_triggers = 0;
+	int truncate_triggers = 0;
+	ListCell *cell;
+
+	triggers_check_source(source->relid, relation_owner(stream));
+	source->tables = NIL;
+	foreach (cell, triggers)
+	{
+		Form_pg_trigger trigger = trigger_form(lfirst(cell));
+
+		if (trigger->tgrelid != source->relid && !OidIsValid(trigger->tgparentid))
+			continue;
+		if (trigger->tgenabled == TRIGGER_DISABLED ||
+			trigger->tgenabled == TRIGGER_FIRES_ON_REPLICA)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("capture trigger \"%s\" on table \"%s\" is disabled",
+					   NameStr(trigger->tgname), get_rel_name(trigger->tgrelid)),
+				errhint(
+					"Enable it with ALTER TABLE. The open windows are then recomputed; for final ones, call windowing.repair()."));
+		if (trigger->tgrelid == source->relid && TRIGGER_FOR_ROW(trigger->tgtype))
+			row_triggers++;
+		else if (trigger->tgrelid == source->relid)
+			truncate_triggers++;
+		if (TRIGGER_FOR_ROW(trigger->tgtype))
+			source->tables = lappend_oid(source->tables, trigger->tgrelid);
+	}
+	if (row_triggers != 1 || truncate_triggers != 1)
+		definition_damaged(
+			stream,
+			"Its source must have one capture trigger for rows, and one for TRUNCATE.");
+}
+
+/*
+ * Make the capture triggers fire always, logical replication included.  Returns
+ * true if one did not, in which case rows may have been missed: that is how ENABLE
+ * TRIGGER leaves one.  ALTER TABLE would need the source's owner, and a lock that
+ * blocks writers.
+ */
+bool
+triggers_arm(List *tuples)
+{
+	bool armed = false;
+	ListCell *cell;
+
+	foreach (cell, tuples)
+	{
+		HeapTuple tuple = lfirst(cell);
+		Form_pg_trigger trigger = trigger_form(tuple);
+		Relation triggers;
+
+		if (trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN)
+			continue;
+		LockRelationOid(trigger->tgrelid, AccessShareLock);
+		triggers = table_open(TriggerRelationId, RowExclusiveLock);
+		trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
+		CatalogTupleUpdate(triggers, &tuple->t_self, tuple);
+		CacheInvalidateRelcacheByRelid(trigger->tgrelid);
+		table_close(triggers, NoLock);
+		armed = true;
+	}
+	CommandCounterIncrement();
+	return armed;
+}
+
+/* The streams whose source is a given table, which the caller has locked. */
+List *
+triggers_streams_over(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	List *streams = NIL;
+
+	/* Any catalog lookup may free the relation's own. */
+	TriggerDesc *triggers = CopyTriggerDesc(table->trigdesc);
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+		Oid stream = trigger->tgfoid == trigger_function()
+						 ? trigger_stream(trigger->tgqual)
+						 : InvalidOid;
+
+		if (OidIsValid(definition_rule(stream)))
+			streams = list_append_unique_oid(streams, stream);
+	}
+	table_close(table, NoLock);
+	return streams;
+}

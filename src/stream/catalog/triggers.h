@@ -1,0 +1,31 @@
+/*
+ * triggers.h
+ *	  The triggers that capture a source's changes, as objects in the catalogs.
+ */
+#ifndef WINDOWING_TRIGGERS_H
+#define WINDOWING_TRIGGERS_H
+
+#include "access/htup_details.h"
+#include "catalog/pg_trigger.h"
+#include "storage/lockdefs.h"
+
+#include "stream/catalog/query.h"
+
+static inline Form_pg_trigger
+trigger_form(HeapTuple tuple)
+{
+	return (Form_pg_trigger) GETSTRUCT(tuple);
+}
+
+extern void triggers_create(Oid stream, const StreamQuery *query);
+extern Oid trigger_stream(const char *when);
+extern List *triggers_read(Oid stream);
+extern List *triggers_sources(Oid stream);
+extern void triggers_lock_sources(Oid stream, LOCKMODE lock);
+extern bool triggers_are_disturbed(Oid stream);
+extern void triggers_check_source(Oid source, Oid owner);
+extern void triggers_check(Oid stream, Source *source, List *triggers);
+extern bool triggers_arm(List *tuples);
+extern List *triggers_streams_over(Oid relid);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * join.h
+ *	  Evaluating source rows with the executor, when the query reads other tables.
+ */
+#ifndef WINDOWING_JOIN_H
+#define WINDOWING_JOIN_H
+
+#include "stream/input/input.h"
+
+typedef struct Joiner Joiner;
+
+extern Joiner *joiner_create(const Input *input, Snapshot snapshot);
+extern void joiner_run(Joiner *joiner, const Batch *images);
+extern const Batch *joiner_read(Joiner *joiner);
+extern void joiner_destroy(Joiner *joiner);
+
+#endif

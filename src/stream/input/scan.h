@@ -1,0 +1,18 @@
+/*
+ * scan.h
+ *	  Reading rows back from a stream's source.
+ */
+#ifndef WINDOWING_SCAN_H
+#define WINDOWING_SCAN_H
+
+#include "stream/input/input.h"
+#include "stream/input/region.h"
+
+extern Reader *scan_open(const Input *input, Snapshot snapshot, Regions *regions,
+						 bool with_nulls);
+extern Reader *scan_open_sample(const Input *input, Snapshot snapshot, double fraction);
+extern void scan_close(Reader *reader);
+extern double scan_estimate_rows(const Source *source);
+extern bool scan_is_indexed(const StreamQuery *query, const Source *source);
+
+#endif

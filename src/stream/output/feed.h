@@ -1,0 +1,32 @@
+/*
+ * feed.h
+ *	  Writing emissions to <name>_changes.
+ */
+#ifndef WINDOWING_FEED_H
+#define WINDOWING_FEED_H
+
+#include "stream/catalog/options.h"
+#include "stream/output/result.h"
+#include "stream/output/target.h"
+
+typedef struct Feed
+{
+	FeedMode mode;
+	const StreamQuery *query;
+	Targets *targets;
+	ResultMaker *results;
+	int64 *last_id;
+	TimestampTz now;
+} Feed;
+
+extern void feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row,
+					  const char *type);
+extern void feed_close(Feed *feed, OpenWindow *window, Row row);
+extern void feed_retract(Feed *feed, OpenWindow *window, const Row *old);
+extern void feed_recall(Feed *feed, OpenWindow *window);
+extern bool feed_review(Feed *feed, OpenWindow *window, const Row *shown,
+						FeedMode old_mode);
+extern void feed_emit_shown(Feed *feed, OpenWindow *window, const Row *shown,
+							const char *type);
+
+#endif

@@ -1,0 +1,24 @@
+/*
+ * late.h
+ *	  Writing the rows that missed a window to <name>_late.
+ */
+#ifndef WINDOWING_LATE_H
+#define WINDOWING_LATE_H
+
+#include "stream/input/input.h"
+#include "stream/output/target.h"
+#include "stream/state/clock.h"
+
+#define REASON_LATE "late"
+#define REASON_PARTLY_LATE "partly_late"
+
+typedef struct LateWriter LateWriter;
+
+extern LateWriter *late_writer_create(Targets *targets, LatePolicy policy,
+									  Progress *progress, TimestampTz now);
+extern void late_count(LateWriter *writer);
+extern void late_record(LateWriter *writer, const Input *input, Image image,
+						NullableDatum time, const char *reason);
+extern void late_clear(Targets *targets, const Clock *clock, Window repaired);
+
+#endif

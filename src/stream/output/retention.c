@@ -1,0 +1,160 @@
+/*
+ * retention.c
+ *	  Deleting final windows, and their late and change rows, once they are old.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+
+#include "stream/base/guard.h"
+#include "stream/capture/capture.h"
+#include "stream/catalog/triggers.h"
+#include "stream/output/result.h"
+#include "stream/output/retention.h"
+#include "stream/state/kind.h"
+
+typedef struct Expirer
+{
+	Targets *targets;
+	const Aggregation *aggregation;
+	Store *store;
+	const Clock *clock;
+} Expirer;
+
+/* Asking a stream over this one how far it has got. */
+typedef struct Inquiry
+{
+	Oid stream;
+	Snapshot snapshot;
+	Timestamp stable_before;
+} Inquiry;
+
+/*
+ * A row may lack its window's end, or be of a session that has grown since it was shown.
+ * The store then knows better.
+ */
+static bool
+has_expired(const Expirer *expirer, const Row *row)
+{
+	const StreamQuery *query = expirer->aggregation->query;
+	Window bounds = result_window(query, row);
+	OpenWindow *window;
+	Key key;
+
+	if (!clock_has_expired(expirer->clock, bounds))
+		return false;
+	if (query->end_output >= 0 && !kind_rules(query->spec.kind)->merges)
+		return true;
+	key = key_create(expirer->aggregation->grouping);
+	result_key(expirer->aggregation, row, key);
+	window = kind_find_shown(query, expirer->store, key, bounds);
+	return window == NULL || clock_has_expired(expirer->clock, window->bounds);
+}
+
+/* The current memory context is reset as this goes. */
+static void
+expire_table(const Expirer *expirer, DefinitionPart part)
+{
+	const StreamQuery *query = expirer->aggregation->query;
+	Timestamp expired = clock_expired(expirer->clock);
+	Target *table = target_get(expirer->targets, part);
+	const Row *row;
+
+	target_scan(table,
+				&(Window){DT_NOBEGIN, part == PART_LATE
+										  ? query_earliest_start(query, expired)
+										  : time_add(expired, 1)},
+				NULL);
+	while ((row = target_next(table)) != NULL)
+	{
+		if (part == PART_LATE || ((part == PART_FEED || result_is_final(query, row)) &&
+								  has_expired(expirer, row)))
+			target_delete(table);
+		MemoryContextReset(CurrentMemoryContext);
+	}
+}
+
+static void
+expire_stored(const Expirer *expirer)
+{
+	StoreScan *scan = store_scan_due(expirer->store, AWAITS_RETENTION, DT_NOBEGIN,
+									 clock_expired(expirer->clock));
+	OpenWindow *window;
+
+	while ((window = store_next(scan)) != NULL)
+	{
+		store_delete(expirer->store, window);
+		MemoryContextReset(CurrentMemoryContext);
+	}
+	store_end_scan(scan);
+}
+
+static void
+expire_all(const Expirer *expirer)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing retention", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
+	{
+		if (expirer->targets->definition->parts[part] != NULL)
+			expire_table(expirer, part);
+	}
+	expire_stored(expirer);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* It may be in the middle of being dropped, which would wait for us in turn. */
+static void
+inquire(void *arg)
+{
+	Inquiry *inquiry = arg;
+	Bookkeeping books = bookkeeping_find(inquiry->stream);
+	Oid table = books.tables[PROGRESS_TABLE];
+
+	if (!OidIsValid(table) || ConditionalLockRelationOid(table, AccessShareLock))
+		inquiry->stable_before = progress_read(&books, inquiry->snapshot).stable_before;
+}
+
+/*
+ * A stream over this one recomputes its open windows from our rows, so those that it may
+ * yet need are kept.  If it cannot say which, all are.  It does not hear of the others
+ * going.
+ */
+void
+retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
+			  Clock *clock, Snapshot snapshot)
+{
+	Oid stream = targets->definition->stream;
+	Timestamp needed_from = DT_NOEND;
+	ListCell *cell;
+
+	foreach (cell, triggers_streams_over(stream))
+	{
+		Inquiry inquiry = {lfirst_oid(cell), snapshot, DT_NOBEGIN};
+
+		(void) guard_call(inquire, &inquiry, BLAME_SERVER);
+		needed_from = Min(needed_from, inquiry.stable_before);
+	}
+	clock_expire(clock, needed_from);
+	if (clock_expired(clock) == DT_NOBEGIN)
+		return;
+
+	/* Capture triggers are AFTER triggers.  Those of the step's other changes go first.
+	 */
+	targets_fire_triggers(targets);
+	capture_expiring = stream;
+	PG_TRY();
+	{
+		expire_all(&(Expirer){targets, aggregation, store, clock});
+		targets_fire_triggers(targets);
+	}
+	PG_FINALLY();
+	{
+		capture_expiring = InvalidOid;
+	}
+	PG_END_TRY();
+}

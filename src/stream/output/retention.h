@@ -1,0 +1,15 @@
+/*
+ * retention.h
+ *	  Deleting final windows, and their late and change rows, once they are old.
+ */
+#ifndef WINDOWING_RETENTION_H
+#define WINDOWING_RETENTION_H
+
+#include "stream/output/target.h"
+#include "stream/state/clock.h"
+#include "stream/state/store.h"
+
+extern void retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
+						  Clock *clock, Snapshot snapshot);
+
+#endif

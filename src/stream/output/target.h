@@ -1,0 +1,43 @@
+/*
+ * target.h
+ *	  Writing the tables that users read: the result, the late table and the feed.
+ */
+#ifndef WINDOWING_TARGET_H
+#define WINDOWING_TARGET_H
+
+#include "nodes/execnodes.h"
+
+#include "stream/base/row.h"
+#include "stream/catalog/columns.h"
+
+typedef struct Target Target;
+
+/* A stream's tables, each opened when it is first used. */
+typedef struct Targets
+{
+	const Definition *definition;
+	const StreamQuery *query;
+	EState *estate;
+	Target *open[PART_COUNT];
+	bool changed; /* has any been written? */
+} Targets;
+
+extern Targets *targets_begin(const Definition *definition, const StreamQuery *query,
+							  EState *estate, Snapshot snapshot);
+extern void targets_fire_triggers(Targets *targets);
+extern void targets_end(Targets *targets);
+extern Target *target_get(Targets *targets, DefinitionPart part);
+
+/* A row that these return is valid, and is the one to change, until another is found. */
+extern void target_seek(Target *target, Row row);
+extern const Row *target_next_match(Target *target);
+extern void target_scan(Target *target, const Window *times, Snapshot snapshot);
+extern const Row *target_next(Target *target);
+extern const Row *target_fetch(Target *target, ItemPointer place, Snapshot snapshot);
+extern ItemPointerData target_place(const Target *target);
+
+extern void target_insert(Target *target, Row row);
+extern void target_update(Target *target, Row row);
+extern void target_delete(Target *target);
+
+#endif

@@ -1,0 +1,104 @@
+/*
+ * clock.h
+ *	  A stream's clock, and all that follows from it: what is final, and what has expired.
+ */
+#ifndef WINDOWING_CLOCK_H
+#define WINDOWING_CLOCK_H
+
+#include "stream/catalog/options.h"
+#include "stream/catalog/progress.h"
+#include "stream/catalog/query.h"
+#include "stream/input/input.h"
+
+/* For one step.  What lasts longer is in the Progress, which only these functions touch.
+ */
+typedef struct Clock
+{
+	const StreamQuery *query;
+	const Options *options;
+	Progress *progress;
+	TimestampTz now; /* the server's time, as the step began */
+	Timestamp prior_horizon;
+
+	/* In a chain, the least that any source has got to. */
+	Timestamp upstream_clock;
+	Timestamp upstream_stable_before;
+	Timestamp upstream_oldest_session;
+	bool upstream_loaded;
+	Timestamp upstream_expired; /* the most: rows before this may be gone */
+} Clock;
+
+/* The latest event time. */
+static inline Timestamp
+clock_time(const Clock *clock)
+{
+	return clock->progress->clock;
+}
+
+/* The clock less the grace.  A window is final once this has passed it. */
+static inline Timestamp
+clock_horizon(const Clock *clock)
+{
+	return clock->progress->horizon;
+}
+
+/* The horizon from before the step, against which its rows are judged. */
+static inline Timestamp
+clock_prior_horizon(const Clock *clock)
+{
+	return clock->prior_horizon;
+}
+
+/* Retention has removed the windows up to here. */
+static inline Timestamp
+clock_expired(const Clock *clock)
+{
+	return clock->progress->expired;
+}
+
+/* Can no row at or after some time belong to a window? */
+static inline bool
+clock_is_past(const Clock *clock, Window window, Timestamp time)
+{
+	return window_limit(clock->query->spec.kind, window.end) <= time;
+}
+
+static inline bool
+clock_is_final(const Clock *clock, Window window)
+{
+	return clock_is_past(clock, window, clock_horizon(clock));
+}
+
+static inline bool
+clock_was_final(const Clock *clock, Window window)
+{
+	return clock_is_past(clock, window, clock_prior_horizon(clock));
+}
+
+static inline bool
+clock_has_expired(const Clock *clock, Window window)
+{
+	return clock_is_past(clock, window, clock_expired(clock));
+}
+
+static inline bool
+clock_has_reached_end(const Clock *clock, Window window)
+{
+	return clock_time(clock) >= window.end;
+}
+
+extern Clock *clock_create(const StreamQuery *query, const Options *options,
+						   Progress *progress, Snapshot snapshot);
+extern void clock_start_at(Clock *clock, Timestamp horizon);
+extern void clock_observe(const Clock *clock, const Input *input, const Batch *batch,
+						  const Timestamp *times, Timestamp *latest);
+extern void clock_tick(Clock *clock, Timestamp latest, bool had_rows);
+extern void clock_advance(Clock *clock, Timestamp to);
+extern void clock_expire(Clock *clock, Timestamp at_most);
+extern void clock_note_closed(Clock *clock, Window window);
+extern bool clock_has_closed_windows(const Clock *clock);
+extern TimestampTz clock_runs_from(const Clock *clock);
+extern bool clock_window_is_intact(const Clock *clock, Window window);
+extern bool clock_time_is_intact(const Clock *clock, Timestamp time);
+
+#endif

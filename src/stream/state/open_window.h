@@ -1,0 +1,99 @@
+/*
+ * open_window.h
+ *	  A window that a stream is keeping track of, and the changes that it can go through.
+ *
+ * docs/architecture.md has a table of these.  Nothing outside open_window.c changes a
+ * window's flags, state or counters.
+ */
+#ifndef WINDOWING_OPEN_WINDOW_H
+#define WINDOWING_OPEN_WINDOW_H
+
+#include "access/htup.h"
+
+#include "stream/input/aggregation.h"
+
+/* These numbers are stored. */
+typedef enum WindowFlag
+{
+	WINDOW_SHOWN = 0x01,   /* it has a row in the table, with the bounds "shown_as" */
+	WINDOW_IN_FEED = 0x02, /* the feed has an emission of it that still stands */
+	WINDOW_ON_TIME = 0x04, /* it has been emitted since the clock reached its end */
+	WINDOW_CHANGED = 0x08, /* since it was last emitted */
+	WINDOW_STALE = 0x10,   /* its state is void until recomputed from the source */
+	WINDOW_WHOLE = 0x20,   /* "delta" does not account for the change */
+	WINDOW_FINAL = 0x40,   /* only a repair can change it */
+	WINDOW_FROZEN = 0x80,  /* its state is lost for good, and its row is all there is */
+	WINDOW_URGENT = 0x100, /* it is stale, and must not wait until it is due */
+	WINDOW_REOPENED =
+		0x200, /* its row says that it is final, but a repair has undone that */
+} WindowFlag;
+
+/* What a stored window waits for to reach its "due".  These numbers are stored. */
+typedef enum Awaiting
+{
+	AWAITS_CLOCK = 1,
+	AWAITS_HORIZON = 2,
+	AWAITS_RETENTION = 3 /* it is final, and kept only because its row lacks its end */
+} Awaiting;
+
+typedef struct OpenWindow
+{
+	Key key;
+	Window bounds;
+	bytea *state; /* NULL if it has no rows */
+	bytea *delta; /* the same for those since the last emission, if discarding */
+	int flags;
+	Window shown_as;
+
+	/* What conditions read. */
+	int64 emissions;
+	int64 new_rows;
+	TimestampTz waiting_since;
+
+	/* Set by window_settle(), for the store. */
+	Awaiting awaits;
+	Timestamp due;
+	TimestampTz
+		test_at; /* when to test its conditions again; see conditions_next_test() */
+
+	HeapTuple stored; /* NULL if it is not in the store */
+} OpenWindow;
+
+static inline bool
+window_is(const OpenWindow *window, WindowFlag flag)
+{
+	return (window->flags & flag) != 0;
+}
+
+/* Call for a row that has gone into a state which window_add_state() will be given. */
+static inline void
+window_count_row(OpenWindow *window)
+{
+	window->new_rows++;
+}
+
+extern OpenWindow *window_create(Key key, Window bounds, TimestampTz now);
+extern OpenWindow *window_of_row(Key key, Window bounds, TimestampTz now, bool final,
+								 bool past_end);
+extern void window_check(const OpenWindow *window);
+
+extern void window_add_state(OpenWindow *window, const Aggregation *aggregation,
+							 const bytea *state, int64 new_rows, bool with_delta);
+extern void window_go_stale(OpenWindow *window, int64 new_rows, bool urgent);
+extern void window_lose_state(OpenWindow *window, bool for_good);
+extern void window_replace_state(OpenWindow *window, bytea *state);
+extern void window_prefer(OpenWindow *window, OpenWindow *other);
+extern void window_absorb(OpenWindow *window, const OpenWindow *other,
+						  const Aggregation *aggregation);
+
+extern void window_note_ahead_of_clock(OpenWindow *window);
+extern void window_note_in_feed(OpenWindow *window, bool in_feed, int64 sequence);
+extern void window_note_withdrawn(OpenWindow *window);
+extern void window_note_nothing_to_show(OpenWindow *window);
+extern void window_note_emission(OpenWindow *window, TimestampTz now);
+extern void window_note_shown(OpenWindow *window, bool past_end);
+extern void window_close(OpenWindow *window);
+extern void window_drop_state(OpenWindow *window);
+extern void window_reopen(OpenWindow *window);
+
+#endif

@@ -1,0 +1,504 @@
+/*
+ * store.c
+ *	  The windows that a stream is keeping track of: its state table.
+ *
+ * It has a row for each window that is open, and for a few that are final; see settle.c.
+ * The key's columns have their own types, so any type that can be a key will do, and a
+ * dump treats them as it does the result's.  No column that a new row changes is indexed,
+ * a session's bounds aside, so most updates touch no index.
+ *
+ * Only the holder of the stream's lock touches the rows, so all that are committed or our
+ * own are current.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/indexing.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "stream/base/extension.h"
+#include "stream/base/row.h"
+#include "stream/base/system.h"
+#include "stream/state/store.h"
+
+enum
+{
+	STATE_START,
+	STATE_END,
+	STATE_DUE,
+	STATE_SHOWN_START,
+	STATE_SHOWN_END,
+	STATE_EMISSIONS,
+	STATE_NEW_ROWS,
+	STATE_WAITING_SINCE,
+	STATE_TEST_AT,
+	STATE_AWAITS,
+	STATE_FLAGS,
+	STATE_STATE,
+	STATE_DELTA,
+	STATE_KEY /* the first of its columns, if it has any */
+};
+
+static const struct
+{
+	const char *name;
+	Oid type; /* invalid for windowing.aggregate_state */
+} columns[STATE_KEY] = {
+	[STATE_START] = {"window_start", TIMESTAMPTZOID},
+	[STATE_END] = {"window_end", TIMESTAMPTZOID},
+	[STATE_DUE] = {"due", INT8OID}, /* it may be past the last timestamp */
+	[STATE_SHOWN_START] = {"shown_start", TIMESTAMPTZOID},
+	[STATE_SHOWN_END] = {"shown_end", TIMESTAMPTZOID},
+	[STATE_EMISSIONS] = {"emissions", INT8OID},
+	[STATE_NEW_ROWS] = {"new_rows", INT8OID},
+	[STATE_WAITING_SINCE] = {"waiting_since", TIMESTAMPTZOID},
+	[STATE_TEST_AT] = {"test_at", TIMESTAMPTZOID},
+	[STATE_AWAITS] = {"awaits", INT2OID},
+	[STATE_FLAGS] = {"flags", INT2OID},
+	[STATE_STATE] = {"state", InvalidOid},
+	[STATE_DELTA] = {"delta", InvalidOid},
+};
+
+struct StoreScan
+{
+	Store *store;
+	Snapshot snapshot;
+	IndexScanDesc scan; /* NULL until a scan of a key is first used */
+};
+
+struct Store
+{
+	const Bookkeeping *books;
+	const Aggregation *aggregation;
+	Shape shape;
+	MemoryContext memory;
+
+	Relation table;
+	TupleDesc desc;
+	Relation indexes[STORE_INDEXES]; /* NULL until used */
+	CatalogIndexState maintained;	 /* all the table's; NULL until it is written */
+	TupleTableSlot *found;
+	Row row;
+	Row old_row;
+
+	ScanKeyData key_search[INDEX_MAX_KEYS];
+	StoreScan key_scan;
+	StoreScan prior_key_scan;
+};
+
+/* A domain's constraints are the result table's business, so keys have its base type. */
+static TupleDesc
+describe(const Grouping *grouping)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(STATE_KEY + grouping->ncolumns);
+	Oid state_type = extension_type("aggregate_state");
+
+	for (int i = 0; i < STATE_KEY; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), columns[i].name,
+						   OidIsValid(columns[i].type) ? columns[i].type : state_type, -1,
+						   0);
+	for (int i = 0; i < grouping->ncolumns; i++)
+	{
+		Form_pg_attribute key = TupleDescAttr(grouping->desc, i);
+		AttrNumber attnum = (AttrNumber) (STATE_KEY + i + 1);
+
+		TupleDescInitEntry(desc, attnum, psprintf("key_%d", i + 1),
+						   getBaseType(key->atttypid), -1, 0);
+		if (OidIsValid(key->attcollation))
+			TupleDescInitEntryCollation(desc, attnum, key->attcollation);
+	}
+	return desc;
+}
+
+static List *
+index_columns(StoreIndex index, const Grouping *grouping)
+{
+	List *keys = NIL;
+
+	if (index == STORE_BY_DUE)
+		return list_make2_int(STATE_AWAITS, STATE_DUE);
+	if (index != STORE_BY_KEY)
+		return list_make1_int(index == STORE_BY_TEST ? STATE_TEST_AT : STATE_START);
+	for (int i = 0; i < grouping->ncompared; i++)
+		keys = lappend_int(keys, STATE_KEY + i);
+	return lappend_int(keys, STATE_END);
+}
+
+void
+store_create_table(Bookkeeping *books, const Grouping *grouping)
+{
+	Relation table = bookkeeping_create(books, STATE_TABLE, describe(grouping));
+
+	for (StoreIndex index = STORE_BY_KEY; index <= STORE_BY_DUE; index++)
+		(void) bookkeeping_add_index(table, index_columns(index, grouping), false);
+	table_close(table, NoLock);
+}
+
+/* "prior" is the snapshot for store_seek_prior(). */
+Store *
+store_open(const Bookkeeping *books, const Aggregation *aggregation, Snapshot prior)
+{
+	Store *store = palloc0(sizeof(Store));
+
+	store->books = books;
+	store->aggregation = aggregation;
+	store->shape = shape_of(aggregation);
+	store->memory = CurrentMemoryContext;
+	store->desc = describe(aggregation->grouping);
+	store->table = bookkeeping_open(books, STATE_TABLE, store->desc, RowExclusiveLock);
+	store->found = table_slot_create(store->table, NULL);
+	store->row = row_create(store->desc->natts);
+	store->old_row = row_create(store->desc->natts);
+	store->key_scan = (StoreScan){store, SnapshotSelf, NULL};
+	store->prior_key_scan = (StoreScan){store, prior, NULL};
+	return store;
+}
+
+const Shape *
+store_shape(const Store *store)
+{
+	return &store->shape;
+}
+
+static void
+stop_maintaining(Store *store)
+{
+	if (store->maintained != NULL)
+		CatalogCloseIndexes(store->maintained);
+	store->maintained = NULL;
+}
+
+void
+store_close(Store *store)
+{
+	if (store->key_scan.scan != NULL)
+		index_endscan(store->key_scan.scan);
+	if (store->prior_key_scan.scan != NULL)
+		index_endscan(store->prior_key_scan.scan);
+	stop_maintaining(store);
+	for (int i = 0; i < STORE_INDEXES; i++)
+	{
+		if (store->indexes[i] != NULL)
+			index_close(store->indexes[i], NoLock);
+	}
+	ExecDropSingleTupleTableSlot(store->found);
+	table_close(store->table, NoLock);
+}
+
+/* An index, which is made if the table lacks it.  The store's context must be current. */
+static Relation
+get_index(Store *store, StoreIndex which)
+{
+	List *indexed;
+	Oid index;
+
+	if (store->indexes[which] != NULL)
+		return store->indexes[which];
+
+	indexed = index_columns(which, store->aggregation->grouping);
+	index = index_find(store->table, indexed, false);
+	if (!OidIsValid(index))
+	{
+		stop_maintaining(store);
+		CommandCounterIncrement();
+		index = bookkeeping_add_index(store->table, indexed, false);
+	}
+	return store->indexes[which] = index_open(index, AccessShareLock);
+}
+
+static StoreScan *
+seek(StoreScan *scan, Key key, Timestamp least_end)
+{
+	Store *store = scan->store;
+	int nkeys = store->aggregation->grouping->ncompared;
+	MemoryContext caller = MemoryContextSwitchTo(store->memory);
+
+	if (scan->scan == NULL)
+	{
+		Relation index = get_index(store, STORE_BY_KEY);
+
+		for (int i = 0; i <= nkeys; i++)
+			scan_key_for_index(&store->key_search[i], index, i,
+							   i < nkeys ? BTEqualStrategyNumber
+										 : BTGreaterEqualStrategyNumber);
+		scan->scan =
+			index_beginscan(store->table, index, scan->snapshot, NULL, nkeys + 1, 0);
+	}
+	for (int i = 0; i < nkeys; i++)
+	{
+		store->key_search[i].sk_argument = key.values[i];
+		store->key_search[i].sk_flags = key.nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0;
+	}
+	store->key_search[nkeys].sk_argument = TimestampGetDatum(least_end);
+	index_rescan(scan->scan, store->key_search, nkeys + 1, NULL, 0);
+	MemoryContextSwitchTo(caller);
+	return scan;
+}
+
+/* A key's windows, in order of end.  Change none of them while scanning. */
+StoreScan *
+store_seek(Store *store, Key key, Timestamp least_end)
+{
+	return seek(&store->key_scan, key, least_end);
+}
+
+/* The same, as they were before the step.  They are only to be looked at. */
+StoreScan *
+store_seek_prior(Store *store, Key key, Timestamp least_end)
+{
+	return seek(&store->prior_key_scan, key, least_end);
+}
+
+/* NULL if there is no such window. */
+OpenWindow *
+store_find(Store *store, Key key, Window bounds)
+{
+	StoreScan *scan = store_seek(store, key, bounds.end);
+	OpenWindow *window;
+
+	while ((window = store_next(scan)) != NULL && window->bounds.end == bounds.end)
+	{
+		if (window->bounds.start == bounds.start)
+			return window;
+	}
+	return NULL;
+}
+
+/* One condition on a column of an index. */
+typedef struct Bound
+{
+	int column;
+	StrategyNumber strategy;
+	Datum value;
+} Bound;
+
+static StoreScan *
+begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
+{
+	MemoryContext caller = MemoryContextSwitchTo(store->memory);
+	Relation index = get_index(store, which);
+	StoreScan *scan = palloc(sizeof(StoreScan));
+	ScanKeyData keys[3];
+
+	Assert(nbounds <= (int) lengthof(keys));
+	for (int i = 0; i < nbounds; i++)
+	{
+		scan_key_for_index(&keys[i], index, bounds[i].column, bounds[i].strategy);
+		keys[i].sk_argument = bounds[i].value;
+	}
+	scan->store = store;
+	scan->snapshot = snapshot_take();
+	scan->scan = index_beginscan(store->table, index, scan->snapshot, NULL, nbounds, 0);
+	index_rescan(scan->scan, keys, nbounds, NULL, 0);
+	MemoryContextSwitchTo(caller);
+	return scan;
+}
+
+/* All but those that await retention, of which there may be any number. */
+StoreScan *
+store_scan_open(Store *store)
+{
+	Bound bound = {0, BTLessStrategyNumber, Int16GetDatum(AWAITS_RETENTION)};
+
+	return begin_scan(store, STORE_BY_DUE, &bound, 1);
+}
+
+/* The windows that are due from one time to another, both included, soonest first. */
+StoreScan *
+store_scan_due(Store *store, Awaiting awaits, Timestamp from, Timestamp to)
+{
+	Bound bounds[] = {{0, BTEqualStrategyNumber, Int16GetDatum(awaits)},
+					  {1, BTGreaterEqualStrategyNumber, Int64GetDatum(from)},
+					  {1, BTLessEqualStrategyNumber, Int64GetDatum(to)}};
+
+	return begin_scan(store, STORE_BY_DUE, bounds, lengthof(bounds));
+}
+
+/* The same by an index on one time. */
+StoreScan *
+store_scan_range(Store *store, StoreIndex index, Timestamp from, Timestamp to)
+{
+	Bound bounds[] = {{0, BTGreaterEqualStrategyNumber, TimestampGetDatum(from)},
+					  {0, BTLessEqualStrategyNumber, TimestampGetDatum(to)}};
+
+	Assert(index == STORE_BY_TEST || index == STORE_BY_START);
+	return begin_scan(store, index, bounds, lengthof(bounds));
+}
+
+void
+store_end_scan(StoreScan *scan)
+{
+	Assert(scan != &scan->store->key_scan && scan != &scan->store->prior_key_scan);
+	index_endscan(scan->scan);
+	snapshot_release(scan->snapshot);
+	pfree(scan);
+}
+
+/* A state that cannot be read is lost. */
+static void
+read_states(const Store *store, OpenWindow *window, Row row)
+{
+	bool has_state = !row.nulls[STATE_STATE];
+	bool has_delta = has_state && !row.nulls[STATE_DELTA];
+
+	if (has_state)
+		window->state = shape_unseal(&store->shape, row.values[STATE_STATE]);
+	if (has_delta)
+		window->delta = shape_unseal(&store->shape, row.values[STATE_DELTA]);
+	if ((has_state && window->state == NULL) || (has_delta && window->delta == NULL))
+		window_lose_state(window, store->aggregation->query->processing_time);
+}
+
+/* The window owns a copy of the tuple, into which its key points. */
+static OpenWindow *
+window_from_tuple(Store *store, HeapTuple tuple)
+{
+	OpenWindow *window = palloc(sizeof(OpenWindow));
+	Row row = row_create(store->desc->natts);
+
+	tuple = heap_copytuple(tuple);
+	heap_deform_tuple(tuple, store->desc, row.values, row.nulls);
+	*window = (OpenWindow){
+		.key = {row.values + STATE_KEY, row.nulls + STATE_KEY},
+		.bounds = {DatumGetTimestamp(row.values[STATE_START]),
+				   DatumGetTimestamp(row.values[STATE_END])},
+		.flags = DatumGetInt16(row.values[STATE_FLAGS]),
+		.shown_as = {DatumGetTimestamp(row.values[STATE_SHOWN_START]),
+					 DatumGetTimestamp(row.values[STATE_SHOWN_END])},
+		.emissions = DatumGetInt64(row.values[STATE_EMISSIONS]),
+		.new_rows = DatumGetInt64(row.values[STATE_NEW_ROWS]),
+		.waiting_since = DatumGetTimestampTz(row.values[STATE_WAITING_SINCE]),
+		.awaits = DatumGetInt16(row.values[STATE_AWAITS]),
+		.due = DatumGetInt64(row.values[STATE_DUE]),
+		.test_at = DatumGetTimestampTz(row.values[STATE_TEST_AT]),
+		.stored = tuple,
+	};
+	read_states(store, window, row);
+	return window;
+}
+
+/* The window is made in the current memory context, which need not outlive it. */
+OpenWindow *
+store_next(StoreScan *scan)
+{
+	Store *store = scan->store;
+	MemoryContext caller = MemoryContextSwitchTo(store->memory);
+	bool found = index_getnext_slot(scan->scan, ForwardScanDirection, store->found);
+	OpenWindow *window;
+
+	MemoryContextSwitchTo(caller);
+	CHECK_FOR_INTERRUPTS();
+	if (!found)
+		return NULL;
+	window = window_from_tuple(store, ExecFetchSlotHeapTuple(store->found, false, NULL));
+
+	/* A second pin on the page would keep the next scan from pruning it. */
+	ExecClearTuple(store->found);
+	return window;
+}
+
+OpenWindow *
+store_fetch(Store *store, ItemPointer place)
+{
+	HeapTupleData tuple = {.t_self = *place};
+	OpenWindow *window;
+	Buffer buffer;
+
+	if (!heap_fetch(store->table, SnapshotSelf, &tuple, &buffer, false))
+		elog(ERROR, "an open window has vanished");
+	window = window_from_tuple(store, &tuple);
+	ReleaseBuffer(buffer);
+	return window;
+}
+
+static void
+fill_row(const Store *store, const OpenWindow *window, Row row)
+{
+	int nkeys = store->aggregation->grouping->ncolumns;
+
+	row.values[STATE_START] = TimestampGetDatum(window->bounds.start);
+	row.values[STATE_END] = TimestampGetDatum(window->bounds.end);
+	row.values[STATE_DUE] = Int64GetDatum(window->due);
+	row.values[STATE_SHOWN_START] = TimestampGetDatum(window->shown_as.start);
+	row.values[STATE_SHOWN_END] = TimestampGetDatum(window->shown_as.end);
+	row.values[STATE_EMISSIONS] = Int64GetDatum(window->emissions);
+	row.values[STATE_NEW_ROWS] = Int64GetDatum(window->new_rows);
+	row.values[STATE_WAITING_SINCE] = TimestampTzGetDatum(window->waiting_since);
+	row.values[STATE_TEST_AT] = TimestampTzGetDatum(window->test_at);
+	row.values[STATE_AWAITS] = Int16GetDatum((int16) window->awaits);
+	row.values[STATE_FLAGS] = Int16GetDatum((int16) window->flags);
+
+	row.nulls[STATE_STATE] = window->state == NULL;
+	row.nulls[STATE_DELTA] = window->delta == NULL;
+	if (window->state != NULL)
+		row.values[STATE_STATE] = shape_seal(&store->shape, window->state);
+	if (window->delta != NULL)
+		row.values[STATE_DELTA] = shape_seal(&store->shape, window->delta);
+
+	memcpy(row.values + STATE_KEY, window->key.values, nkeys * sizeof(Datum));
+	memcpy(row.nulls + STATE_KEY, window->key.nulls, nkeys * sizeof(bool));
+}
+
+static bool
+is_unchanged(Store *store, HeapTuple stored, Row row)
+{
+	Row old = store->old_row;
+
+	heap_deform_tuple(stored, store->desc, old.values, old.nulls);
+	for (int i = 0; i < store->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(store->desc, i);
+
+		if (row.nulls[i] != old.nulls[i] ||
+			(!row.nulls[i] && !datum_image_eq(row.values[i], old.values[i],
+											  column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
+}
+
+/* Insert or update a window, which must not be used afterwards. */
+void
+store_write(Store *store, OpenWindow *window)
+{
+	HeapTuple tuple;
+
+	window_check(window);
+	fill_row(store, window, store->row);
+	if (window->stored != NULL && is_unchanged(store, window->stored, store->row))
+		return;
+
+	if (store->maintained == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(store->memory);
+
+		store->maintained = CatalogOpenIndexes(store->table);
+		MemoryContextSwitchTo(caller);
+	}
+	tuple = heap_form_tuple(store->desc, store->row.values, store->row.nulls);
+	if (window->stored == NULL)
+		CatalogTupleInsertWithInfo(store->table, tuple, store->maintained);
+	else
+	{
+		command_pass(HeapTupleHeaderGetRawCommandId(window->stored->t_data));
+		CatalogTupleUpdateWithInfo(store->table, &window->stored->t_self, tuple,
+								   store->maintained);
+	}
+}
+
+void
+store_delete(Store *store, OpenWindow *window)
+{
+	if (window->stored == NULL)
+		return;
+	command_pass(HeapTupleHeaderGetRawCommandId(window->stored->t_data));
+	CatalogTupleDelete(store->table, &window->stored->t_self);
+	window->stored = NULL;
+}

@@ -1,0 +1,98 @@
+/*
+ * prepare.c
+ *	  Getting a stream's objects into the order that a step needs.
+ *
+ * There is work to do only for a stream that is new, has been restored, or is of an
+ *earlier release.  The caller holds the stream's lock.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+
+#include "stream/base/extension.h"
+#include "stream/base/system.h"
+#include "stream/capture/buffer.h"
+#include "stream/capture/queue.h"
+#include "stream/catalog/ties.h"
+#include "stream/state/store.h"
+#include "stream/step/prepare.h"
+#include "stream/step/reread.h"
+#include "stream/step/upgrade.h"
+
+static const Input *
+input_of(const Stream *stream)
+{
+	Aggregation *aggregation = aggregation_create(stream->query, stream->estate, NULL);
+
+	return linitial(
+		sources_create(aggregation, stream->definition->rule, NULL, 0).inputs);
+}
+
+/* Returns true if any was missing. */
+static bool
+create_missing_tables(Bookkeeping *books, const Grouping *grouping)
+{
+	bool missing = false;
+
+	for (BookkeepingTable which = 0; which < BOOKKEEPING_TABLES; which++)
+	{
+		if (OidIsValid(books->tables[which]))
+			continue;
+		missing = true;
+		if (which == PROGRESS_TABLE)
+			progress_create_table(books);
+		else if (which == QUEUE_TABLE)
+			queue_create_table(books);
+		else
+			store_create_table(books, grouping);
+	}
+	return missing;
+}
+
+/* Returns the stream's progress, which has been stored if it was changed. */
+Progress
+prepare_stream(Stream *stream)
+{
+	bool outdated = stream->definition->format != DEFINITION_FORMAT;
+	Progress progress;
+
+	extension_check_current();
+	ties_follow_owner(stream->definition, &stream->books);
+	progress = progress_read_latest(&stream->books);
+	if (outdated || !stream->books.tied)
+	{
+		const Input *input = input_of(stream);
+		bool created =
+			create_missing_tables(&stream->books, input->aggregation->grouping);
+
+		if (outdated)
+			upgrade_stream(stream, input, &progress);
+		else
+			progress.recover |= created;
+
+		/* Otherwise a row of ours could get in the way of one that is yet to be restored.
+		 */
+		if (outdated || created)
+			progress_write(&stream->books, &progress);
+		ties_record(stream->definition, stream->query, &stream->books);
+	}
+	return progress;
+}
+
+/* Do no more than it takes for all that a stream has to be in tables that are dumped. */
+void
+prepare_only(Oid relid)
+{
+	Stream *stream = stream_open(relid);
+	Progress progress = prepare_stream(stream);
+	Snapshot snapshot;
+
+	buffer_flush_all();
+	snapshot = snapshot_take();
+	if (queue_has_spare(relid, snapshot) &&
+		queue_collect_spare(&stream->books, &progress, input_of(stream)->layout,
+							snapshot))
+		progress_write(&stream->books, &progress);
+	snapshot_release(snapshot);
+	stream_close(stream);
+}

@@ -1,0 +1,320 @@
+/*
+ * step.c
+ *	  One step of a stream, from start to finish.
+ *
+ * The caller holds the stream's lock, and is in READ COMMITTED.  The step reads the
+ * queue, the sources and any other table with one snapshot, taken after that lock.
+ *
+ * This is the one file that sees all the parts.  It makes them, and gives each what it
+ *uses.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/async.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "stream/base/system.h"
+#include "stream/capture/buffer.h"
+#include "stream/capture/queue.h"
+#include "stream/catalog/triggers.h"
+#include "stream/output/catch_up.h"
+#include "stream/output/retention.h"
+#include "stream/state/trace.h"
+#include "stream/step/adopt.h"
+#include "stream/step/intake.h"
+#include "stream/step/load.h"
+#include "stream/step/prepare.h"
+#include "stream/step/recompute.h"
+#include "stream/step/recover.h"
+#include "stream/step/schedule.h"
+#include "stream/step/step.h"
+
+typedef struct Step
+{
+	Stream *stream;
+	const StepRequest *request;
+	Progress progress;
+	Snapshot snapshot;
+	Aggregation *aggregation;
+	Sources sources;
+	Settler settler;
+	bool bounds_moved; /* have a zone's rules changed since the last step? */
+} Step;
+
+const StepRequest plain_step = {.advance_to = DT_NOBEGIN};
+
+static bool stepping;
+
+static void
+make_settler(Step *step)
+{
+	Stream *stream = step->stream;
+	Settler *settler = &step->settler;
+
+	*settler = (Settler){
+		.options = stream->options,
+		.query = stream->query,
+		.rules = kind_rules(stream->query->spec.kind),
+		.clock =
+			clock_create(stream->query, stream->options, &step->progress, step->snapshot),
+		.store = store_open(&stream->books, step->aggregation, step->snapshot),
+		.requests = requests_create(step->aggregation->grouping),
+		.targets = targets_begin(stream->definition, stream->query, stream->estate,
+								 step->snapshot),
+		.results = result_maker_create(step->aggregation, stream->options->since),
+		.scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing window",
+										 ALLOCSET_DEFAULT_SIZES),
+		.longest = &step->progress.longest_window,
+		.earliest_open = DT_NOEND,
+	};
+	settler->conditions = conditions_create(stream->definition, stream->query,
+											settler->results, stream->estate);
+	settler->feed = (Feed){stream->options->changes,
+						   stream->query,
+						   settler->targets,
+						   settler->results,
+						   &step->progress.last_emission_id,
+						   settler->clock->now};
+}
+
+/*
+ * Make sure that all the stream has stored can be trusted, and is where the step will
+ * look for it.  What this writes is then made part of the step's snapshot.
+ */
+static void
+take_over(Step *step)
+{
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+	const StreamQuery *query = settler->query;
+	bool recovering = progress->recover;
+
+	if (recovering)
+		recover_from_tables(progress, settler, step->aggregation);
+	adopt_windows(progress, settler);
+	step->bounds_moved = adopt_zones(progress, settler, step->aggregation->zones);
+	progress->recover = false;
+
+	/* On processing time, adopting may have moved the clock, and with it the rows' time.
+	 */
+	step->sources =
+		sources_create(step->aggregation, step->stream->definition->rule, step->snapshot,
+					   Max(settler->clock->now, clock_time(settler->clock)));
+	if (query->processing_time)
+	{
+		progress->loaded = true;
+		progress->rebuild = progress->counts_only = false;
+	}
+	else if (recovering && progress->loaded)
+		recover_from_sources(settler, &step->sources);
+
+	/* Our own transaction's rows must be in the queue, since the snapshot sees them. */
+	buffer_flush_all();
+	CommandCounterIncrement();
+	step->snapshot->curcid = GetCurrentCommandId(false);
+	if (queue_collect_spare(&step->stream->books, progress,
+							((Input *) linitial(step->sources.inputs))->layout,
+							step->snapshot))
+		step->snapshot->curcid = GetCurrentCommandId(false);
+}
+
+/* Take in the queue, or the next slice of the first load, and move the clock. */
+static void
+take_rows(Step *step)
+{
+	const StepRequest *request = step->request;
+	const Bookkeeping *books = &step->stream->books;
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+	Clock *clock = settler->clock;
+	LateWriter *late = late_writer_create(settler->targets, settler->options->on_late,
+										  progress, clock->now);
+
+	if (progress->loaded && progress->rebuild)
+		requests_add(settler->requests, SCOPE_OPEN, NULL,
+					 (Window){clock_prior_horizon(clock), DT_NOEND});
+	if (progress->loaded)
+		intake_run(books, progress, &step->sources, settler, late,
+				   request->repair.start < request->repair.end);
+	else
+		load_run(books, progress, &step->sources, settler, late, request->by_hand);
+	if (request->advance_to != DT_NOBEGIN)
+		clock_advance(clock, request->advance_to);
+
+	/* A repair upstream has undone the finality of the windows in between. */
+	if (clock_horizon(clock) < clock_prior_horizon(clock))
+		requests_add(settler->requests, SCOPE_ALL, NULL,
+					 (Window){query_earliest_start(settler->query, clock_horizon(clock)),
+							  clock_prior_horizon(clock)});
+}
+
+/*
+ * The order matters.  Windows that changes have reached in ways unknown are recomputed
+ * before any is settled, or they could turn final without those changes.  Settling then
+ * finds the stale windows that are due, which are recomputed next.  Repairs come last,
+ * since they alone may change what has become final, and must find every other window up
+ * to date.
+ */
+static void
+update_windows(Step *step)
+{
+	const StepRequest *request = step->request;
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+	bool repairing = request->repair.start < request->repair.end;
+
+	take_rows(step);
+
+	/* A final window that has just left the store must not be taken for a new one. */
+	recompute_requested(settler, &step->sources, SCOPE_OPEN,
+						settler->released || step->bounds_moved);
+	if (progress->resettle)
+		settle_all(settler);
+	else
+		settle_due(settler);
+	if (request->by_hand || progress->poll_at <= settler->clock->now)
+		schedule_poll(progress, settler);
+	recompute_requested(settler, &step->sources, SCOPE_STALE, false);
+
+	if (repairing)
+		requests_add(settler->requests, SCOPE_ALL, NULL, request->repair);
+	recompute_requested(settler, &step->sources, SCOPE_ALL, false);
+	if (repairing)
+		late_clear(settler->targets, settler->clock, request->repair);
+	progress->rebuild = progress->counts_only = progress->resettle = false;
+}
+
+/* The same, and if the feed has been off or in another mode, make up for that. */
+static void
+update_windows_and_feed(Step *step)
+{
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+	FeedMode mode = settler->feed.mode;
+	FeedMode old_mode =
+		progress->feed_mode == FEED_NONE ? mode : (FeedMode) progress->feed_mode;
+	Timestamp stopped_at = Min(progress->feed_stopped_at, clock_horizon(settler->clock));
+	bool behind =
+		mode != FEED_NONE && progress->loaded &&
+		(progress->feed_mode != (int) mode || progress->feed_stopped_at != DT_NOEND);
+
+	if (mode == FEED_NONE && progress->feed_mode != FEED_NONE)
+		progress->feed_stopped_at = stopped_at;
+	if (behind)
+		catch_up_retract(settler, step->aggregation, old_mode, step->snapshot);
+	update_windows(step);
+	if (behind)
+	{
+		catch_up_emit(settler, step->aggregation, stopped_at);
+		progress->feed_mode = mode;
+		progress->feed_stopped_at = DT_NOEND;
+	}
+}
+
+static void
+announce(Oid relid)
+{
+	char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	Async_Notify("windowing",
+				 quote_qualified_identifier(strcmp(schema, "public") == 0 ? NULL : schema,
+											get_rel_name(relid)));
+}
+
+static void
+begin_step(Step *step)
+{
+	Stream *stream = step->stream;
+	List *triggers = stream_check_capture(stream);
+
+	step->progress = prepare_stream(stream);
+	step->progress.rebuild |= triggers_arm(triggers);
+	step->aggregation =
+		aggregation_create(stream->query, stream->estate, step->progress.zones);
+	trace_set_grouping(step->aggregation->grouping,
+					   stream->query->windowed.start->vartype);
+
+	step->snapshot = snapshot_take();
+	PushActiveSnapshot(step->snapshot);
+	make_settler(step);
+}
+
+static void
+end_step(Step *step)
+{
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+
+	adopt_note_zones(progress, step->aggregation->zones);
+	progress->last_step_at = settler->clock->now;
+	progress->failures = progress->unfinished = 0;
+	progress->last_error = NULL;
+	progress_write(&step->stream->books, progress);
+	if (settler->targets->changed)
+		announce(progress->stream);
+
+	result_maker_reset(settler->results);
+	store_close(settler->store);
+	PopActiveSnapshot();
+	snapshot_release(step->snapshot);
+}
+
+static void
+take_step(Step *step)
+{
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+	Progress before;
+
+	begin_step(step);
+	before = *progress;
+	take_over(step);
+
+	/* A chain loads from the top down.  Upstream will call when it has. */
+	if (!progress->loaded && !settler->clock->upstream_loaded)
+	{
+		queue_discard(&step->stream->books, progress, step->snapshot);
+		progress->wake_at = DT_NOEND;
+		targets_end(settler->targets);
+	}
+	else
+	{
+		update_windows_and_feed(step);
+		if (settler->options->retention != NULL)
+			retention_run(settler->targets, step->aggregation, settler->store,
+						  settler->clock, step->snapshot);
+		targets_end(settler->targets);
+		schedule_next(progress, &before, settler);
+	}
+	end_step(step);
+}
+
+void
+step_run(Oid relid, const StepRequest *request)
+{
+	Assert(!IsolationUsesXactSnapshot());
+	if (stepping)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot step a stream from within a step"),
+				errhint("A stream over another stream's table follows it by itself."));
+
+	stepping = true;
+	PG_TRY();
+	{
+		Step step = {.stream = stream_open(relid), .request = request};
+
+		trace_begin(relid);
+		take_step(&step);
+		trace_end();
+		stream_close(step.stream);
+	}
+	PG_FINALLY();
+	{
+		stepping = false;
+	}
+	PG_END_TRY();
+}
