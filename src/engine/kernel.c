@@ -3,9 +3,12 @@
  *	  The commonest aggregates, as loops with no function call for each row.
  *
  * Each gives the result of the built-in aggregate that it stands for, including
- * its treatment of NaN, infinity, signed zero and overflow.
+ * its treatment of NaN, infinity, signed zero and overflow.  Only the finish
+ * function reports an overflow, so a window that is never read cannot fail.
  */
 #include "postgres.h"
+
+#include <float.h>
 
 #include "utils/float.h"
 #include "utils/fmgroids.h"
@@ -16,6 +19,12 @@
 
 /* Below this, neither a sum nor a sum of squares can overflow. */
 #define SAFE_MAGNITUDE 1e100
+
+/*
+ * A real spread is never negative, so this one can say that the sum overflowed.  The
+ * sum then starts again from zero, so that only a row can make it infinite.
+ */
+#define SUM_OVERFLOWED (-1.0)
 
 typedef struct IntegerSum
 {
@@ -202,23 +211,74 @@ integer_extreme_finish(const void *state, bool *isnull)
 
 /* sum and avg of double precision */
 
+/* Has the sum met an infinity or a NaN, after which nothing counts as an overflow? */
+static bool
+float_sum_is_absorbing(const FloatSum *state)
+{
+	return !isfinite(state->sum) && isfinite(state->spread) &&
+		   state->spread != SUM_OVERFLOWED;
+}
+
+/* What merging adds to the spread.  No step overflows unless the result does. */
+static float8
+spread_between(const FloatSum *a, const FloatSum *b)
+{
+	float8 m = (float8) a->count;
+	float8 n = (float8) b->count;
+	float8 deviation = b->sum / n - a->sum / m;
+
+	/* The square of a mere rounding error can overflow too. */
+	if (fabs(deviation) <= 4 * DBL_EPSILON * fabs(a->sum / m))
+		return 0;
+	return deviation * (m * n / (m + n)) * deviation;
+}
+
+/* What one more row adds to the spread, by the arithmetic of float8_accum(). */
+static float8
+spread_of_row(const FloatSum *state, float8 value)
+{
+	float8 m = (float8) state->count;
+	float8 deviation = value * (m + 1) - (state->sum + value);
+
+	return deviation * deviation / (m * (m + 1));
+}
+
+/* Add to a sum that may overflow, or that has.  The caller adds the counts. */
+static pg_noinline void
+float_sum_add_large(FloatSum *state, const FloatSum *other, bool is_row)
+{
+	bool finite = isfinite(state->sum) && isfinite(other->sum);
+	float8 sum = state->sum + other->sum;
+
+	if (float_sum_is_absorbing(state) || (!is_row && float_sum_is_absorbing(other)))
+		state->spread = 0;
+	else if (state->spread == SUM_OVERFLOWED || other->spread == SUM_OVERFLOWED ||
+			 (finite && isinf(sum)))
+	{
+		state->spread = SUM_OVERFLOWED;
+		sum = finite ? 0 : sum;
+	}
+	else
+	{
+		if (finite && state->count > 0 && other->count > 0)
+			state->spread +=
+				is_row ? spread_of_row(state, other->sum) : spread_between(state, other);
+		state->spread += other->spread;
+	}
+	state->sum = sum;
+}
+
 static void
 float_sum_combine(void *state, const void *other)
 {
 	FloatSum *a = state;
 	const FloatSum *b = other;
 
-	if (unlikely(fabs(a->sum) + fabs(b->sum) >= SAFE_MAGNITUDE) && a->count > 0 &&
-		b->count > 0 && isfinite(a->sum) && isfinite(b->sum))
-	{
-		float8 m = (float8) a->count;
-		float8 n = (float8) b->count;
-		float8 deviation = b->sum * m - a->sum * n;
-
-		a->spread += deviation * deviation / (m * n * (m + n));
-	}
-	a->spread += b->spread;
-	a->sum = float8_pl(a->sum, b->sum);
+	if (likely(fabs(a->sum) + fabs(b->sum) < SAFE_MAGNITUDE && a->spread == 0 &&
+			   b->spread == 0))
+		a->sum += b->sum;
+	else
+		float_sum_add_large(a, b, false);
 	a->count += b->count;
 }
 
@@ -231,20 +291,22 @@ float_sum_add(KernelInput input)
 		float8 value = float_of(input, i);
 
 		if (likely(fabs(state->sum) + fabs(value) < SAFE_MAGNITUDE))
-		{
 			state->sum += value;
-			state->count++;
-		}
 		else
-			float_sum_combine(state, &(FloatSum){value, 1, 0});
+			float_sum_add_large(state, &(FloatSum){value, 1, 0}, true);
+		state->count++;
 	}
 }
 
 static Datum
 float_sum_finish(const void *state, bool *isnull)
 {
-	*isnull = ((const FloatSum *) state)->count == 0;
-	return Float8GetDatum(((const FloatSum *) state)->sum);
+	const FloatSum *total = state;
+
+	if (total->spread == SUM_OVERFLOWED)
+		float_overflow_error();
+	*isnull = total->count == 0;
+	return Float8GetDatum(total->sum);
 }
 
 static Datum
@@ -252,7 +314,7 @@ float_avg_finish(const void *state, bool *isnull)
 {
 	const FloatSum *total = state;
 
-	if (!isfinite(total->spread))
+	if (!isfinite(total->spread) || total->spread == SUM_OVERFLOWED)
 		float_overflow_error();
 	*isnull = total->count == 0;
 
