@@ -3,12 +3,14 @@
  *	  tumble_agg(), hop_agg() and session_agg(): windows over ordered input.
  *
  * The transition function sums rows into panes as they come, and the final
- * function frames the panes into windows.
+ * function frames the panes into windows.  It does so twice, first only to find
+ * the size of the result, since a few rows can be in billions of windows.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
@@ -90,6 +92,15 @@ call_get(FmgrInfo *flinfo, const WindowKind *kind)
 	return flinfo->fn_extra;
 }
 
+pg_noreturn static void
+refuse_too_many(const WindowKind *kind)
+{
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("%s_agg() has too many windows for an array", kind->name),
+			errdetail("An array holds about 11 million of them."),
+			errhint("Group by %s() instead.", kind->name));
+}
+
 static SummaryPane *
 pane_for(SummaryPanes *state, Timestamp time, const char *name)
 {
@@ -107,9 +118,7 @@ pane_for(SummaryPanes *state, Timestamp time, const char *name)
 	if (state->npanes == state->capacity)
 	{
 		if (state->capacity == MAX_PANES)
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("%s() has too many windows for an array", name),
-					errhint("Group by %s() instead.", state->spec.kind->name));
+			refuse_too_many(state->spec.kind);
 		state->capacity = Min(state->capacity * 2, (int64) MAX_PANES);
 		state->panes = repalloc(state->panes, state->capacity * sizeof(SummaryPane));
 	}
@@ -220,13 +229,52 @@ form_element(TupleDesc desc, Window window, Summary summary)
 	return heap_form_tuple(desc, values, nulls);
 }
 
+static Size
+element_size(TupleDesc desc, int64 count)
+{
+	return DOUBLEALIGN(form_element(desc, (Window){0}, (Summary){.count = count})->t_len);
+}
+
+/* Make the array with just the room for its elements, unless it would be too big. */
+static ArrayType *
+allocate_result(SummaryPanes *state, TupleDesc desc)
+{
+	Size with_values = element_size(desc, 1);
+	Size without_values = element_size(desc, 0);
+	Size bytes = ARR_OVERHEAD_NONULLS(1);
+	int64 valued = 0; /* the first pane, from the frame's head on, that has a value */
+	int count = 0;
+	ArrayType *array;
+	Framer framer;
+
+	framer_start(&framer, &state->spec, fetch_pane, state);
+	for (; framer_next(&framer); count++)
+	{
+		valued = Max(valued, framer.head);
+		while (valued < framer.tail && state->panes[valued].summary.count == 0)
+			valued++;
+		bytes += valued < framer.tail ? with_values : without_values;
+		if (!AllocSizeIsValid(bytes))
+			refuse_too_many(state->spec.kind);
+	}
+
+	array = palloc0(bytes);
+	SET_VARSIZE(array, bytes);
+	ARR_NDIM(array) = 1;
+	ARR_ELEMTYPE(array) = desc->tdtypeid;
+	ARR_DIMS(array)[0] = count;
+	ARR_LBOUND(array)[0] = 1;
+	return array;
+}
+
 Datum
 windowing_window_agg_final(PG_FUNCTION_ARGS)
 {
 	SummaryPanes *state = (SummaryPanes *) PG_GETARG_POINTER(0);
 	Oid type = get_element_type(get_func_rettype(fcinfo->flinfo->fn_oid));
 	TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
-	ArrayBuildState *array = initArrayResult(type, CurrentMemoryContext, false);
+	ArrayType *array = allocate_result(state, desc);
+	char *next = ARR_DATA_PTR(array);
 	Summary *suffixes = palloc(state->npanes * sizeof(Summary));
 	Summary prefix = {0};
 	Pivot pivot = {0};
@@ -238,6 +286,7 @@ windowing_window_agg_final(PG_FUNCTION_ARGS)
 		Summary suffix = {0};
 		HeapTuple element;
 
+		CHECK_FOR_INTERRUPTS();
 		if (pivot_move(&pivot, &framer))
 		{
 			for (int64 i = pivot.at - 1; i >= framer.head; i--)
@@ -249,9 +298,10 @@ windowing_window_agg_final(PG_FUNCTION_ARGS)
 
 		element = form_element(desc, framer.cursor.window,
 							   summary_join(suffixes[framer.head], prefix));
-		accumArrayResult(array, HeapTupleGetDatum(element), false, type,
-						 CurrentMemoryContext);
+		Assert(next + element->t_len <= (char *) array + VARSIZE(array));
+		memcpy(next, element->t_data, element->t_len);
+		next += DOUBLEALIGN(element->t_len);
 		heap_freetuple(element);
 	}
-	return makeArrayResult(array, CurrentMemoryContext);
+	PG_RETURN_ARRAYTYPE_P(array);
 }
