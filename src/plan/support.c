@@ -9,7 +9,8 @@
  * the rows' time, so that "the last hour" of a big table can use an index and
  * prune partitions.  The planner simplifies the functions in FROM before it looks
  * at WHERE, which is our one chance to add to it without being preloaded.  The
- * added conditions are implied by the given ones, which stay.
+ * added conditions are implied by the given ones, which stay.  They call only
+ * built-in functions, since the user may have no right to execute ours.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "nodes/nodeFuncs.h"
 #include "nodes/supportnodes.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
@@ -29,15 +31,73 @@
 PG_FUNCTION_INFO_V1(windowing_support);
 PG_FUNCTION_INFO_V1(windowing_shift);
 
-/* windowing.shift(time, microseconds): addition that cannot fail. */
+/* Addition that gives an infinity in place of a time that is out of range. */
+static Timestamp
+shift_time(Timestamp time, int64 shift)
+{
+	time = time_add(time, shift);
+	if (!IS_VALID_TIMESTAMP(time))
+		return time < 0 ? DT_NOBEGIN : DT_NOEND;
+	return time;
+}
+
+/* No plan calls windowing.shift(), but the script of release 0.1.0 declares it. */
 Datum
 windowing_shift(PG_FUNCTION_ARGS)
 {
-	Timestamp time = time_add(PG_GETARG_TIMESTAMP(0), PG_GETARG_INT64(1));
+	PG_RETURN_TIMESTAMP(shift_time(PG_GETARG_TIMESTAMP(0), PG_GETARG_INT64(1)));
+}
 
-	if (!IS_VALID_TIMESTAMP(time))
-		time = time < 0 ? DT_NOBEGIN : DT_NOEND;
-	PG_RETURN_TIMESTAMP(time);
+static Expr *
+make_time(Oid type, Timestamp time)
+{
+	return (Expr *) makeConst(type, -1, InvalidOid, sizeof(Timestamp),
+							  TimestampGetDatum(time), false, true);
+}
+
+static Expr *
+make_call(Oid function, Oid type, Expr *first, Expr *second)
+{
+	return (Expr *) makeFuncExpr(function, type, list_make2(first, second), InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/*
+ * An expression for "limit + shift" that cannot overflow.  Adding to a timestamptz
+ * counts as only stable, so we add to a constant here, which lets the planner prune.
+ */
+static Expr *
+shift_limit(PlannerInfo *root, Expr *limit, Oid type, int64 shift)
+{
+	bool zoned = type == TIMESTAMPTZOID;
+	Interval *interval;
+
+	limit = (Expr *) eval_const_expressions(root, (Node *) limit);
+	if (IsA(limit, Const))
+	{
+		Const *constant = (Const *) limit;
+
+		if (constant->constisnull)
+			return limit;
+		return make_time(type,
+						 shift_time(DatumGetTimestamp(constant->constvalue), shift));
+	}
+
+	/* The sum stops at the first or the last finite time, and no window lies beyond. */
+	if (shift > 0)
+		limit = make_call(zoned ? F_TIMESTAMPTZ_SMALLER : F_TIMESTAMP_SMALLER, type,
+						  limit, make_time(type, END_TIMESTAMP - 1 - shift));
+	else
+		limit = make_call(zoned ? F_TIMESTAMPTZ_LARGER : F_TIMESTAMP_LARGER, type, limit,
+						  make_time(type, MIN_TIMESTAMP - shift));
+
+	/* With no days or months in the interval, the TimeZone setting does not matter. */
+	interval = palloc0(sizeof(Interval));
+	interval->time = shift;
+	return make_call(zoned ? F_TIMESTAMPTZ_PL_INTERVAL : F_TIMESTAMP_PL_INTERVAL, type,
+					 limit,
+					 (Expr *) makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval),
+										IntervalPGetDatum(interval), false, false));
 }
 
 static Oid
@@ -48,8 +108,8 @@ time_family(void)
 
 /* Add "time <strategy> limit + shift". */
 static List *
-add_condition(List *implied, const WindowedQuery *windowed, int strategy, Expr *limit,
-			  int64 shift)
+add_condition(PlannerInfo *root, List *implied, const WindowedQuery *windowed,
+			  int strategy, Expr *limit, int64 shift)
 {
 	Oid type = getBaseType(exprType((Node *) limit));
 	Oid operator=
@@ -59,11 +119,7 @@ add_condition(List *implied, const WindowedQuery *windowed, int strategy, Expr *
 	if (shift != 0 && type != windowed->start->vartype)
 		return implied;
 	if (shift != 0)
-		limit = (Expr *) makeFuncExpr(
-			windowing_function("shift", 2, (Oid[]){type, INT8OID}), type,
-			list_make2(limit, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-										Int64GetDatum(shift), false, true)),
-			InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+		limit = shift_limit(root, limit, type, shift);
 	return lappend(implied,
 				   make_opclause(operator, BOOLOID, false, copyObject(windowed->time),
 								 limit, InvalidOid, InvalidOid));
@@ -78,7 +134,8 @@ is_fixed(Node *node)
 
 /* A row's time is in [start, end), and neither is further from it than "longest". */
 static List *
-imply(List *implied, const WindowedQuery *windowed, Node *qual, int64 longest)
+imply(PlannerInfo *root, List *implied, const WindowedQuery *windowed, Node *qual,
+	  int64 longest)
 {
 	OpExpr *op = (OpExpr *) qual;
 	ListCell *cell;
@@ -86,7 +143,7 @@ imply(List *implied, const WindowedQuery *windowed, Node *qual, int64 longest)
 	if (is_andclause(qual))
 	{
 		foreach (cell, ((BoolExpr *) qual)->args)
-			implied = imply(implied, windowed, lfirst(cell), longest);
+			implied = imply(root, implied, windowed, lfirst(cell), longest);
 		return implied;
 	}
 	if (!is_opclause(qual) || list_length(op->args) != 2)
@@ -110,11 +167,11 @@ imply(List *implied, const WindowedQuery *windowed, Node *qual, int64 longest)
 			 windowed->time_type != TIMESTAMPTZOID))
 			continue;
 		if (strategy >= BTEqualStrategyNumber && (is_start || longest >= 0))
-			implied = add_condition(implied, windowed, BTGreaterEqualStrategyNumber,
+			implied = add_condition(root, implied, windowed, BTGreaterEqualStrategyNumber,
 									limit, is_start ? 0 : -longest);
 		if (strategy <= BTEqualStrategyNumber && (!is_start || longest >= 0))
-			implied = add_condition(implied, windowed, BTLessEqualStrategyNumber, limit,
-									is_start ? longest : 0);
+			implied = add_condition(root, implied, windowed, BTLessEqualStrategyNumber,
+									limit, is_start ? longest : 0);
 	}
 	return implied;
 }
@@ -143,8 +200,9 @@ find_call(const Query *query, Oid function)
 }
 
 static void
-narrow_scan(Query *query, const FuncExpr *call)
+narrow_scan(PlannerInfo *root, const FuncExpr *call)
 {
+	Query *query = root->parse;
 	Node *where = query->jointree->quals;
 	Node *having = query->groupingSets ? NULL : query->havingQual;
 	WindowedQuery windowed;
@@ -165,8 +223,8 @@ narrow_scan(Query *query, const FuncExpr *call)
 	if (!windowed.kind->on_grid || !IsA(windowed.time, Var))
 		return;
 
-	implied = imply(NIL, &windowed, where, match_longest(&windowed));
-	implied = imply(implied, &windowed, flatten_group_exprs(NULL, query, having),
+	implied = imply(root, NIL, &windowed, where, match_longest(&windowed));
+	implied = imply(root, implied, &windowed, flatten_group_exprs(NULL, query, having),
 					match_longest(&windowed));
 	foreach (cell, implied)
 	{
@@ -189,7 +247,7 @@ windowing_support(PG_FUNCTION_ARGS)
 		/* Outside the planner proper there is no query, or only a dummy. */
 		if (simplify->root != NULL && simplify->root->parse != NULL &&
 			simplify->root->parse->jointree != NULL)
-			narrow_scan(simplify->root->parse, simplify->fcall);
+			narrow_scan(simplify->root, simplify->fcall);
 	}
 	PG_RETURN_POINTER(NULL);
 }
