@@ -18,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
@@ -31,6 +32,9 @@
 #define BELOW 1
 #define EQUAL 2
 #define ABOVE 4
+
+/* A deferred error is its SQLSTATE followed by its message. */
+#define SQLSTATE_LENGTH 5
 
 typedef struct Term
 {
@@ -50,6 +54,8 @@ struct Projection
 	Term *quals;
 	Term *outputs;
 	Bitmapset *inputs;
+	Column *errors;		/* NULL unless errors are deferred ... */
+	int first_deferred; /* ... from this output on */
 
 	TupleTableSlot *slot;  /* shows one row to the interpreter */
 	ExprContext *econtext; /* reset for each row */
@@ -199,6 +205,28 @@ projection_create(TupleDesc input, List *quals, List *expressions, EState *estat
 	return projection;
 }
 
+/*
+ * From an output on, have a data exception give NULL, and be described in the last
+ * output, which must be a NULL of type text.  There is no subtransaction to clean up,
+ * so these outputs must call only functions that hold nothing but memory as they fail.
+ */
+void
+projection_defer_errors(Projection *projection, int first)
+{
+	projection->first_deferred = first;
+	projection->errors = projection->batch.columns[projection->batch.ncolumns - 1];
+}
+
+/* Raise an error that was deferred, perhaps by another process. */
+void
+projection_raise_error(Datum error)
+{
+	const char *code = TextDatumGetCString(error);
+
+	ereport(ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
+			errmsg_internal("%s", code + SQLSTATE_LENGTH));
+}
+
 /* The input columns that are read, numbered from zero. */
 const Bitmapset *
 projection_inputs(const Projection *projection)
@@ -288,6 +316,18 @@ filter_by_expression(Projection *projection, const Term *qual, const Batch *inpu
 	return kept;
 }
 
+static inline void
+compute_value(Projection *projection, const Term *term, const Batch *input, int row,
+			  Column *output)
+{
+	bool isnull;
+	Datum value = term_evaluate(projection, term, input, row, &isnull);
+
+	if (!isnull && !term->storage.by_value)
+		value = datumCopy(value, false, term->storage.length);
+	column_set(output, row, value, isnull);
+}
+
 static void
 compute_column(Projection *projection, const Term *term, const Batch *input,
 			   Column *output)
@@ -296,14 +336,49 @@ compute_column(Projection *projection, const Term *term, const Batch *input,
 
 	column_clear_nulls(output);
 	for (int i = 0; i < projection->batch.count; i++)
-	{
-		RowNumber row = projection->batch.rows[i];
-		bool isnull;
-		Datum value = term_evaluate(projection, term, input, row, &isnull);
+		compute_value(projection, term, input, projection->batch.rows[i], output);
+	MemoryContextSwitchTo(caller);
+}
 
-		if (!isnull && !term->storage.by_value)
-			value = datumCopy(value, false, term->storage.length);
-		column_set(output, row, value, isnull);
+/* In PG_CATCH(): put the error in a row's last output, and be done with it. */
+static void
+defer_error(Projection *projection, int row)
+{
+	ErrorData *error;
+
+	MemoryContextSwitchTo(projection->results);
+	error = CopyErrorData();
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		PG_RE_THROW();
+	FlushErrorState();
+	column_set(projection->errors, row,
+			   CStringGetTextDatum(
+				   psprintf("%s%s", unpack_sql_state(error->sqlerrcode), error->message)),
+			   false);
+}
+
+static void
+compute_column_deferring(Projection *projection, const Term *term, const Batch *input,
+						 Column *output)
+{
+	MemoryContext caller = MemoryContextSwitchTo(projection->results);
+	const Batch *batch = &projection->batch;
+	volatile int i = 0;
+
+	column_clear_nulls(output);
+	while (i < batch->count)
+	{
+		PG_TRY();
+		{
+			for (; i < batch->count; i++)
+				compute_value(projection, term, input, batch->rows[i], output);
+		}
+		PG_CATCH();
+		{
+			defer_error(projection, batch->rows[i]);
+			column_set(output, batch->rows[i++], (Datum) 0, true);
+		}
+		PG_END_TRY();
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -326,12 +401,17 @@ projection_apply(Projection *projection, const Batch *input)
 		batch->rows = projection->rows;
 	}
 
+	if (projection->errors != NULL)
+		memset(projection->errors->nulls, true, sizeof(projection->errors->nulls));
 	for (int i = 0; i < batch->ncolumns; i++)
 	{
 		const Term *term = &projection->outputs[i];
+		bool defers = projection->errors != NULL && i >= projection->first_deferred;
 
 		if (term->column >= 0)
 			batch->columns[i] = input->columns[term->column];
+		else if (term->state != NULL && defers)
+			compute_column_deferring(projection, term, input, batch->columns[i]);
 		else if (term->state != NULL)
 			compute_column(projection, term, input, batch->columns[i]);
 	}

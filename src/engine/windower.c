@@ -33,6 +33,15 @@ typedef struct HeldPane
 	int64 end_row;
 } HeldPane;
 
+static void
+prepare_for_rows(Windower *windower)
+{
+	windower->rows = tuplestore_begin_heap(false, false, work_mem);
+	tuplestore_set_eflags(windower->rows, 0);
+	windower->row =
+		MakeSingleTupleTableSlot(windower->grouping->desc, &TTSOpsMinimalTuple);
+}
+
 /* Without aggregates, the input is raw rows as the grouping describes them. */
 Windower *
 windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *aggregates,
@@ -63,13 +72,30 @@ windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *ag
 	}
 	else
 	{
-		windower->rows = tuplestore_begin_heap(false, false, work_mem);
-		tuplestore_set_eflags(windower->rows, 0);
+		prepare_for_rows(windower);
 		tuplestore_alloc_read_pointer(windower->rows, 0);
-		windower->row = MakeSingleTupleTableSlot(grouping->desc, &TTSOpsMinimalTuple);
 	}
 	MemoryContextSwitchTo(caller);
 	return windower;
+}
+
+static TupleTableSlot *
+next_pane_row(void *windower)
+{
+	return windower_next_row(windower);
+}
+
+/* Have a new windower with aggregates take raw rows, and compute their inputs so. */
+void
+windower_sum_rows(Windower *windower, Projection *inputs)
+{
+	MemoryContext caller = MemoryContextSwitchTo(windower->lifetime);
+
+	prepare_for_rows(windower);
+	windower->inputs = inputs;
+	windower->pane_rows =
+		row_reader_create(windower->grouping->desc, next_pane_row, windower);
+	MemoryContextSwitchTo(caller);
 }
 
 static inline HeldPane *
@@ -242,10 +268,20 @@ start_key(Windower *windower)
 	MemoryContextSwitchTo(caller);
 
 	windower->started = windower->ahead_in_key = true;
-	windower->first = windower->end = 0;
+	windower->first = windower->end = windower->summed = 0;
 	windower->pivot = (Pivot){0};
 	clear_rows(windower);
 	framer_start(&windower->framer, windower->spec, fetch_pane, windower);
+}
+
+/* Move the tuplestore's first read pointer forward to a row. */
+static void
+skip_to_row(Windower *windower, int64 row)
+{
+	tuplestore_select_read_pointer(windower->rows, HEAD_POINTER);
+	if (!tuplestore_skiptuples(windower->rows, row - windower->rows_passed, true))
+		elog(ERROR, "unexpected end of tuplestore");
+	windower->rows_passed = row;
 }
 
 /* Point the tuplestore at the current window's rows, and let go of earlier ones. */
@@ -254,14 +290,23 @@ seek_rows(Windower *windower)
 {
 	int64 first_row = held(windower, windower->framer.head)->first_row;
 
-	tuplestore_select_read_pointer(windower->rows, HEAD_POINTER);
-	if (!tuplestore_skiptuples(windower->rows, first_row - windower->rows_passed, true))
-		elog(ERROR, "unexpected end of tuplestore");
-	windower->rows_passed = first_row;
+	skip_to_row(windower, first_row);
 	windower->rows_left = held(windower, windower->framer.tail - 1)->end_row - first_row;
 
 	tuplestore_copy_read_pointer(windower->rows, HEAD_POINTER, ROW_POINTER);
 	tuplestore_select_read_pointer(windower->rows, ROW_POINTER);
+	tuplestore_trim(windower->rows);
+}
+
+/* Let go of the rows that are summed, or that only earlier windows hold. */
+static void
+pass_unsummed_panes(Windower *windower)
+{
+	if (windower->summed < windower->framer.head)
+	{
+		windower->summed = windower->framer.head;
+		skip_to_row(windower, held(windower, windower->summed)->first_row);
+	}
 	tuplestore_trim(windower->rows);
 }
 
@@ -282,7 +327,9 @@ windower_next(Windower *windower)
 		start_key(windower);
 	}
 	windower->window = windower->framer.cursor.window;
-	if (windower->rows != NULL)
+	if (windower->inputs != NULL)
+		pass_unsummed_panes(windower);
+	else if (windower->rows != NULL)
 		seek_rows(windower);
 	return true;
 }
@@ -328,13 +375,38 @@ make_suffixes(Windower *windower)
 	}
 }
 
-/* For panes: the current window's state, which is the caller's until the next. */
+/* Give a pane its state.  The tuplestore must be at its first row. */
+static void
+sum_pane(Windower *windower, HeldPane *pane)
+{
+	Accumulator *sum = windower->scratch;
+	char *states[BATCH_ROWS];
+	const Batch *batch;
+
+	accumulator_reset(sum);
+	windower->rows_left = pane->end_row - pane->first_row;
+	while ((batch = windower->pane_rows->read(windower->pane_rows)) != NULL)
+	{
+		for (int row = 0; row < batch->count; row++)
+			states[row] = sum->state;
+		aggregates_add(sum->aggregates, projection_apply(windower->inputs, batch), states,
+					   sum->memory);
+	}
+	windower->rows_passed = pane->end_row;
+	pane->state = keep_accumulated(windower, sum);
+}
+
+/* The current window's state, which is the caller's until the next. */
 Accumulator *
 windower_merge(Windower *windower)
 {
 	const Framer *framer = &windower->framer;
 	Pivot *pivot = &windower->pivot;
 	bool few = framer->tail - framer->head <= FEW_PANES;
+
+	for (; windower->inputs != NULL && windower->summed < framer->tail;
+		 windower->summed++)
+		sum_pane(windower, held(windower, windower->summed));
 
 	accumulator_reset(windower->merged);
 	if (!few && !windower->direct && pivot_move(pivot, framer))
@@ -367,7 +439,7 @@ windower_destroy(Windower *windower)
 		ExecDropSingleTupleTableSlot(windower->row);
 		tuplestore_end(windower->rows);
 	}
-	else
+	if (windower->merged != NULL)
 	{
 		FreeExprContext(windower->merged->memory, true);
 		FreeExprContext(windower->prefix->memory, true);

@@ -5,6 +5,9 @@
  * The input is either the output of pane tables, and each window then has a
  * merged state, or raw rows, which each window then gives back.  Windows come
  * out in order of key, start and end.
+ *
+ * Raw rows can also be summed here.  A pane then gets its state only when a
+ * window that holds it is merged, so nothing is computed from the other rows.
  */
 #ifndef WINDOWING_WINDOWER_H
 #define WINDOWING_WINDOWER_H
@@ -14,6 +17,7 @@
 #include "engine/aggregate.h"
 #include "engine/grouping.h"
 #include "engine/plan_reader.h"
+#include "engine/projection.h"
 #include "window/frame.h"
 
 typedef struct Windower
@@ -54,11 +58,17 @@ typedef struct Windower
 	int64 rows_stored;
 	int64 rows_passed; /* by the tuplestore's first read pointer */
 	int64 rows_left;   /* in the current window */
+
+	/* For raw rows that are summed here. */
+	Projection *inputs;
+	Reader *pane_rows;
+	int64 summed; /* panes before this one have a state, or will never need one */
 } Windower;
 
 extern Windower *windower_create(const WindowSpec *spec, const Grouping *grouping,
 								 Aggregates *aggregates, RowSource source,
 								 void *source_arg);
+extern void windower_sum_rows(Windower *windower, Projection *inputs);
 extern bool windower_next(Windower *windower);
 extern Accumulator *windower_merge(Windower *windower);
 extern TupleTableSlot *windower_next_row(Windower *windower);

@@ -1,6 +1,6 @@
 /*
  * node.c
- *	  What the two executor nodes of the pane plan share.
+ *	  What the executor nodes of the pane plan share.
  *
  * Their input is an ordinary outer plan, so that the executor passes parameter
  * changes and parallel set-up down to it, and EXPLAIN can resolve its columns.
@@ -18,15 +18,23 @@
 List *
 node_settings_to_list(const NodeSettings *settings)
 {
-	return list_make5(list_make1_oid(settings->generator), makeInteger(settings->nkeys),
-					  makeBoolean(settings->raw), settings->order, settings->aggregates);
+	return list_make4(
+		list_make1_oid(settings->generator),
+		list_make3_int(settings->nkeys, settings->summing, settings->nconditions),
+		settings->order, settings->aggregates);
 }
 
 static NodeSettings
 node_settings_from_list(List *list)
 {
-	return (NodeSettings){linitial_oid((List *) linitial(list)), intVal(lsecond(list)),
-						  boolVal(lthird(list)), lfourth(list), llast(list)};
+	List *numbers = lsecond(list);
+
+	return (NodeSettings){.generator = linitial_oid((List *) linitial(list)),
+						  .nkeys = linitial_int(numbers),
+						  .summing = (Summing) lsecond_int(numbers),
+						  .nconditions = lthird_int(numbers),
+						  .order = lthird(list),
+						  .aggregates = lfourth(list)};
 }
 
 Node *
@@ -62,11 +70,11 @@ node_begin(WindowNode *node, EState *estate, int eflags, ExecScanAccessMtd next)
 					 eflags & ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 	node->next = next;
 	node->arguments = ExecInitExprList(
-		(List *) restore_arguments((Node *) plan->custom_exprs, plan->custom_scan_tlist),
+		(List *) restore_arguments(linitial(plan->custom_exprs), plan->custom_scan_tlist),
 		state);
 	node->grouping = grouping_create(ExecGetResultType(outerPlanState(state)),
 									 settings->nkeys, settings->order);
-	if (!settings->raw)
+	if (settings->summing != SUM_IN_PARENT)
 		node->aggregates = aggregates_create(settings->aggregates, estate);
 }
 

@@ -1,11 +1,13 @@
 /*
  * node.h
- *	  The two executor nodes of the pane plan, and what they share.
+ *	  The executor nodes of the pane plan, and what they share.
  *
  * Panes reads rows of the key, the time and the aggregates' inputs, and returns
  * the rows of a pane table.  Windows reads those, and returns the key, the bounds
  * and the aggregates' values.  Or it reads raw rows, sorted, and returns each
- * with the bounds added, once for each of its windows.
+ * with the bounds added, once for each of its windows.  Or it reads raw rows and
+ * sums them itself, if they are in a window that passes WHERE.  Window Filter
+ * comes first where needed, to remove the rows that are in no such window.
  */
 #ifndef WINDOWING_NODE_H
 #define WINDOWING_NODE_H
@@ -17,14 +19,27 @@
 #include "engine/grouping.h"
 #include "window/window.h"
 
-/* What the planner tells a node; kept in custom_private. */
+/* Which node computes the aggregates. */
+typedef enum Summing
+{
+	SUM_IN_PANES,
+	SUM_DEFERRING_ERRORS, /* Panes, with a last aggregate that keeps an input's error */
+	SUM_IN_WINDOWS,		  /* from raw rows, as each window passes WHERE */
+	SUM_IN_PARENT,		  /* a GroupAggregate, to which Windows returns raw rows */
+} Summing;
+
+/*
+ * What the planner tells a node; kept in custom_private.  custom_exprs has two
+ * lists: the generator's arguments, and for SUM_IN_WINDOWS the aggregates' inputs.
+ */
 typedef struct NodeSettings
 {
 	Oid generator;
 	int nkeys;
-	bool raw;
+	Summing summing;
+	int nconditions; /* the leading quals of Windows, which read no aggregate */
 	List *order;
-	List *aggregates; /* bound to the input of Panes */
+	List *aggregates; /* bound to the input of Panes, or to what Windows computes */
 } NodeSettings;
 
 typedef struct WindowNode
@@ -32,12 +47,13 @@ typedef struct WindowNode
 	CustomScanState scan;
 	NodeSettings settings;
 	ExecScanAccessMtd next; /* fills and returns the scan slot */
-	List *arguments;		/* the generator's, from custom_exprs */
+	List *arguments;		/* the generator's */
 	WindowSpec spec;
 	Grouping *grouping;
 	Aggregates *aggregates; /* NULL for raw rows */
 } WindowNode;
 
+extern const CustomScanMethods filter_scan_methods;
 extern const CustomScanMethods panes_scan_methods;
 extern const CustomScanMethods windows_scan_methods;
 
@@ -48,5 +64,7 @@ extern void node_begin(WindowNode *node, EState *estate, int eflags,
 extern bool node_make_spec(WindowNode *node);
 extern void node_rescan_input(WindowNode *node);
 extern TupleTableSlot *node_exec(CustomScanState *state);
+
+extern Reader *filter_reader_create(PlanState *state, const NodeSettings *panes);
 
 #endif

@@ -8,7 +8,6 @@
 
 #include "compat.h"
 #include "engine/pane_table.h"
-#include "engine/plan_reader.h"
 #include "plan/node.h"
 
 typedef struct PanesNode
@@ -62,7 +61,7 @@ panes_begin(CustomScanState *state, EState *estate, int eflags)
 
 	node_begin(&panes->node, estate, eflags, panes_next);
 	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		panes->input = plan_reader_create(outerPlanState(state));
+		panes->input = filter_reader_create(outerPlanState(state), &panes->node.settings);
 }
 
 static void

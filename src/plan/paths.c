@@ -10,6 +10,18 @@
  *
  *		GroupAggregate <- Windows <- [Gather Merge] <- Sort <- the rows
  *
+ * Either way, nothing that can fail may be computed for a row that the query does
+ * not group: one with no time, or one whose windows all fail WHERE.  Where the
+ * query has such a thing, a Window Filter comes just above the rows.
+ *
+ * That cannot know the bounds of session() or sliding().  With a condition on those,
+ * an error in an input's arithmetic is kept in its pane, and raised only if a window
+ * that holds the pane passes.  If anything else can fail, the plan is
+ *
+ *		Windows <- [Gather Merge] <- Sort <- the rows
+ *
+ * in which Windows sums the rows of just the windows that pass.
+ *
  * These replace the planner's own paths rather than compete with them: they are
  * always faster, and for session() and sliding() the only ones that work.  Where
  * we decline, the generator runs as a plain function, which is right for a grid
@@ -17,6 +29,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation_d.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -25,10 +39,12 @@
 #include "optimizer/planner.h"
 #include "optimizer/prep.h"
 #include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 #include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "plan/fallible.h"
 #include "plan/node.h"
 #include "plan/paths.h"
 #include "plan/rows.h"
@@ -54,6 +70,9 @@ typedef struct PanePlanner
 	PathTarget *output; /* of Windows ... */
 	List *scanned;		/* ... computed from these ... */
 	List *quals;		/* ... if these hold */
+	List *summed;		/* the aggregates' inputs, if Windows computes them */
+	bool filters;		/* is there a Window Filter ... */
+	List *filter_quals; /* ... and with which conditions? */
 	double rows;
 	double panes;
 	double overlap;
@@ -77,6 +96,13 @@ make_plan(CustomPath *path, List *tlist, List *children, const CustomScanMethods
 }
 
 static Plan *
+plan_filter(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+			List *clauses, List *children)
+{
+	return make_plan(path, tlist, children, &filter_scan_methods);
+}
+
+static Plan *
 plan_panes(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		   List *clauses, List *children)
 {
@@ -90,6 +116,8 @@ plan_windows(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	return make_plan(path, tlist, children, &windows_scan_methods);
 }
 
+static const CustomPathMethods filter_path_methods = {.CustomName = "Window Filter",
+													  .PlanCustomPath = plan_filter};
 static const CustomPathMethods panes_path_methods = {.CustomName = "Panes",
 													 .PlanCustomPath = plan_panes};
 static const CustomPathMethods windows_path_methods = {.CustomName = "Windows",
@@ -119,15 +147,52 @@ make_path(const PanePlanner *planner, const CustomPathMethods *methods, Path *in
 	path->parallel_aware = false;
 	path->parallel_safe =
 		input->parallel_safe &&
-		is_parallel_safe(planner->root, (Node *) list_make3(planner->windowed.arguments,
-															target->exprs, quals));
+		is_parallel_safe(planner->root,
+						 (Node *) list_make4(planner->windowed.arguments, planner->summed,
+											 target->exprs, quals));
 
 	custom->methods = methods;
 	custom->custom_paths = list_make1(input);
 	custom->custom_private =
-		list_make4(node_settings_to_list(&planner->settings), planner->windowed.arguments,
+		list_make4(node_settings_to_list(&planner->settings),
+				   list_make2(planner->windowed.arguments, planner->summed),
 				   make_tlist_from_pathtarget(target_of(planner->root, scanned)), quals);
 	return custom;
+}
+
+/* Add the columns that expressions read, other than the bounds. */
+static List *
+collect_columns(const WindowedQuery *windowed, List *expressions, List *found)
+{
+	WindowedQuery keyless = *windowed;
+
+	keyless.keys = NIL;
+	return collect_ungrouped(&keyless, (Node *) expressions, found);
+}
+
+/* Compute the plan's input from just the rows that are in a window that passes. */
+static Path *
+filter_path(const PanePlanner *planner, Path *input)
+{
+	const WindowedQuery *windowed = &planner->windowed;
+	PanePlanner filter = *planner;
+	List *computed = list_difference(planner->input->exprs, list_make1(windowed->time));
+	List *columns =
+		collect_columns(windowed, list_concat(computed, planner->filter_quals),
+						list_make1(windowed->time));
+	CustomPath *custom;
+
+	filter.settings =
+		(NodeSettings){.generator = windowed->function, .summing = SUM_IN_PARENT};
+	filter.summed = NIL;
+	input = (Path *) create_projection_path(planner->root, input->parent, input,
+											target_of(planner->root, columns));
+	custom =
+		make_path(&filter, &filter_path_methods, input, planner->input,
+				  list_concat_copy(columns, list_make2(windowed->start, windowed->end)),
+				  copyObject(planner->filter_quals));
+	custom->path.total_cost += planner->input->cost.per_tuple * input->rows;
+	return &custom->path;
 }
 
 static Path *
@@ -190,7 +255,8 @@ windows_path(const PanePlanner *planner, Path *input)
 								   planner->scanned, planner->quals);
 	Path *path = &custom->path;
 	List *sorted = list_copy(windowed->keys);
-	double rows = input->rows * (planner->settings.raw ? planner->overlap : 1);
+	double rows =
+		input->rows * (planner->settings.summing == SUM_IN_PARENT ? planner->overlap : 1);
 	QualCost filter;
 
 	if (windowed->start_grouped)
@@ -216,9 +282,14 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 {
 	PlannerInfo *root = planner->root;
 	RelOptInfo *grouped = planner->grouped;
+	bool sorts_rows = planner->settings.summing == SUM_IN_WINDOWS ||
+					  planner->settings.summing == SUM_IN_PARENT;
 
-	path = (Path *) create_projection_path(root, path->parent, path, planner->input);
-	if (!planner->settings.raw)
+	if (planner->filters)
+		path = filter_path(planner, path);
+	else
+		path = (Path *) create_projection_path(root, path->parent, path, planner->input);
+	if (!sorts_rows)
 		path = panes_path(planner, path);
 	else if (!pathkeys_contained_in(planner->input_order, path->pathkeys))
 		path = (Path *) create_sort_path(root, grouped, path, planner->input_order, -1);
@@ -231,11 +302,11 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 			return;
 		path = (Path *) create_gather_merge_path(root, grouped, path, path->pathtarget,
 												 planner->input_order, NULL, &rows);
-		path->rows = Min(rows, planner->settings.raw ? planner->rows : planner->panes);
+		path->rows = Min(rows, sorts_rows ? planner->rows : planner->panes);
 	}
 
 	path = windows_path(planner, path);
-	if (planner->settings.raw)
+	if (planner->settings.summing == SUM_IN_PARENT)
 	{
 		AggClauseCosts costs = {0};
 
@@ -295,6 +366,100 @@ forget_presorted(Node *node, void *context)
 	return expression_tree_walker(node, forget_presorted, context);
 }
 
+static Summing
+choose_summing(const PanePlanner *planner, List *aggregates)
+{
+	const WindowedQuery *windowed = &planner->windowed;
+	List *inputs = NIL;
+	ListCell *cell;
+
+	if (needs_raw_rows(windowed, aggregates))
+		return SUM_IN_PARENT;
+	if (windowed->kind->on_grid || !reads_bounds(windowed, (Node *) planner->quals))
+		return SUM_IN_PANES;
+
+	foreach (cell, aggregates)
+		aggregate_bind(lfirst(cell), &inputs);
+	if (!transitions_can_fail(aggregates))
+	{
+		if (!expressions_can_fail(inputs))
+			return SUM_IN_PANES;
+		if (errors_can_be_deferred(inputs) && !contain_subplans((Node *) windowed->keys))
+			return SUM_DEFERRING_ERRORS;
+	}
+
+	/* A subquery needs a real plan node. */
+	return contain_subplans((Node *) inputs) ? SUM_IN_PARENT : SUM_IN_WINDOWS;
+}
+
+/* Add an input for a row's deferred error, and min() of it as the last aggregate. */
+static void
+lay_out_errors(PanePlanner *planner, List **inputs)
+{
+	Const *none = makeNullConst(TEXTOID, -1, C_COLLATION_OID);
+	Aggref *first = makeNode(Aggref);
+	Var *error;
+
+	*inputs = lappend(*inputs, none);
+	error =
+		makeVar(1, (AttrNumber) list_length(*inputs), TEXTOID, -1, C_COLLATION_OID, 0);
+	first->aggfnoid = F_MIN_TEXT;
+	first->aggkind = AGGKIND_NORMAL;
+	first->aggtype = TEXTOID;
+	first->aggargtypes = list_make1_oid(TEXTOID);
+	first->inputcollid = C_COLLATION_OID;
+	first->args = list_make1(makeTargetEntry((Expr *) error, 1, NULL, false));
+	planner->settings.aggregates = lappend(planner->settings.aggregates, first);
+	planner->scanned = lappend(planner->scanned, none);
+}
+
+/* Bind the aggregates, and add what they read to the plan's input. */
+static void
+lay_out_aggregates(PanePlanner *planner, List *aggregates, List **inputs)
+{
+	NodeSettings *settings = &planner->settings;
+	List **computed = settings->summing == SUM_IN_WINDOWS ? &planner->summed : inputs;
+	ListCell *cell;
+
+	foreach (cell, aggregates)
+		settings->aggregates =
+			lappend(settings->aggregates, aggregate_bind(lfirst(cell), computed));
+
+	if (settings->summing == SUM_DEFERRING_ERRORS)
+		lay_out_errors(planner, inputs);
+	else if (settings->summing == SUM_IN_WINDOWS)
+	{
+		List *columns = list_difference(
+			collect_columns(&planner->windowed, planner->summed, NIL), planner->keys);
+
+		/* set_plan_references() must find them in the scan tuple. */
+		*inputs = list_concat(*inputs, columns);
+		planner->scanned = list_concat(planner->scanned, columns);
+	}
+}
+
+/* Decide whether a Window Filter must come before the plan's input is computed. */
+static void
+place_filter(PanePlanner *planner, List *conditions)
+{
+	const WindowedQuery *windowed = &planner->windowed;
+	const NodeSettings *settings = &planner->settings;
+	List *computed = list_difference(planner->input->exprs, list_make1(windowed->time));
+	ListCell *cell;
+
+	foreach (cell, conditions)
+	{
+		if (windowed->kind->on_grid || !reads_bounds(windowed, lfirst(cell)))
+			planner->filter_quals = lappend(planner->filter_quals, lfirst(cell));
+	}
+
+	/* Panes itself keeps rows with no time from the transition functions. */
+	planner->filters =
+		expressions_can_fail(computed) ||
+		(planner->filter_quals != NIL && settings->summing != SUM_IN_WINDOWS &&
+		 transitions_can_fail(settings->aggregates));
+}
+
 /* Decide what each node reads and returns.  "joined" has the input of a stock Agg. */
 static void
 lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
@@ -305,13 +470,13 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
 		(Node *) list_concat_copy(planner->grouped->reltarget->exprs, planner->having);
 	List *aggregates = collect_aggregates(computed, NIL);
 	List *bounds = list_make2(windowed->start, windowed->end);
+	List *conditions = planner->quals;
 	List *inputs;
-	ListCell *cell;
 
 	settings->generator = windowed->function;
 	settings->order = windowed->order;
-	settings->raw = needs_raw_rows(windowed, aggregates);
-	if (settings->raw)
+	settings->summing = choose_summing(planner, aggregates);
+	if (settings->summing == SUM_IN_PARENT)
 	{
 		planner->keys = windowed->keys;
 		planner->output = joined->reltarget;
@@ -327,19 +492,19 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
 		/* A column that is selected but not grouped depends on a grouped primary key. */
 		planner->keys = collect_ungrouped(windowed, computed, list_copy(windowed->keys));
 		planner->output = planner->grouped->reltarget;
-		planner->quals = list_concat(planner->quals, planner->having);
+		planner->quals = list_concat_copy(conditions, planner->having);
+		settings->nconditions = list_length(conditions);
 		inputs = lappend(list_copy(planner->keys), windowed->time);
-		foreach (cell, aggregates)
-			settings->aggregates =
-				lappend(settings->aggregates, aggregate_bind(lfirst(cell), &inputs));
 		planner->scanned =
 			list_concat(list_concat_copy(planner->keys, bounds), aggregates);
+		lay_out_aggregates(planner, aggregates, &inputs);
 	}
 	settings->nkeys = list_length(planner->keys);
 	planner->input = target_of(planner->root, inputs);
 	planner->input_order =
 		make_order(planner->root, lappend(list_copy(windowed->keys), windowed->time),
 				   windowed->order);
+	place_filter(planner, conditions);
 }
 
 static bool
@@ -438,6 +603,7 @@ paths_init(void)
 		"windowing.enable_panes", "Enables the pane plan for tumble, hop and cumulate.",
 		"If off, they run as plain functions, once for each row.", &enable_panes, true,
 		PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	RegisterCustomScanMethods(&filter_scan_methods);
 	RegisterCustomScanMethods(&panes_scan_methods);
 	RegisterCustomScanMethods(&windows_scan_methods);
 	next_hook = create_upper_paths_hook;

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 #include "utils/timestamp.h"
@@ -16,7 +17,9 @@
 typedef struct WindowsNode
 {
 	WindowNode node;
-	Windower *windower; /* NULL until the first window is asked for */
+	Windower *windower;	   /* NULL until the first window is asked for */
+	ExprState *conditions; /* tested before a window's aggregates are computed */
+	Projection *inputs;	   /* of the aggregates, if the node sums rows itself */
 } WindowsNode;
 
 static void
@@ -30,16 +33,38 @@ store_bounds(TupleTableSlot *slot, int position, Window window)
 }
 
 static void
-next_window(Windower *windower, TupleTableSlot *slot)
+store_aggregates(WindowsNode *windows, TupleTableSlot *slot, int position)
 {
+	int last = position + windows->node.aggregates->count - 1;
+
+	accumulator_finish(windower_merge(windows->windower), slot->tts_values + position,
+					   slot->tts_isnull + position);
+	if (windows->node.settings.summing == SUM_DEFERRING_ERRORS && !slot->tts_isnull[last])
+		projection_raise_error(slot->tts_values[last]);
+}
+
+/* An aggregate may fail in a window that WHERE removes, so that is tested first. */
+static void
+next_window(WindowsNode *windows, TupleTableSlot *slot)
+{
+	Windower *windower = windows->windower;
+	ExprContext *econtext = windows->node.scan.ss.ps.ps_ExprContext;
 	int nkeys = windower->grouping->ncolumns;
 
-	if (!windower_next(windower))
-		return;
-	key_to_slot(windower->grouping, windower->key, slot);
-	accumulator_finish(windower_merge(windower), slot->tts_values + nkeys + 2,
-					   slot->tts_isnull + nkeys + 2);
-	store_bounds(slot, nkeys, windower->window);
+	econtext->ecxt_scantuple = slot;
+	while (windower_next(windower))
+	{
+		key_to_slot(windower->grouping, windower->key, slot);
+		store_bounds(slot, nkeys, windower->window);
+		if (windows->conditions == NULL ||
+			ExecQualAndReset(windows->conditions, econtext))
+		{
+			store_aggregates(windows, slot, nkeys + 2);
+			return;
+		}
+		InstrCountFiltered1(windows, 1);
+		ExecClearTuple(slot);
+	}
 }
 
 static void
@@ -67,20 +92,63 @@ windows_next(ScanState *state)
 	if (windows->windower == NULL && !node_make_spec(node))
 		return slot;
 	if (windows->windower == NULL)
+	{
 		windows->windower = windower_create(&node->spec, node->grouping, node->aggregates,
 											plan_next_row, outerPlanState(state));
+		if (windows->inputs != NULL)
+			windower_sum_rows(windows->windower, windows->inputs);
+	}
 
-	if (node->settings.raw)
+	if (node->settings.summing == SUM_IN_PARENT)
 		next_raw_row(windows->windower, slot);
 	else
-		next_window(windows->windower, slot);
+		next_window(windows, slot);
 	return slot;
+}
+
+/*
+ * The columns that the aggregates' inputs read come after the aggregates in the
+ * scan tuple, but after the time in an input row.  Renumber them for the latter.
+ */
+static Node *
+read_input_row(Node *node, void *context)
+{
+	const NodeSettings *settings = context;
+	Var *column;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, read_input_row, context);
+	column = (Var *) copyObject(node);
+	if (column->varattno > settings->nkeys)
+		column->varattno =
+			(AttrNumber) (column->varattno - 1 - list_length(settings->aggregates));
+	return (Node *) column;
 }
 
 static void
 windows_begin(CustomScanState *state, EState *estate, int eflags)
 {
-	node_begin((WindowNode *) state, estate, eflags, windows_next);
+	WindowsNode *windows = (WindowsNode *) state;
+	NodeSettings *settings = &windows->node.settings;
+	CustomScan *plan = castNode(CustomScan, state->ss.ps.plan);
+	List *quals = plan->scan.plan.qual;
+
+	node_begin(&windows->node, estate, eflags, windows_next);
+	if (settings->nconditions > 0)
+	{
+		windows->conditions = ExecInitQual(
+			list_truncate(list_copy(quals), settings->nconditions), &state->ss.ps);
+		state->ss.ps.qual =
+			ExecInitQual(list_copy_tail(quals, settings->nconditions), &state->ss.ps);
+	}
+	if (settings->summing == SUM_IN_WINDOWS)
+	{
+		/* The trailing columns of the scan tuple are there only to be referred to. */
+		ExecClearTuple(ExecStoreAllNullTuple(state->ss.ss_ScanTupleSlot));
+		windows->inputs = projection_create(
+			windows->node.grouping->desc, NIL,
+			(List *) read_input_row(lsecond(plan->custom_exprs), settings), estate);
+	}
 }
 
 static void
@@ -129,7 +197,7 @@ windows_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 		&call, "%s(%s", get_func_name(settings->generator),
 		deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, settings->nkeys)),
 				context, es));
-	foreach (cell, plan->custom_exprs)
+	foreach (cell, (List *) linitial(plan->custom_exprs))
 	{
 		if (!IsA(lfirst(cell), Const) || !lfirst_node(Const, cell)->constisnull)
 			appendStringInfo(&call, ", %s", deparse(lfirst(cell), context, es));
