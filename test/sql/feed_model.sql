@@ -1,17 +1,15 @@
--- The same random changes, with HAVING and conditions: the feed alone must rebuild the table.
+-- Trials of each kind with each mode of feed, which must rebuild the table.  model_driver.sql explains a trial.
 \set ECHO none
 \i test/include/setup.sql
-\i test/include/model.sql
-SELECT setseed(0.2) \gset
+\i test/include/model_driver.sql
 \pset tuples_only
 \pset format unaligned
 
-SELECT format('SELECT %L, trial(%L, 6, %L, %L, %L, %L, %s, %L, 20)', concat_ws(' ', kind, changes, emit, early, on_late, combines),
-              kind, combines, emit, changes, early, having_rows, on_late)
-FROM unnest('{tumble,hop,cumulate,session,sliding}'::text[]) kind,
-     unnest('{accumulating,retracting,discarding}'::text[]) changes,
-     (VALUES (1, 'continuous', NULL, 1, 'record', true), (2, 'on_time', 'new_rows >= 2', 0, 'record', true),
-             (3, 'on_time', 'total > 60', 1, 'record', false), (4, 'final', NULL, 0, 'record', true),
-             (5, 'on_time', NULL, 1, 'repair', true)) v (number, emit, early, having_rows, on_late, combines)
-WHERE changes <> 'discarding' OR (combines AND kind NOT IN ('session', 'sliding'))
-ORDER BY kind, changes, number \gexec
+-- The other settings are random, but no option changes, so that one mode sees each window through its whole life.
+SELECT format('SELECT %L, trial(%s, %L)', concat_ws(' ', 'seed', seed, kind, changes), seed, fixed)
+FROM kinds,
+     unnest('{accumulating,retracting,discarding}'::text[]) WITH ORDINALITY AS modes (changes, place),
+     LATERAL (SELECT 100 + 3 * number + place) seeds (seed),
+     jsonb_build_object('kind', kind, 'changes', changes, 'combines', true, 'alters', NULL) fixed
+WHERE is_allowed('changes', changes, fixed)
+ORDER BY seed \gexec

@@ -1,21 +1,14 @@
--- Random inserts, updates, deletes and refreshes, against a model of the rules.
+-- Streams with random options, under random changes, against a model of the rules.  model_driver.sql explains a trial.
 \set ECHO none
 \i test/include/setup.sql
-\i test/include/model.sql
-\set ECHO all
-SELECT setseed(0.1);
-CREATE VIEW kinds AS SELECT unnest('{tumble,hop,cumulate,session,sliding}'::text[]) AS kind;
-
--- Each trial is a transaction of its own.
-SELECT format('SELECT %L AS trial, trial(%L, %s, %L)', concat_ws(' ', kind, grace, combines), kind, grace, combines)
-FROM kinds, unnest('{0,7,1000}'::int[]) grace, unnest('{t,f}'::boolean[]) combines ORDER BY kind, grace, combines
-\set ECHO none
+\i test/include/model_driver.sql
 \pset tuples_only
 \pset format unaligned
-\gexec
 
-SELECT format('SELECT %L, trial(%L, 5, %L, emit => %L)', concat_ws(' ', kind, emit, combines), kind, combines, emit)
-FROM kinds, unnest('{on_time,final}'::text[]) emit, unnest('{t,f}'::boolean[]) combines ORDER BY kind, emit, combines \gexec
+-- Each trial is a transaction of its own.
+SELECT format('SELECT %L, trial(%s)', 'seed ' || seed, seed) FROM generate_series(1, 90) seed \gexec
 
-SELECT format('SELECT %L, trial(%L, 3, %L, on_late => ''repair'')', concat_ws(' ', kind, 'repair', combines), kind, combines)
-FROM kinds, unnest('{t,f}'::boolean[]) combines ORDER BY kind, combines \gexec
+-- Every kind has met every value of every setting, and every alteration.  If a new value has not, add seeds.
+SELECT 'untried',
+       coalesce(string_agg(format('%s with %s = %L', kind, setting, value), E'\n' ORDER BY kind, setting, value), 'none')
+FROM untried;

@@ -1,0 +1,97 @@
+-- The random changes that a trial makes between steps: to the source's rows, and to the streams' options.
+
+-- Most rows are near "now", but some are far behind it, and a few have no time.  One key in four is NULL.
+CREATE PROCEDURE change_source(now int, changes int) LANGUAGE plpgsql AS $$
+DECLARE
+    new_micros int;
+    new_key int;
+    new_value int;
+    target int;
+BEGIN
+    FOR change IN 1 .. changes LOOP
+        new_micros := CASE WHEN random() > 0.02 THEN now - floor(random() ^ 3 * 40) END;
+        new_key := nullif(floor(random() * 4), 3);
+        new_value := CASE WHEN random() > 0.05 THEN floor(random() * 100) END;
+        target := (SELECT max(id) FROM source) - floor(random() ^ 2 * 25);
+
+        CASE pick('insert', 'insert', 'insert', 'insert', 'insert', 'insert', 'move', 'revalue', 'rekey', 'delete', 'touch')
+            WHEN 'insert' THEN
+                INSERT INTO source (key, micros, ts, value) VALUES (new_key, new_micros, instant(new_micros), new_value);
+            WHEN 'move' THEN UPDATE source SET micros = new_micros, ts = instant(new_micros) WHERE id = target;
+            WHEN 'revalue' THEN UPDATE source SET value = new_value WHERE id = target;
+            WHEN 'rekey' THEN UPDATE source SET key = new_key WHERE id = target;
+            WHEN 'delete' THEN DELETE FROM source WHERE id = target;
+            WHEN 'touch' THEN UPDATE source SET unread = now WHERE id = target;
+        END CASE;
+    END LOOP;
+END $$;
+
+-- Insert rows at the edges of one of the oldest open windows, which chance alone seldom does.  For a session, they start
+-- another just after it, bridge the two, and land inside it behind the horizon, in any order.
+CREATE PROCEDURE crowd_a_window() LANGUAGE plpgsql AS $$
+DECLARE
+    skipped int := floor(random() * 3);
+    target model_windows := (SELECT model_windows FROM model_windows WHERE NOT is_final
+                             ORDER BY window_start, window_end, key OFFSET skipped LIMIT 1);
+    edges int[] := ARRAY[target.window_start, target.window_end, target.window_end + 1, target.window_end + 2];
+    new_micros int;
+    new_value int;
+BEGIN
+    FOR change IN 1 .. 8 LOOP
+        new_micros := edges[1 + floor(random() * 4)];
+        new_value := floor(random() * 50);
+        INSERT INTO source (key, micros, ts, value)
+        SELECT target.key, new_micros, instant(new_micros), new_value WHERE new_micros IS NOT NULL;
+    END LOOP;
+END $$;
+
+-- Give an option another value, for the model and the streams.  The twins follow if it bears on final results.
+CREATE PROCEDURE change_option(step int, name text) LANGUAGE plpgsql AS $$
+DECLARE
+    old settings := (SELECT settings FROM settings);
+    others jsonb := to_jsonb(old) - 'emit';
+    value text := pick(VARIADIC array_remove(allowed_values(name, others), to_jsonb(old)->>name));
+    new settings := jsonb_populate_record(old, jsonb_build_object(name, value));
+    alteration text := name;
+BEGIN
+    CASE name
+        WHEN 'grace' THEN
+            PERFORM windowing.alter_stream(stream, grace => length_of(new.grace)) FROM trial_streams;
+        WHEN 'on_late' THEN
+            PERFORM windowing.alter_stream(stream, on_late => new.on_late) FROM trial_streams;
+        WHEN 'emit' THEN
+            new.early := NULL;
+            PERFORM windowing.alter_stream('result', emit => new.emit, early => NULL);
+        WHEN 'early' THEN
+            new.emit := 'on_time';
+            PERFORM windowing.alter_stream('result', emit => 'on_time', early => new.early);
+        WHEN 'changes' THEN
+            alteration := CASE WHEN new.changes IS NULL THEN 'feed off'
+                               WHEN old.changes IS NOT NULL THEN 'feed mode'
+                               WHEN to_regclass('result_changes') IS NULL THEN 'feed added'
+                               ELSE 'feed on again' END;
+            PERFORM windowing.alter_stream('result', changes => new.changes);
+            UPDATE feeds SET mode = new.changes WHERE stream = 'result';
+    END CASE;
+
+    DELETE FROM settings;
+    INSERT INTO settings SELECT new.*;
+    INSERT INTO tried VALUES (new.kind, name, value), (new.kind, 'alteration', alteration);
+    INSERT INTO history VALUES (step, format('alter_stream(%s => %L)', name, value));
+END $$;
+
+-- All that happens before a step.  Some steps find no rows, and an option changes with rows already queued.
+CREATE PROCEDURE make_changes(step int) LANGUAGE plpgsql AS $$
+DECLARE
+    alters text := (SELECT alters FROM settings);
+    pace int := (SELECT pace FROM settings);
+BEGIN
+    CALL change_source(120 + pace * step, floor(random() * 3 * pace)::int);
+    IF random() < 0.25 THEN
+        CALL crowd_a_window();
+    END IF;
+    IF alters IS NOT NULL AND random() < 0.3 THEN
+        CALL change_option(step, CASE alters WHEN 'anything' THEN pick('grace', 'on_late', 'emit', 'early', 'changes', 'changes')
+                                             ELSE alters END);
+    END IF;
+END $$;

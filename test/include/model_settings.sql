@@ -1,0 +1,74 @@
+-- The settings of a trial, how they are drawn at random, and which of them have been tried.
+
+-- One row, for the trial that is running.  Lengths of time are in microseconds, and NULL leaves an option unset.
+CREATE TABLE settings (
+    seed int, kind text,
+    bounds text, combines boolean, having_clause text, chained boolean,     -- the queries
+    grace int, on_late text, late_deletes boolean, retention int,           -- options that bear on final results
+    close_when text,
+    emit text, early text, changes text,                                    -- options that must not
+    first_load int,                                                         -- changes to the source before the streams exist
+    pace int,                                                               -- how far time moves between steps
+    alters text);                                                           -- what alter_stream changes in mid-run
+
+CREATE VIEW kinds AS
+    SELECT * FROM unnest('{tumble,hop,cumulate,session,sliding}'::text[]) WITH ORDINALITY AS kinds (kind, number);
+
+-- The values of each setting, in the order in which settings are drawn.  A repeated value is more likely.
+CREATE TABLE choices (number serial, setting text, candidates text[]);
+INSERT INTO choices (setting, candidates) VALUES
+    ('bounds', '{start, end, both}'),
+    ('combines', '{true, true, false}'),
+    ('having_clause', '{NULL, count(*) > 1, sum(value) < 120}'),
+    ('chained', '{true, false}'),
+    ('grace', '{0, 3, 7, 40}'),
+    ('on_late', '{record, drop, repair}'),
+    ('late_deletes', '{true, false}'),
+    ('retention', '{NULL, NULL, 6, 30}'),
+    ('close_when', '{NULL, NULL, n >= 3, total > 120}'),
+    ('emit', '{continuous, on_time, on_time, on_time, final}'),
+    ('early', '{NULL, new_rows >= 1, new_rows >= 3, new_rows >= 12, total > 60}'),
+    ('changes', '{NULL, accumulating, retracting, discarding}'),
+    ('first_load', '{0, 60}'),
+    ('pace', '{4, 4, 10}'),
+    ('alters', '{NULL, anything, anything}');
+
+-- Does the manual allow a value beside the other settings?  One that is not drawn yet is NULL, and forbids nothing.
+CREATE FUNCTION is_allowed(setting text, value text, others jsonb) RETURNS boolean IMMUTABLE RETURN coalesce(CASE
+    WHEN setting = 'bounds' AND value = 'start' THEN others->>'kind' <> 'cumulate'      -- its windows share their starts
+    WHEN setting = 'chained' AND value = 'true' THEN others->>'bounds' <> 'end'
+    WHEN setting = 'close_when' AND value IS NOT NULL THEN others->>'kind' NOT IN ('session', 'sliding')
+    WHEN setting = 'early' AND value IS NOT NULL THEN others->>'emit' = 'on_time'
+    WHEN setting = 'changes' AND value = 'discarding'
+        THEN others->>'kind' NOT IN ('session', 'sliding') AND others->>'combines' = 'true'
+END, true);
+
+CREATE FUNCTION allowed_values(of_setting text, others jsonb) RETURNS text[] STABLE RETURN ARRAY(
+    SELECT value FROM choices, unnest(candidates) WITH ORDINALITY AS candidate (value, place)
+    WHERE setting = of_setting AND is_allowed(setting, value, others) ORDER BY place);
+
+-- The kinds take turns, and the rest is random.  A setting in "fixed" still takes its draw, so the others stay as they were.
+CREATE PROCEDURE draw_settings(seed int, fixed jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    kind text := (SELECT kind FROM kinds WHERE number = 1 + seed % (SELECT count(*) FROM kinds));
+    drawn jsonb := jsonb_build_object('seed', seed, 'kind', kind) || fixed;
+    name text;
+BEGIN
+    FOR name IN SELECT setting FROM choices ORDER BY number LOOP
+        drawn := jsonb_build_object(name, pick(VARIADIC allowed_values(name, drawn))) || drawn;
+    END LOOP;
+    INSERT INTO settings SELECT * FROM jsonb_populate_record(NULL::settings, drawn);
+    INSERT INTO tried SELECT drawn->>'kind', setting, drawn->>setting FROM choices;
+END $$;
+
+-- What the trials of this session have tried.  The setting "alteration" lists what they did in mid-run.
+CREATE TABLE tried (kind text, setting text, value text);
+
+-- The pairs of a kind and a value that are allowed, and that no trial has had.
+CREATE VIEW untried AS
+    SELECT kind, setting, unnest(allowed_values(setting, jsonb_build_object('kind', kind))) AS value FROM kinds, choices
+    UNION
+    SELECT kind, 'alteration', unnest('{grace, emit, early, on_late, feed added, feed off, feed on again, feed mode}'::text[])
+    FROM kinds
+    EXCEPT
+    TABLE tried;
