@@ -212,7 +212,7 @@ CREATE VIEW mismatches AS
 SELECT generator, condition, input
 FROM unnest(ARRAY[$$tumble(ts, '1 s')$$, $$hop(ts, '100 s', '7 s')$$, $$hop(ts, '5 min', '1 min', 'Asia/Kathmandu')$$,
                   $$cumulate(ts, '10 min', '1 min')$$, $$session(ts, '8 s')$$, $$sliding(ts, '1 min')$$]) generator,
-     unnest(ARRAY[$$window_start >= at('01:00')$$, $$extract(minute FROM window_end)::int % 7 = 0$$,
+     unnest(ARRAY[$$window_start >= '2025-01-01 01:00'$$, $$extract(minute FROM window_end)::int % 7 = 0$$,
                   $$extract(minute FROM window_end) = sensor$$]) condition,
      unnest(ARRAY['digits::int', 'parsed(digits)']) input,
      format($$SELECT sensor, window_start, window_end, count(*), sum(INPUT), max(INPUT), sum(sensor) FROM many, %s WHERE %s GROUP BY 1, 2, 3$$,
@@ -225,9 +225,10 @@ SET work_mem = '64kB';
 SET parallel_setup_cost = 0;
 SET parallel_tuple_cost = 0;
 SET min_parallel_table_scan_size = 0;
-SELECT nodes($$SELECT sum(digits::int) FROM many, tumble(ts, '1 hour') WHERE window_start > at('01:00') GROUP BY window_start$$);
+SELECT nodes(format($$SELECT sum(%s) FROM many, %s(ts, '1 hour') WHERE window_start > '2025-01-01' GROUP BY window_start$$, input, generator))
+FROM (VALUES ('digits::int', 'tumble'), ('digits::int', 'session'), ('parsed(digits)', 'session')) uses (input, generator);
 TABLE mismatches;
 
 -- An error is still raised only for a window that passes.  Each session has 90 rows, and one has a zero divisor.
 SELECT answer(format($$SELECT count(1 / (v - 150)) FROM many, session(ts, '7 s') WHERE v < 300 AND %s GROUP BY window_start$$, condition))
-FROM unnest(ARRAY[$$window_start > at('00:04')$$, $$window_start > at('00:01')$$]) condition;
+FROM unnest(ARRAY[$$window_start > '2025-01-01 00:04'$$, $$window_start > '2025-01-01 00:01'$$]) condition;
