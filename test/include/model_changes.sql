@@ -80,13 +80,16 @@ BEGIN
     INSERT INTO history VALUES (step, format('alter_stream(%s => %L)', name, value));
 END $$;
 
+-- The time of the newest rows that a step finds.  The first load has those before 120.
+CREATE FUNCTION time_of_step(step int) RETURNS int STABLE RETURN (SELECT 120 + pace * step FROM settings);
+
 -- All that happens before a step.  Some steps find no rows, and an option changes with rows already queued.
 CREATE PROCEDURE make_changes(step int) LANGUAGE plpgsql AS $$
 DECLARE
     alters text := (SELECT alters FROM settings);
     pace int := (SELECT pace FROM settings);
 BEGIN
-    CALL change_source(120 + pace * step, floor(random() * 3 * pace)::int);
+    CALL change_source(time_of_step(step), floor(random() * 3 * pace)::int);
     IF random() < 0.25 THEN
         CALL crowd_a_window();
     END IF;

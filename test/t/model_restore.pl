@@ -42,8 +42,7 @@ foreach my $seed (@dumped_seeds)
 	my $queued = in_model('postgres', <<"SQL");
 CALL start_trial($seed);
 CALL run_steps($steps_before);
-SELECT clock FROM model_state \\gset
-CALL change_source(:clock, 10);
+CALL change_source(time_of_step($steps_before), 10);
 SELECT pending_rows FROM windowing.streams WHERE stream = 'result'::regclass;
 SQL
 	cmp_ok($queued, '>', 0, "seed $seed has rows queued at the dump");
