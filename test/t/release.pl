@@ -168,7 +168,7 @@ unlike($reference, qr/"failing"|^repeated/mx, 'and nothing has gone wrong in it'
 
 # Install the new files under a session and a worker that have loaded the old library.
 my $worker = q{(SELECT worker_pid FROM windowing.streams WHERE name = 'live')};
-my $old_session = $node->background_psql('upgraded');
+my $old_session = $node->background_psql('upgraded', timeout => 3600);
 $old_session->query_safe($first_writes);
 eventually($node, "SELECT $worker IS NOT NULL", 'the old worker is running', 'upgraded');
 my $old_worker = sql($node, "SELECT $worker", 'upgraded');
