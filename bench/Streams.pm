@@ -100,7 +100,7 @@ my $MILLION = 'INSERT INTO source SELECT * FROM events LIMIT 1000000;';
 sub time_step
 {
 	my ($options) = @_;
-	return timed($REFRESH, before => "$SOURCE DROP INDEX source_ts_idx; VACUUM windowing.queue;" . create_stream('source', '1 hour', join ', ', 'paused => true', $options // ()) . "$REFRESH; $MILLION", runs => 3);
+	return timed($REFRESH, before => "$SOURCE DROP INDEX source_ts_idx;" . create_stream('source', '1 hour', join ', ', 'paused => true', $options // ()) . "$REFRESH; $MILLION", runs => 3);
 }
 
 sub first_load

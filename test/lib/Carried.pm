@@ -37,7 +37,7 @@ SELECT late_id, reason, data FROM visits_late ORDER BY 1;
 SELECT k, window_start, emission_sequence, emission_type, weight, sum, is_final FROM sums_changes ORDER BY 1, 2, emission_id;
 SELECT count(*) = max(emission_id) FROM sums_changes;
 DROP TABLE hours, sums, visits, moods, arrivals;
-SELECT count(*), to_regclass('sums_late'), (SELECT count(*) FROM windowing.state) FROM pg_trigger WHERE tgname LIKE 'windowing%';
+SELECT count(*), to_regclass('sums_late'), to_regclass('sums_windowing_state') FROM pg_trigger WHERE tgname LIKE 'windowing%';
 SQL
 }
 

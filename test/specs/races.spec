@@ -40,7 +40,7 @@ step release { COMMIT; }
 step refresh { SELECT windowing.refresh('s'); }
 step show { SELECT sum FROM s; }
 step show_note { SELECT sum, note FROM s; }
-step leftovers { SELECT (SELECT count(*) FROM windowing.queue) + (SELECT count(*) FROM windowing.state) + (SELECT count(*) FROM windowing.progress) AS leftovers; }
+step leftovers { SELECT (SELECT count(*) FROM windowing.queue) + (SELECT count(*) FROM pg_class WHERE relname LIKE 's\_windowing\_%') AS leftovers; }
 
 # Creation waits for a writer, whose row the load finds.  A snapshot from before it is still captured.
 permutation write_begin old_begin create write_commit refresh old_write refresh show

@@ -24,7 +24,7 @@ step refresh { SELECT windowing.refresh('s'); }
 step show { SELECT count FROM s; }
 
 session cleaner
-step vacuum { VACUUM FULL windowing.progress; }
+step vacuum { VACUUM FULL s_windowing_progress; }
 
 permutation insert reload refresh commit show
 permutation delete rewrite refresh commit refresh show

@@ -8,7 +8,7 @@ CREATE TABLE e (id int PRIMARY KEY, spare int, k text, ts timestamptz, v int);
 CREATE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN 2 * $1;
 \set sums '$$SELECT k, window_start, sum(twice(v)) AS total FROM e, tumble(ts, ''1 hour'') GROUP BY 1, 2$$'
 CREATE VIEW leftovers AS SELECT (SELECT count(*) FROM windowing.progress) + (SELECT count(*) FROM windowing.queue) + (SELECT count(*) FROM windowing.state) AS internal_rows,
-    (SELECT count(*) FROM pg_trigger WHERE tgname LIKE 'windowing%') AS triggers, (SELECT count(*) FROM pg_class WHERE relname ~ '^s(_late|_changes)?$') AS tables;
+    (SELECT count(*) FROM pg_trigger WHERE tgname LIKE 'windowing%') AS triggers, (SELECT count(*) FROM pg_class WHERE relname ~ '^s(_late|_changes|_windowing_.*)?$') AS tables;
 SELECT windowing.create_stream('s', :sums, close_when => 'total > 1000', changes => 'retracting', paused => true);
 INSERT INTO e VALUES (1, 0, 'a', at('10:00'), 1);
 SELECT refreshed('s');

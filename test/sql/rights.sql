@@ -99,4 +99,4 @@ SELECT error_of($$SELECT count(*) FROM e, session(ts, '1 hour') GROUP BY window_
 ROLLBACK;
 DROP OWNED BY regress_keeper, regress_analyst, regress_other;
 DROP ROLE regress_keeper, regress_analyst, regress_other;
-SELECT count(*) FROM windowing.progress;
+SELECT count(*) FROM pg_class WHERE relname LIKE '%\_windowing\_%';

@@ -38,7 +38,7 @@ ALTER TYPE pair ADD ATTRIBUTE c int;
 ALTER TYPE mood RENAME VALUE 'low' TO 'lower';
 INSERT INTO e (p, m, v) VALUES ((1, 2, NULL), 'lower', 2);
 SELECT windowing.refresh('s');
-SELECT p, m, sum, is_final, key_text FROM s, windowing.state;
+SELECT p, m, sum, is_final, key_1, key_2 FROM s, s_windowing_state;
 DROP TABLE s;
 
 -- The primary key, with a late row queued.

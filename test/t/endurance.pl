@@ -61,7 +61,7 @@ foreach my $eighth (1 .. 8)
 	sleep $size{seconds} / 8;
 	$reader->quit if $eighth == 4;
 	push @samples, [ worker_memory(), split /[|]/x, sql($node, <<'SQL') ];
-SELECT extract(epoch FROM lag), (SELECT count(*) FROM windowing.state), pg_relation_size('windowing.queue') + pg_relation_size('windowing.state') FROM windowing.streams
+SELECT extract(epoch FROM lag), (SELECT count(*) FROM s_windowing_state), pg_relation_size('s_windowing_queue') + pg_relation_size('s_windowing_state') FROM windowing.streams
 SQL
 	note sprintf 'memory %.1f MB, lag %.3f s, %d open windows, %d bytes of queue and state', @{ $samples[-1] };
 }

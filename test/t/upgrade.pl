@@ -1,6 +1,7 @@
 #!/usr/bin/env perl
 #
-# Streams go on after pg_upgrade, and after ALTER EXTENSION UPDATE.
+# Streams go on after pg_upgrade, and ALTER EXTENSION UPDATE gives what a fresh installation
+# does.  release.pl updates streams that an earlier release made.
 use strict;
 use warnings;
 
@@ -31,30 +32,37 @@ sql($new, q{SELECT windowing.resume('sums')}, 'running');
 eventually($new, q{SELECT sum(sum) = 4 FROM sums WHERE NOT is_final AND window_start = '2025-01-01 11:00Z'}, 'under the worker too', 'running');
 
 # Every other version that can be installed must update to just what a fresh install gives.
-# So that this is tested before there is one, make one that differs by a comment.
 my ($version) = slurp_file('windowing.control') =~ /default_version\ =\ '(.*)'/x;
-my $scripts = $new->config_data('--sharedir') . '/extension';
-append_to_file("$scripts/windowing--rehearsal.sql", slurp_file("sql/windowing--$version.sql") . "COMMENT ON VIEW windowing.streams IS NULL;\n");
-my ($comment) = slurp_file("sql/windowing--$version.sql") =~ /^(COMMENT\ ON\ VIEW\ windowing.streams.*?;)$/msx;
-append_to_file("$scripts/windowing--rehearsal--$version.sql", $comment);
-
 my $members = <<'SQL';
 SELECT pg_describe_object(classid, objid, 0), obj_description(objid, classid::regclass::text),
-       (SELECT string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = objid AND attnum > 0),
-       (SELECT pg_get_function_arguments(oid) || prosrc FROM pg_proc WHERE oid = objid)
-FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'windowing') ORDER BY 1
+       (SELECT string_agg(concat_ws(' ', attname, atttypid::regtype, attnotnull, attstorage), ', ' ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = objid AND attnum > 0),
+       (SELECT concat_ws(' ', reloptions, relam, relreplident, (SELECT array_agg(grantee) FROM aclexplode(relacl) WHERE grantee <> relowner))
+        FROM pg_class WHERE oid = objid),
+       (SELECT CASE prokind WHEN 'a' THEN pg_get_function_arguments(oid) || ' ' || proparallel::text ELSE pg_get_functiondef(oid) END
+        FROM pg_proc WHERE oid = objid),
+       (SELECT concat_ws(' ', aggtransfn, aggfinalfn, aggcombinefn, aggserialfn, aggdeserialfn, aggfinalextra)
+        FROM pg_aggregate WHERE aggfnoid = objid),
+       (SELECT concat_ws(' ', evtevent, evtenabled) FROM pg_event_trigger WHERE oid = objid),
+       extconfig
+FROM pg_depend JOIN pg_extension ON pg_extension.oid = refobjid WHERE deptype = 'e' AND extname = 'windowing' ORDER BY 1
 SQL
 sql($new, 'CREATE DATABASE fresh');
 my $fresh = sql($new, "CREATE EXTENSION windowing; $members", 'fresh');
+my @earlier = split /\n/x, sql($new, "SELECT version FROM pg_available_extension_versions WHERE name = 'windowing' AND version <> '$version'");
+ok(scalar @earlier, 'there are earlier versions to update from');
 
-foreach my $from (split /\n/x, sql($new, "SELECT version FROM pg_available_extension_versions WHERE name = 'windowing' AND version <> '$version'"))
+# Default privileges once gave others rights on the extension's tables.
+sql($new, 'CREATE ROLE everyone');
+foreach my $from (@earlier)
 {
 	sql($new, qq{CREATE DATABASE "from $from"});
-	sql($new, "CREATE EXTENSION windowing VERSION '$from'", "from $from");
-	make_streams($new, "from $from");
+	sql($new, <<"SQL", "from $from");
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO everyone;
+CREATE EXTENSION windowing VERSION '$from';
+REVOKE ALL ON windowing.streams FROM everyone;
+SQL
 	is(sql($new, "ALTER EXTENSION windowing UPDATE; $members", "from $from"), $fresh, "an update from $from gives the same objects");
-	is(carry_on($new, "from $from"), $expected, 'and streams go on');
 }
-unlink glob "$scripts/windowing--rehearsal*";
 
 done_testing();

@@ -83,8 +83,9 @@ CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS \$\$ BEGIN RAISE 'n
 CREATE TRIGGER refuse BEFORE INSERT OR UPDATE ON sales_5m FOR EACH ROW EXECUTE FUNCTION refuse();
 $order;
 SQL
-eventually($node, q{SELECT failures >= 4 AND not_before > now() + '1 s' FROM windowing.progress WHERE stream = 'sales_5m'::regclass}, 'a failing stream backs off');
-is(sql($node, q{SELECT state, last_error FROM windowing.streams WHERE name = 'sales_5m'}), 'failing|not today', 'and says why');
+eventually($node, q{SELECT failures >= 4 AND not_before > now() + '1 s' FROM sales_5m_windowing_progress}, 'a failing stream backs off');
+like(sql($node, q{SELECT state, last_error FROM windowing.streams WHERE name = 'sales_5m'}),
+	qr/^failing[|]not\ today\ [(]in\ window\ .+\ of\ key\ [(]north[)][)]$/x, 'and says why, and where');
 is(scalar(() = slurp_file($node->logfile, $log_start) =~ /:\ not\ today/gx), 1, 'once in the log');
 sql($node, $order);
 eventually($node, $witnessed, 'and holds up neither writers nor other streams');

@@ -410,12 +410,15 @@ query_recomputes(const StreamQuery *query)
 	return !query->combines || window_is_row_aligned(query->spec.kind);
 }
 
-/* No window that ends after a given time starts before this, sessions aside. */
+/* No window that a row from a given time on could be in starts before this, bar a session
+ * that is there already. */
 Timestamp
 query_earliest_start(const StreamQuery *query, Timestamp time)
 {
 	if (query->per_row)
 		return time_add(time, -query->longest);
+	if (!query->spec.kind->on_grid)
+		return time_add(time, -query->spec.size.usecs);
 	return window_reach(&query->spec, (Window){time, time}).start;
 }
 

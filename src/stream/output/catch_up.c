@@ -41,12 +41,12 @@ emit_row(Settler *settler, OpenWindow *window, const Row *row)
 }
 
 static void
-review(Settler *settler, OpenWindow *window, FeedMode old_mode)
+review(Settler *settler, OpenWindow *window, const FeedGap *gap)
 {
 	const Row *row = settler_find_row(settler, window);
 
 	/* No later part of the step would look at a final window. */
-	if (feed_review(&settler->feed, window, row, old_mode) && row != NULL &&
+	if (feed_review(&settler->feed, window, row, gap) && row != NULL &&
 		result_is_final(settler->query, row))
 		emit_row(settler, window, row);
 	if (window->stored != NULL)
@@ -55,7 +55,7 @@ review(Settler *settler, OpenWindow *window, FeedMode old_mode)
 
 /* "snapshot" must not see what this adds to the feed. */
 void
-catch_up_retract(Settler *settler, const Aggregation *aggregation, FeedMode old_mode,
+catch_up_retract(Settler *settler, const Aggregation *aggregation, const FeedGap *gap,
 				 Snapshot snapshot)
 {
 	Target *feed = target_get(settler->targets, PART_FEED);
@@ -76,7 +76,7 @@ catch_up_retract(Settler *settler, const Aggregation *aggregation, FeedMode old_
 		MemoryContextReset(settler->scratch);
 		bounds = result_window(settler->query, row);
 		window = window_for(settler, aggregation, row);
-		review(settler, window, old_mode);
+		review(settler, window, gap);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(settler->scratch);

@@ -9,7 +9,7 @@
 #include "stream/output/settle.h"
 
 extern void catch_up_retract(Settler *settler, const Aggregation *aggregation,
-							 FeedMode old_mode, Snapshot snapshot);
+							 const FeedGap *gap, Snapshot snapshot);
 extern void catch_up_emit(Settler *settler, const Aggregation *aggregation,
 						  Timestamp stopped_at);
 

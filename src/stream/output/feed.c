@@ -101,6 +101,31 @@ standing_in(List *history)
 	return standing;
 }
 
+/* The emissions that no retraction names.  An accumulating feed leaves many behind. */
+static List *
+unretracted_in(List *history)
+{
+	List *unretracted = NIL;
+	ListCell *cell;
+
+	foreach (cell, history)
+	{
+		Emission *emission = lfirst(cell);
+
+		if (emission->weight > 0)
+			unretracted = lappend(unretracted, emission);
+		for (int i = list_length(unretracted) - 1; emission->weight < 0 && i >= 0; i--)
+		{
+			if (((Emission *) list_nth(unretracted, i))->sequence == emission->sequence)
+			{
+				unretracted = list_delete_nth_cell(unretracted, i);
+				break;
+			}
+		}
+	}
+	return unretracted;
+}
+
 static const Row *
 values_of(Feed *feed, Emission *emission)
 {
@@ -220,41 +245,49 @@ feed_recall(Feed *feed, OpenWindow *window)
 		recall(window, read_history(feed, window));
 }
 
-/* Can the feed go on in today's mode from what stands of a window, which is something? */
+/* Does the feed tell a reader in today's mode what the table has of a window? */
 static bool
 is_current(Feed *feed, const OpenWindow *window, const Row *shown, List *history,
-		   FeedMode old_mode)
+		   const FeedGap *gap)
 {
 	List *standing = standing_in(history);
-	Emission *last = llast(standing);
 	bool final = ((Emission *) llast(history))->final;
+	Emission *last;
 
+	/* Emissions that a reader who sums would count, and the table does not have. */
+	if (!final && feed->mode != FEED_ACCUMULATING &&
+		list_length(unretracted_in(history)) > Min(list_length(standing), 1))
+		return false;
+	if (standing == NIL)
+		return true;
 	if (shown == NULL || result_is_final(feed->query, shown) != final)
 		return false;
 
-	/* Nothing more is due of a final window, and its parts cannot be compared with it. */
-	if (final && old_mode == FEED_DISCARDING && list_length(standing) > 1)
+	/* Only a repair in the gap can have changed a final one, and parts cannot tell of it. */
+	if (final && (window->bounds.end < gap->from ||
+				  (gap->old_mode == FEED_DISCARDING && list_length(standing) > 1)))
 		return true;
-	if (!final && (last->sequence != window->emissions ||
-				   (list_length(standing) > 1 && feed->mode != FEED_ACCUMULATING)))
-		return false;
-	return result_equal(feed->results, shown, values_of(feed, last));
+	last = llast(standing);
+	return (final || last->sequence == window->emissions) &&
+		   result_equal(feed->results, shown, values_of(feed, last));
 }
 
 /*
- * After the feed has been off, or in another mode, retract what stands of a window unless
+ * After the feed has been off, or in another mode, retract what it has of a window unless
  * that agrees with its row in the table, which may be NULL.  Returns true if it did.
  */
 bool
-feed_review(Feed *feed, OpenWindow *window, const Row *shown, FeedMode old_mode)
+feed_review(Feed *feed, OpenWindow *window, const Row *shown, const FeedGap *gap)
 {
 	List *history = read_history(feed, window);
 
 	recall(window, history);
-	if (standing_in(history) == NIL || is_current(feed, window, shown, history, old_mode))
+	if (history == NIL || is_current(feed, window, shown, history, gap))
 		return false;
-	retract(feed, standing_in(history),
-			old_mode != FEED_ACCUMULATING || feed->mode != FEED_ACCUMULATING);
+	if (gap->old_mode == FEED_ACCUMULATING && feed->mode == FEED_ACCUMULATING)
+		retract(feed, standing_in(history), false);
+	else
+		retract(feed, unretracted_in(history), true);
 	window_note_in_feed(window, false, 0);
 	return true;
 }

@@ -19,13 +19,20 @@ typedef struct Feed
 	TimestampTz now;
 } Feed;
 
+/* What a feed has missed through being off, or in another mode. */
+typedef struct FeedGap
+{
+	FeedMode old_mode;
+	Timestamp from; /* it has all that the horizon had passed by here; infinity if never off */
+} FeedGap;
+
 extern void feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row,
 					  const char *type);
 extern void feed_close(Feed *feed, OpenWindow *window, Row row);
 extern void feed_retract(Feed *feed, OpenWindow *window, const Row *old);
 extern void feed_recall(Feed *feed, OpenWindow *window);
 extern bool feed_review(Feed *feed, OpenWindow *window, const Row *shown,
-						FeedMode old_mode);
+						const FeedGap *gap);
 extern void feed_emit_shown(Feed *feed, OpenWindow *window, const Row *shown,
 							const char *type);
 

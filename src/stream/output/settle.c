@@ -105,6 +105,7 @@ emit(Settler *settler, OpenWindow *window, bool final, bool fired)
 	bool differs;
 
 	Assert(!window_is(window, WINDOW_STALE));
+	settler->earliest_written = Min(settler->earliest_written, window->bounds.end);
 	if (!make_row(settler, window, row, &old))
 	{
 		withdraw(settler, window);

@@ -32,6 +32,7 @@ typedef struct Settler
 	/* What the windows settled so far have come to. */
 	bool released;			 /* has a final one left the store? */
 	int64 *longest;			 /* that has been shown; see Progress */
+	Timestamp earliest_written; /* the earliest end of one that has been emitted */
 	Timestamp earliest_open; /* the earliest start of one that is still open */
 } Settler;
 

@@ -130,7 +130,7 @@ window_absorb(OpenWindow *window, const OpenWindow *other, const Aggregation *ag
 	Assert(!window_is(other, WINDOW_SHOWN | WINDOW_FINAL) && other->stored == NULL);
 	window->bounds = window_hull(window->bounds, other->bounds);
 	window->waiting_since = Min(window->waiting_since, other->waiting_since);
-	if (window_is(other, WINDOW_STALE))
+	if (window_is(other, WINDOW_STALE) || !aggregation->query->combines)
 		window_go_stale(window, other->new_rows, window_is(other, WINDOW_URGENT));
 	else if (other->state != NULL)
 		window_add_state(window, aggregation, other->state, other->new_rows, false);

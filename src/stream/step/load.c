@@ -235,8 +235,10 @@ load_slice(Load *load, Timestamp end)
 	}
 
 	progress->load_done = end;
-	progress->load_from =
-		settler->rules->merges ? Min(unfinished, end) : query_earliest_start(query, end);
+	if (settler->rules->merges)
+		progress->load_from = Min(unfinished, end);
+	else
+		progress->load_from = settler->rules->reach(query, (Window){end, end}).rows.start;
 }
 
 /* Load one slice, or all that is left. */

@@ -50,7 +50,8 @@ pair_add_times(const StreamQuery *query, Regions *regions, const Key *key, Windo
 }
 
 /*
- * Has a window been asked for?  Others may come out of the same rows, but only in part.
+ * Has a window been asked for?  Others may come out of the same rows, but only in part.  One
+ * that has expired is never made again, so to a session that splits it is simply gone.
  * Regions have been widened to whole sessions, so any session among them is whole.
  */
 static bool
@@ -59,7 +60,7 @@ is_wanted(const KnownList *list, Key key, Window window)
 	const WindowSpec *spec = &list->aggregation->query->spec;
 	Window extent = window_extent(spec, window);
 
-	return regions_touch(list->regions, key,
+	return !clock_has_expired(list->pairing->clock, window) && regions_touch(list->regions, key,
 						 (Window){window.start, window_limit(spec->kind, window.end)}) &&
 		   (list->rules->merges ? regions_meet : regions_hold)(list->regions, key,
 															   extent);
@@ -228,16 +229,13 @@ known_end(KnownList *list)
 	MemoryContextDelete(list->scratch);
 }
 
-/* A window that has expired, or whose rows upstream have, is left alone. */
+/* A window whose rows have expired upstream is left alone. */
 static void
-visit_pair(KnownList *list, PairVisitor visit, void *arg, Fold *computed,
-		   KnownWindow *known)
+visit_pair(KnownList *list, PairVisitor visit, void *arg, Fold *computed, KnownWindow *known)
 {
-	const Clock *clock = list->pairing->clock;
 	MemoryContext caller = MemoryContextSwitchTo(list->scratch);
-	Window window = computed ? computed->window : known->bounds;
 
-	if (!clock_has_expired(clock, window) && clock_window_is_intact(clock, window))
+	if (clock_window_is_intact(list->pairing->clock, computed ? computed->window : known->bounds))
 		visit(arg, computed, known);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(list->scratch);

@@ -69,6 +69,7 @@ make_settler(Step *step)
 		.scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing window",
 										 ALLOCSET_DEFAULT_SIZES),
 		.longest = &step->progress.longest_window,
+		.earliest_written = DT_NOEND,
 		.earliest_open = DT_NOEND,
 	};
 	settler->conditions = conditions_create(stream->definition, stream->query,
@@ -195,18 +196,19 @@ update_windows_and_feed(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	FeedMode mode = settler->feed.mode;
-	FeedMode old_mode =
-		progress->feed_mode == FEED_NONE ? mode : (FeedMode) progress->feed_mode;
+	FeedGap gap = {progress->feed_mode == FEED_NONE ? mode : (FeedMode) progress->feed_mode, progress->feed_stopped_at};
 	Timestamp stopped_at = Min(progress->feed_stopped_at, clock_horizon(settler->clock));
 	bool behind =
 		mode != FEED_NONE && progress->loaded &&
 		(progress->feed_mode != (int) mode || progress->feed_stopped_at != DT_NOEND);
 
-	if (mode == FEED_NONE && progress->feed_mode != FEED_NONE)
-		progress->feed_stopped_at = stopped_at;
 	if (behind)
-		catch_up_retract(settler, step->aggregation, old_mode, step->snapshot);
+		catch_up_retract(settler, step->aggregation, &gap, step->snapshot);
 	update_windows(step);
+
+	/* A repair while the feed is off takes the gap further back. */
+	if (mode == FEED_NONE && progress->feed_mode != FEED_NONE)
+		progress->feed_stopped_at = Min(stopped_at, time_add(settler->earliest_written, -1));
 	if (behind)
 	{
 		catch_up_emit(settler, step->aggregation, stopped_at);

@@ -227,9 +227,12 @@ upgrade_stream(Stream *stream, const Input *input, Progress *progress)
 	store_close(store);
 	snapshot_release(snapshot);
 
-	/* When a feed was turned off is not known, nor what its mode was. */
+	/* When a feed was turned off is not known, nor its mode.  This one assumes least. */
 	progress->feed_mode = mode;
 	if (mode == FEED_NONE && stream->definition->parts[PART_FEED] != NULL)
+	{
+		progress->feed_mode = FEED_DISCARDING;
 		progress->feed_stopped_at = progress->horizon;
+	}
 	definition_write(stream->definition);
 }
