@@ -76,7 +76,8 @@ take_up(Oid stream, Bookkeeping *books, Progress *progress)
 	return !(progress_awaits_restore(progress) && restore_is_running());
 }
 
-/* A paused stream is due only if it has rows in the shared tables, which are not dumped.
+/*
+ * A paused stream is due only if it has rows in the shared tables, which are not dumped.
  */
 static bool
 step(void *arg)

@@ -3,7 +3,7 @@
  *	  Noticing DDL that changes a source's rows without firing any trigger.
  *
  * ALTER COLUMN SET EXPRESSION, new in 17, computes a generated column afresh.  It can do
- *so for a whole source, or for one partition.
+ * so for a whole source, or for one partition.
  */
 #include "postgres.h"
 

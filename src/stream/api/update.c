@@ -57,7 +57,8 @@ windowing_update_streams(PG_FUNCTION_ARGS)
 		stream_lock(lfirst_oid(cell));
 	wake_replace_worker();
 
-	/* The tables that this makes are the streams' own, and no members of the extension.
+	/*
+	 * The tables that this makes are the streams' own, and no members of the extension.
 	 */
 	creating_extension = false;
 	PG_TRY();

@@ -9,9 +9,8 @@
 typedef enum Blame
 {
 	BLAME_ROW,		   /* its values, as in a division by zero */
-	BLAME_ROW_PERHAPS, /* most likely a missing table or right, but a value may name one
-						*/
-	BLAME_SERVER /* a shortage, a conflict or damage, which no row is the cause of */
+	BLAME_ROW_PERHAPS, /* likely a missing table or right, but a value may name one */
+	BLAME_SERVER	   /* a shortage, a conflict or damage, which no row causes */
 } Blame;
 
 extern Blame error_blame(const ErrorData *error);

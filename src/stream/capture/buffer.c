@@ -129,7 +129,8 @@ flush(CaptureBuffer *buffer)
 	buffer->contents = nothing;
 }
 
-/* Returns where to pack a record, in a chunk that starts as chunk_begin() made "header".
+/*
+ * Returns where to pack a record, in a chunk that starts as chunk_begin() made "header".
  */
 StringInfo
 buffer_begin_record(CaptureBuffer *buffer, const StringInfoData *header)

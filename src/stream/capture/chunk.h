@@ -5,15 +5,16 @@
  * A chunk starts with a byte for its format and one for its form.  The form that writers
  * make is binary, with numbers in the server's byte order and no padding:
  *
- * 	the source's OID, and how many columns are read and captured	uint32, 2 x int16
- * 	for each column: its type, number, length, and if by value		uint32, 2 x int16,
- *bool how many row types those hold									int16 for each:
- *its OID and how many fields it has					uint32, int16 for each field: its
- *type, length and alignment				uint32, int16, char records
+ *		uint32, 2 x int16		the source; how many columns are read, and captured
+ *		uint32, 2 x int16, bool	each column's type, number, length, and if by value
+ *		int16					how many row types those hold
+ *		uint32, int16			each row type, and how many fields it has; then
+ *		uint32, int16, char		each of those fields' type, length and alignment
+ *		the rest				records
  *
  * A record is a tag (see layout.h) and then images: none if the change is unknown, the
- *new and the old for an update, and otherwise one.  An image is a bitmap of NULLs
- *followed by the other values, packed.
+ * new and the old for an update, and otherwise one.  An image is a bitmap of NULLs
+ * followed by the other values, packed.
  *
  * Nothing in SQL can make a binary chunk, so its bytes are what they say they are.  Text,
  * as from a dump, gives the other form; see chunk_text.c.

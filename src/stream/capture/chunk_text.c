@@ -8,8 +8,8 @@
  *		{2,1,2,amount,id,I,9.50,17,D,NULL,4}
  *
  * So queued rows of any type survive a restore, into another encoding or architecture
- *too. On input the text is only stored.  A step reads its values with the input functions
- *of the source's columns, which refuse whatever is not valid.
+ * too.  On input the text is only stored.  A step reads its values with the input
+ * functions of the source's columns, which refuse whatever is not valid.
  */
 #include "postgres.h"
 

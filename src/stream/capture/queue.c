@@ -126,7 +126,8 @@ insert_spare(Oid stream, Datum writer, int nrows, bytea *chunk)
 	table_close(table, NoLock);
 }
 
-/* "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
+/*
+ * "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
  */
 void
 queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
@@ -278,7 +279,8 @@ queue_has_spare(Oid stream, Snapshot snapshot)
 	return spare_backlog(stream, snapshot, true).oldest != DT_NOEND;
 }
 
-/* Put one row of the spare queue in a stream's own, in its writer's place in the order.
+/*
+ * Put one row of the spare queue in a stream's own, in its writer's place in the order.
  */
 static void
 move_spare(QueueScan *own, Oid stream, SharedScan *spare, HeapTuple tuple,

@@ -177,7 +177,8 @@ check_encoding(void *chunk)
 	(void) pg_verifymbstr(string, (int) strlen(string), false);
 }
 
-/* The same rows as chunks of today's format, for a stream whose source has this layout.
+/*
+ * The same rows as chunks of today's format, for a stream whose source has this layout.
  */
 List *
 spare_to_chunks(Oid stream, const bytea *spare, const Layout *layout)

@@ -1,7 +1,7 @@
 /*
  * bookkeeping.c
  *	  The three tables in which a stream keeps its progress, its queue and its open
- *windows.
+ *	  windows.
  *
  * They are ordinary tables beside the stream's own, with the same owner.  So a dump that
  * has the stream has them, and whoever can dump or restore the one can do so with the

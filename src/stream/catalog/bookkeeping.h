@@ -1,7 +1,7 @@
 /*
  * bookkeeping.h
  *	  The three tables in which a stream keeps its progress, its queue and its open
- *windows.
+ *	  windows.
  */
 #ifndef WINDOWING_BOOKKEEPING_H
 #define WINDOWING_BOOKKEEPING_H

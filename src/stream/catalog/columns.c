@@ -3,7 +3,7 @@
  *	  Finding our columns and our index in the tables that users read.
  *
  * Users may rename those columns and add their own, so the definition says which they
- *are.
+ * are.
  */
 #include "postgres.h"
 

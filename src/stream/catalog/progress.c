@@ -25,8 +25,7 @@ static const struct
 	const char *name;
 	Oid type;
 	Size offset;
-	const char
-		*format_1_name; /* NULL if that format had no column with the same meaning */
+	const char *format_1_name; /* NULL if that format had no such column */
 } fields[] = {
 #define FIELD(name, type, format_1_name)                                                 \
 	{                                                                                    \

@@ -4,8 +4,8 @@
  *
  * Release 0.1.0 kept everything in them, and its dumps copy into them, so their columns
  * can never change.  Today a stream's rows are moved out of them as soon as they are
- *seen, and they are not dumped.  Users have no rights on them, so their bytes are
- *trusted.
+ * seen, and they are not dumped.  Users have no rights on them, so their bytes are
+ * trusted.
  */
 #ifndef WINDOWING_SHARED_H
 #define WINDOWING_SHARED_H

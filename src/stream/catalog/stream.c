@@ -116,7 +116,8 @@ stream_open(Oid relid)
 	return stream;
 }
 
-/* Raise an error if the stream cannot or may not read its sources.  Returns its triggers.
+/*
+ * Raise an error if the stream cannot or may not read its sources.  Returns its triggers.
  */
 List *
 stream_check_capture(Stream *stream)

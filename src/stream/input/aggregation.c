@@ -125,7 +125,8 @@ make_aggregates(Aggregation *aggregation, EState *estate)
 	aggregation->merger = accumulator_create(aggregation->aggregates);
 }
 
-/* "zones" is as for zones_create().  The order of the columns is part of a state's shape.
+/*
+ * "zones" is as for zones_create().  The order of the columns is part of a state's shape.
  */
 Aggregation *
 aggregation_create(const StreamQuery *query, EState *estate, const char *zones)

@@ -20,7 +20,8 @@ count_source_columns(const Source *source)
 	return natts;
 }
 
-/* A Var for each column of an image.  The leading ones are numbered after the source's.
+/*
+ * A Var for each column of an image.  The leading ones are numbered after the source's.
  */
 static List *
 image_columns(const Input *input)

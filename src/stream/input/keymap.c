@@ -3,8 +3,9 @@
  *	  A map on keys that compares them as SQL does.
  *
  * Every type that can be a key can be sorted, but not every one can be hashed.  So the
- *map is a tree, ordered by a hash of the columns that have one and then by the whole key.
- * Most comparisons are then of two integers, and none costs more than a sort's would.
+ * map is a tree, ordered by a hash of the columns that have one and then by the whole
+ * key.  Most comparisons are then of two integers, and none costs more than a sort's
+ * would.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * zones.c
  *	  The time zones that a stream's windows have been cut by, and whether their rules
- *hold.
+ *	  hold.
  *
  * Governments change the rules, and an update of the zone files then moves the bounds of
  * windows that may be open.  Each process keeps the rules that it first read.  So a step

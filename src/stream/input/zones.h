@@ -1,7 +1,7 @@
 /*
  * zones.h
  *	  The time zones that a stream's windows have been cut by, and whether their rules
- *hold.
+ *	  hold.
  */
 #ifndef WINDOWING_ZONES_H
 #define WINDOWING_ZONES_H

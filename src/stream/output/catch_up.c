@@ -1,11 +1,11 @@
 /*
  * catch_up.c
  *	  Making the feed agree with the table again, after it has been off or in another
- *mode.
+ *	  mode.
  *
  * Before the step takes any row, what stands in the feed and is no longer true is
- *retracted. The step then emits what it would anyway.  After it, the table's rows that
- *are still not in the feed are emitted as they are.
+ * retracted.  The step then emits what it would anyway.  After it, the table's rows that
+ * are still not in the feed are emitted as they are.
  */
 #include "postgres.h"
 
@@ -13,7 +13,8 @@
 
 #include "stream/output/catch_up.h"
 
-/* The window that a row of the table or the feed is of, with a key that outlasts the row.
+/*
+ * The window that a row of the table or the feed is of, with a key that outlasts the row.
  */
 static OpenWindow *
 window_for(Settler *settler, const Aggregation *aggregation, const Row *row)
@@ -28,7 +29,8 @@ window_for(Settler *settler, const Aggregation *aggregation, const Row *row)
 	return window ? window : window_of_row(key, bounds, settler->clock->now, true, true);
 }
 
-/* A window's first emission is its "on_time", however long ago the clock passed its end.
+/*
+ * A window's first emission is its "on_time", however long ago the clock passed its end.
  */
 static void
 emit_row(Settler *settler, OpenWindow *window, const Row *row)

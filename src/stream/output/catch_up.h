@@ -1,7 +1,7 @@
 /*
  * catch_up.h
  *	  Making the feed agree with the table again, after it has been off or in another
- *mode.
+ *	  mode.
  */
 #ifndef WINDOWING_CATCH_UP_H
 #define WINDOWING_CATCH_UP_H

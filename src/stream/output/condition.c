@@ -4,8 +4,8 @@
  *
  * Most of what a condition reads changes only when a row arrives.  The time waited is the
  * exception.  Where that is only compared with constants, as in waited >= '5 s', the
- *answer can change only as it passes one of them, so a window can be given a timer.  A
- *condition that makes any other use of the time has to be polled.
+ * answer can change only as it passes one of them, so a window can be given a timer.  A
+ * condition that makes any other use of the time has to be polled.
  */
 #include "postgres.h"
 
@@ -174,7 +174,8 @@ conditions_create(const Definition *definition, const StreamQuery *query,
 	return conditions;
 }
 
-/* Does one read the window's row?  If not, its state need not be up to date for a test.
+/*
+ * Does one read the window's row?  If not, its state need not be up to date for a test.
  */
 bool
 conditions_read_row(const Conditions *conditions)

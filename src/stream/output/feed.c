@@ -263,7 +263,9 @@ is_current(Feed *feed, const OpenWindow *window, const Row *shown, List *history
 	if (shown == NULL || result_is_final(feed->query, shown) != final)
 		return false;
 
-	/* Only a repair in the gap can have changed a final one, and parts cannot tell of it. */
+	/*
+	 * Only a repair in the gap can have changed a final one, and parts cannot tell of it.
+	 */
 	if (final && (window->bounds.end < gap->from ||
 				  (gap->old_mode == FEED_DISCARDING && list_length(standing) > 1)))
 		return true;

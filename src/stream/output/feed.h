@@ -23,7 +23,9 @@ typedef struct Feed
 typedef struct FeedGap
 {
 	FeedMode old_mode;
-	Timestamp from; /* it has all that the horizon had passed by here; infinity if never off */
+
+	/* The feed has all that the horizon had passed by here.  Infinity if never off. */
+	Timestamp from;
 } FeedGap;
 
 extern void feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row,

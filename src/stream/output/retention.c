@@ -143,7 +143,8 @@ retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
 	if (clock_expired(clock) == DT_NOBEGIN)
 		return;
 
-	/* Capture triggers are AFTER triggers.  Those of the step's other changes go first.
+	/*
+	 * Capture triggers are AFTER triggers.  Those of the step's other changes go first.
 	 */
 	targets_fire_triggers(targets);
 	capture_expiring = stream;

@@ -30,10 +30,10 @@ typedef struct Settler
 	bool holding_back; /* ... and shows no open one until its last slice */
 
 	/* What the windows settled so far have come to. */
-	bool released;			 /* has a final one left the store? */
-	int64 *longest;			 /* that has been shown; see Progress */
+	bool released;				/* has a final one left the store? */
+	int64 *longest;				/* that has been shown; see Progress */
 	Timestamp earliest_written; /* the earliest end of one that has been emitted */
-	Timestamp earliest_open; /* the earliest start of one that is still open */
+	Timestamp earliest_open;	/* the earliest start of one that is still open */
 } Settler;
 
 typedef enum Firing

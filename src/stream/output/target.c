@@ -8,8 +8,8 @@
  * step counts as one statement for each kind of change that it makes.
  *
  * Users may update their own columns at any time.  So rows are found with an MVCC
- *snapshot, which sees exactly one version of each, and that is followed to the latest
- *before it is changed.
+ * snapshot, which sees exactly one version of each, and that is followed to the latest
+ * before it is changed.
  */
 #include "postgres.h"
 

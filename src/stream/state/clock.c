@@ -178,7 +178,8 @@ clock_has_closed_windows(const Clock *clock)
 	return clock->progress->closed_until > clock_prior_horizon(clock);
 }
 
-/* False if a window is final, and upstream retention has taken rows that it was made of.
+/*
+ * False if a window is final, and upstream retention has taken rows that it was made of.
  */
 bool
 clock_window_is_intact(const Clock *clock, Window window)

@@ -10,7 +10,8 @@
 #include "stream/catalog/query.h"
 #include "stream/input/input.h"
 
-/* For one step.  What lasts longer is in the Progress, which only these functions touch.
+/*
+ * For one step.  What lasts longer is in the Progress, which only these functions touch.
  */
 typedef struct Clock
 {

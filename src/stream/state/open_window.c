@@ -78,7 +78,8 @@ window_go_stale(OpenWindow *window, int64 new_rows, bool urgent)
 	window->flags |= WINDOW_STALE | WINDOW_CHANGED | (urgent ? WINDOW_URGENT : 0);
 }
 
-/* Note that the state cannot be read.  It is lost for good if no source can give it back.
+/*
+ * Note that the state cannot be read.  It is lost for good if no source can give it back.
  */
 void
 window_lose_state(OpenWindow *window, bool for_good)
@@ -143,7 +144,8 @@ window_note_ahead_of_clock(OpenWindow *window)
 	set_flag(window, WINDOW_ON_TIME, false);
 }
 
-/* Note what the feed holds.  "sequence" is that of an emission that it is known to have.
+/*
+ * Note what the feed holds.  "sequence" is that of an emission that it is known to have.
  */
 void
 window_note_in_feed(OpenWindow *window, bool in_feed, int64 sequence)

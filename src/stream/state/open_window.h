@@ -15,17 +15,16 @@
 /* These numbers are stored. */
 typedef enum WindowFlag
 {
-	WINDOW_SHOWN = 0x01,   /* it has a row in the table, with the bounds "shown_as" */
-	WINDOW_IN_FEED = 0x02, /* the feed has an emission of it that still stands */
-	WINDOW_ON_TIME = 0x04, /* it has been emitted since the clock reached its end */
-	WINDOW_CHANGED = 0x08, /* since it was last emitted */
-	WINDOW_STALE = 0x10,   /* its state is void until recomputed from the source */
-	WINDOW_WHOLE = 0x20,   /* "delta" does not account for the change */
-	WINDOW_FINAL = 0x40,   /* only a repair can change it */
-	WINDOW_FROZEN = 0x80,  /* its state is lost for good, and its row is all there is */
-	WINDOW_URGENT = 0x100, /* it is stale, and must not wait until it is due */
-	WINDOW_REOPENED =
-		0x200, /* its row says that it is final, but a repair has undone that */
+	WINDOW_SHOWN = 0x01,	 /* it has a row in the table, with the bounds "shown_as" */
+	WINDOW_IN_FEED = 0x02,	 /* the feed has an emission of it that still stands */
+	WINDOW_ON_TIME = 0x04,	 /* it has been emitted since the clock reached its end */
+	WINDOW_CHANGED = 0x08,	 /* since it was last emitted */
+	WINDOW_STALE = 0x10,	 /* its state is void until recomputed from the source */
+	WINDOW_WHOLE = 0x20,	 /* "delta" does not account for the change */
+	WINDOW_FINAL = 0x40,	 /* only a repair can change it */
+	WINDOW_FROZEN = 0x80,	 /* its state is lost for good, and its row is all there is */
+	WINDOW_URGENT = 0x100,	 /* it is stale, and must not wait until it is due */
+	WINDOW_REOPENED = 0x200, /* its row still says final, though a repair reopened it */
 } WindowFlag;
 
 /* What a stored window waits for to reach its "due".  These numbers are stored. */
@@ -53,8 +52,7 @@ typedef struct OpenWindow
 	/* Set by window_settle(), for the store. */
 	Awaiting awaits;
 	Timestamp due;
-	TimestampTz
-		test_at; /* when to test its conditions again; see conditions_next_test() */
+	TimestampTz test_at; /* when to test its conditions; see conditions_next_test() */
 
 	HeapTuple stored; /* NULL if it is not in the store */
 } OpenWindow;

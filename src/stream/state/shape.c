@@ -3,9 +3,9 @@
  *	  Stored aggregate states, and all that their bytes depend on.
  *
  * PostgreSQL lets some things change although a rule depends on them: an aggregate's
- *state and functions, and a row type's fields.  And the owner of a state table can copy
- *states into it from any other.  Reading packed bytes as what they are not could crash
- *the server.  So a value of the type windowing.aggregate_state is
+ * state and functions, and a row type's fields.  And the owner of a state table can copy
+ * states into it from any other.  Reading packed bytes as what they are not could crash
+ * the server.  So a value of the type windowing.aggregate_state is
  *
  *		the format						1 byte
  *		where it comes from				1 byte
@@ -13,8 +13,8 @@
  *		the packed state				see engine/aggregate.h, or else fold.c
  *
  * and is read only by a step whose aggregates have that very shape.  Its text is that of
- *a bytea.  Anyone can write such text, so the input function marks what it makes.  A
- *marked state is believed only if it consists of plain numbers, which any bytes are.
+ * a bytea.  Anyone can write such text, so the input function marks what it makes.  A
+ * marked state is believed only if it consists of plain numbers, which any bytes are.
  */
 #include "postgres.h"
 
@@ -119,7 +119,8 @@ describe_aggregate(StringInfo out, const Aggregation *aggregation, Aggref *aggre
 	}
 }
 
-/* Release 0.1.0 stored this text, and upgrade.c compares with it, so it must not change.
+/*
+ * Release 0.1.0 stored this text, and upgrade.c compares with it, so it must not change.
  */
 char *
 shape_describe(const Aggregation *aggregation)

@@ -48,7 +48,8 @@ describe_window(const Key *key, Window bounds)
 	return out->data;
 }
 
-/* Output functions may read catalogs, so not under a buffer's lock, nor short of memory.
+/*
+ * Output functions may read catalogs, so not under a buffer's lock, nor short of memory.
  */
 static bool
 can_describe_window(void)

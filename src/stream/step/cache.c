@@ -4,7 +4,7 @@
  *
  * Every new row reaches its window through cache_window(), which finds it here or in the
  * store, makes it, or merges the sessions that the row bridges.  Rows then come either as
- *a state that the fold has made of many, or one by one.  A single row goes into a "live"
+ * a state that the fold has made of many, or one by one.  A single row goes into a "live"
  * state beside the window's packed one, and the two are merged only when someone looks.
  */
 #include "postgres.h"
@@ -22,7 +22,8 @@ struct CachedKey
 	List *windows;		  /* in the order of the kind's locate() */
 	CachedWindow *recent; /* the one that was last asked for */
 
-	/* The store has no window of this key, but for those cached, from an end up to one.
+	/*
+	 * The store has no window of this key, but for those cached, from an end up to one.
 	 */
 	Timestamp searched_from;
 	Window next_stored;

@@ -207,7 +207,8 @@ reject_bad_row(void *arg, const Rejection *rejection)
 	}
 }
 
-/* The clock moves between reading and storing, so that old windows are stored as final.
+/*
+ * The clock moves between reading and storing, so that old windows are stored as final.
  */
 static void
 load_slice(Load *load, Timestamp end)

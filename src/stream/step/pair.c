@@ -50,9 +50,9 @@ pair_add_times(const StreamQuery *query, Regions *regions, const Key *key, Windo
 }
 
 /*
- * Has a window been asked for?  Others may come out of the same rows, but only in part.  One
- * that has expired is never made again, so to a session that splits it is simply gone.
- * Regions have been widened to whole sessions, so any session among them is whole.
+ * Has a window been asked for?  Others may come out of the same rows, but only in part.
+ * One that has expired is never made again, so to a session that splits it is simply
+ * gone. Regions have been widened to whole sessions, so any session among them is whole.
  */
 static bool
 is_wanted(const KnownList *list, Key key, Window window)
@@ -60,7 +60,8 @@ is_wanted(const KnownList *list, Key key, Window window)
 	const WindowSpec *spec = &list->aggregation->query->spec;
 	Window extent = window_extent(spec, window);
 
-	return !clock_has_expired(list->pairing->clock, window) && regions_touch(list->regions, key,
+	return !clock_has_expired(list->pairing->clock, window) &&
+		   regions_touch(list->regions, key,
 						 (Window){window.start, window_limit(spec->kind, window.end)}) &&
 		   (list->rules->merges ? regions_meet : regions_hold)(list->regions, key,
 															   extent);
@@ -231,11 +232,13 @@ known_end(KnownList *list)
 
 /* A window whose rows have expired upstream is left alone. */
 static void
-visit_pair(KnownList *list, PairVisitor visit, void *arg, Fold *computed, KnownWindow *known)
+visit_pair(KnownList *list, PairVisitor visit, void *arg, Fold *computed,
+		   KnownWindow *known)
 {
 	MemoryContext caller = MemoryContextSwitchTo(list->scratch);
 
-	if (clock_window_is_intact(list->pairing->clock, computed ? computed->window : known->bounds))
+	if (clock_window_is_intact(list->pairing->clock,
+							   computed ? computed->window : known->bounds))
 		visit(arg, computed, known);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(list->scratch);

@@ -3,7 +3,7 @@
  *	  Getting a stream's objects into the order that a step needs.
  *
  * There is work to do only for a stream that is new, has been restored, or is of an
- *earlier release.  The caller holds the stream's lock.
+ * earlier release.  The caller holds the stream's lock.
  */
 #include "postgres.h"
 
@@ -70,7 +70,8 @@ prepare_stream(Stream *stream)
 		else
 			progress.recover |= created;
 
-		/* Otherwise a row of ours could get in the way of one that is yet to be restored.
+		/*
+		 * Otherwise a row of ours could get in the way of one that is yet to be restored.
 		 */
 		if (outdated || created)
 			progress_write(&stream->books, &progress);

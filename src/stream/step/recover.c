@@ -5,7 +5,7 @@
  * A dump of only some tables can restore a stream's result without its progress or its
  * state.  A first load would then empty every window whose rows have been purged.  So the
  * final rows are taken as they are, the horizon is put just past them, and only the
- *windows after that are made again from the sources.
+ * windows after that are made again from the sources.
  */
 #include "postgres.h"
 
@@ -63,7 +63,8 @@ survey_result(Settler *settler)
 	return survey;
 }
 
-/* The least that the horizon can have been.  A window closed early shows only its start.
+/*
+ * The least that the horizon can have been.  A window closed early shows only its start.
  */
 static Timestamp
 least_horizon(const Settler *settler, const Survey *survey)
@@ -198,7 +199,8 @@ pass_final_session(SessionSearch *search, Key key, Timestamp end)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Make a stale window of each open session that the sources have, short of any final one.
+/*
+ * Make a stale window of each open session that the sources have, short of any final one.
  */
 static void
 visit_session(void *arg, Fold *computed, KnownWindow *known)

@@ -17,7 +17,8 @@ typedef struct Sources
 	Snapshot snapshot;
 } Sources;
 
-/* Is told of each batch of the rows that are folded, and of each row that is set aside.
+/*
+ * Is told of each batch of the rows that are folded, and of each row that is set aside.
  */
 typedef struct RereadWatcher
 {

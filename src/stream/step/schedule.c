@@ -1,7 +1,7 @@
 /*
  * schedule.c
  *	  At the end of a step, telling the worker and the streams next to this one what is
- *new.
+ *	  new.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * schedule.h
  *	  At the end of a step, telling the worker and the streams next to this one what is
- *new.
+ *	  new.
  */
 #ifndef WINDOWING_SCHEDULE_H
 #define WINDOWING_SCHEDULE_H

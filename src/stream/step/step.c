@@ -6,7 +6,7 @@
  * queue, the sources and any other table with one snapshot, taken after that lock.
  *
  * This is the one file that sees all the parts.  It makes them, and gives each what it
- *uses.
+ * uses.
  */
 #include "postgres.h"
 
@@ -100,7 +100,8 @@ take_over(Step *step)
 	step->bounds_moved = adopt_zones(progress, settler, step->aggregation->zones);
 	progress->recover = false;
 
-	/* On processing time, adopting may have moved the clock, and with it the rows' time.
+	/*
+	 * On processing time, adopting may have moved the clock, and with it the rows' time.
 	 */
 	step->sources =
 		sources_create(step->aggregation, step->stream->definition->rule, step->snapshot,
@@ -196,7 +197,9 @@ update_windows_and_feed(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	FeedMode mode = settler->feed.mode;
-	FeedGap gap = {progress->feed_mode == FEED_NONE ? mode : (FeedMode) progress->feed_mode, progress->feed_stopped_at};
+	FeedGap gap = {progress->feed_mode == FEED_NONE ? mode
+													: (FeedMode) progress->feed_mode,
+				   progress->feed_stopped_at};
 	Timestamp stopped_at = Min(progress->feed_stopped_at, clock_horizon(settler->clock));
 	bool behind =
 		mode != FEED_NONE && progress->loaded &&
@@ -208,7 +211,8 @@ update_windows_and_feed(Step *step)
 
 	/* A repair while the feed is off takes the gap further back. */
 	if (mode == FEED_NONE && progress->feed_mode != FEED_NONE)
-		progress->feed_stopped_at = Min(stopped_at, time_add(settler->earliest_written, -1));
+		progress->feed_stopped_at =
+			Min(stopped_at, time_add(settler->earliest_written, -1));
 	if (behind)
 	{
 		catch_up_emit(settler, step->aggregation, stopped_at);

@@ -3,14 +3,14 @@
  *	  Moving a stream of release 0.1.0 out of the shared tables and into its own.
  *
  * ALTER EXTENSION UPDATE does this for every stream.  A stream from a dump of that
- *release has it done by whoever first touches it.  The format of its rule says which has
- *happened: it is rewritten here, in the same transaction, and that release's library
- *cannot read the new one.  So a process that still has that library loaded takes no
- *further step.
+ * release has it done by whoever first touches it.  The format of its rule says which has
+ * happened: it is rewritten here, in the same transaction, and that release's library
+ * cannot read the new one.  So a process that still has that library loaded takes no
+ * further step.
  *
  * Format 1 had a row in windowing.state for each open window.  Its key was there twice,
- *as packed bytes and as text.  Bytes were good only on the server that wrote them, and
- *while the "shapes" in windowing.progress still described the query.
+ * as packed bytes and as text.  Bytes were good only on the server that wrote them, and
+ * while the "shapes" in windowing.progress still described the query.
  */
 #include "postgres.h"
 
@@ -73,7 +73,8 @@ has_shape(SharedScan *scan, HeapTuple tuple, const char *column, const char *sha
 	return !stored.isnull && strcmp(TextDatumGetCString(stored.value), shape) == 0;
 }
 
-/* Delete the row of progress, which has been read, and see which bytes can be believed.
+/*
+ * Delete the row of progress, which has been read, and see which bytes can be believed.
  */
 static void
 take_shapes(Upgrade *upgrade, const Input *input, const Progress *progress,
@@ -142,7 +143,8 @@ read_state(const Upgrade *upgrade, const char *name)
 	return state.isnull ? NULL : DatumGetByteaP(state.value);
 }
 
-/* Its flags had the numbers that they have today.  The first step finds what it awaits.
+/*
+ * Its flags had the numbers that they have today.  The first step finds what it awaits.
  */
 static OpenWindow *
 read_window(Upgrade *upgrade)
@@ -169,7 +171,8 @@ read_window(Upgrade *upgrade)
 		window_go_stale(window, 0, false);
 	if (!upgrade->states_readable)
 	{
-		/* The carried columns may be as unreadable as the state, and come back with it.
+		/*
+		 * The carried columns may be as unreadable as the state, and come back with it.
 		 */
 		memset(window->key.nulls + grouping->ncompared, true,
 			   grouping->ncolumns - grouping->ncompared);
