@@ -29,6 +29,8 @@ step add_trigger {
 	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
 	CREATE TRIGGER keep BEFORE UPDATE ON s FOR EACH ROW EXECUTE FUNCTION keep();
 }
+step lock_queue { BEGIN; LOCK s_windowing_queue; }
+step repair { SELECT windowing.repair('s', '-infinity'); }
 step set_note { BEGIN; UPDATE s SET note = 'mine'; }
 step set_sum { BEGIN; UPDATE s SET sum = sum; }
 step delete_row { BEGIN; DELETE FROM s; }
@@ -36,6 +38,7 @@ step commit { COMMIT; }
 
 session stepper
 step hold { BEGIN; SELECT windowing.refresh('s'); }
+step hold_and_alter { SELECT windowing.alter_stream('s', min_interval => '1 s'); }
 step release { COMMIT; }
 step refresh { SELECT windowing.refresh('s'); }
 step show { SELECT sum FROM s; }
@@ -60,6 +63,12 @@ permutation create write_begin write_commit truncate refresh commit show
 permutation create add_note write_begin write_commit refresh write_begin write_commit set_note refresh commit show_note
 permutation create add_note write_begin write_commit refresh write_begin write_commit delete_row refresh commit show_note
 permutation create add_trigger write_begin write_commit refresh write_begin write_commit set_sum refresh commit show
+
+# A repair that is waiting for a stream holds nothing that the stream's holder may want.
+permutation create write_begin write_commit hold repair hold_and_alter release show
+
+# A writer does not wait for someone who has locked the stream's queue, and its row is not lost.
+permutation create refresh lock_queue write_begin write_commit commit refresh show
 
 # With the worker stepping too, between any two of these.
 permutation create resume write_begin write_commit hold old_begin old_write release refresh show write_begin write_commit alter_table refresh show drop leftovers

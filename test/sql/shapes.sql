@@ -57,3 +57,13 @@ SELECT (error_of('ALTER TABLE e ALTER w SET EXPRESSION AS (v * 100)') = 'no erro
 INSERT INTO e (v) VALUES (1);
 SELECT windowing.refresh('s');
 SELECT sum = (SELECT sum(w) FROM e) FROM s;
+
+-- The same for the generation expression of one partition.
+CREATE TABLE parts (ts timestamptz DEFAULT at('10:00'), v int DEFAULT 1, w int GENERATED ALWAYS AS (v) STORED) PARTITION BY RANGE (ts);
+CREATE TABLE part PARTITION OF parts DEFAULT;
+INSERT INTO parts DEFAULT VALUES;
+SELECT windowing.refresh(windowing.create_stream('of_parts', $$SELECT window_start, sum(w) FROM parts, tumble(ts, '1 hour') GROUP BY 1$$, paused => true));
+SELECT (error_of('ALTER TABLE part ALTER w SET EXPRESSION AS (v * 100)') = 'no error') = (:SERVER_VERSION_NUM >= 170000);
+INSERT INTO parts DEFAULT VALUES;
+SELECT windowing.refresh('of_parts');
+SELECT sum = CASE WHEN :SERVER_VERSION_NUM >= 170000 THEN 200 ELSE 2 END FROM of_parts;

@@ -35,4 +35,22 @@ foreach my $name (sort keys %changes)
 }
 is(sql($subscriber, q{SELECT rows_late, state FROM windowing.streams}), '0|running', 'with nothing late');
 
+# A subscriber cannot find a row by all its columns if one of them has no equality.
+sql($subscriber, <<'SQL');
+SELECT windowing.create_stream('lists', $$SELECT window_start, json_agg(v ORDER BY v) FROM e, tumble(ts, '1 day') WHERE id < 0 GROUP BY 1$$, paused => true);
+ALTER TABLE s ADD per_second numeric GENERATED ALWAYS AS (n / 60.0) STORED;
+CREATE PUBLICATION lists FOR TABLE lists;
+SQL
+sql($publisher, 'CREATE TABLE lists (window_start timestamptz PRIMARY KEY, json_agg json, is_final boolean)');
+sql($publisher, q{CREATE SUBSCRIPTION lists CONNECTION '} . $subscriber->connstr('postgres') =~ s/'/''/grx . q{' PUBLICATION lists});
+foreach my $values ('[1]', '[1, 2]')
+{
+	my $v = $values =~ tr/0-9//;
+
+	sql($subscriber, "INSERT INTO e VALUES (-$v, 1, '2025-01-01 01:57Z', $v); SELECT windowing.refresh('lists'), windowing.refresh('s')");
+	eventually($publisher, "SELECT json_agg::text = '$values' FROM lists", "a json column is published: $values");
+}
+my $total = sql($subscriber, 'SELECT count(*) FROM e');
+eventually($publisher, "SELECT sum(n) = $total FROM s", 'and a generated column does not stop updates from being published');
+
 done_testing();

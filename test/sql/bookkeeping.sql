@@ -1,0 +1,81 @@
+-- What a stream stores: who can reach it, what its owner can do to it, and formats that are not known.
+\set ECHO none
+\i test/include/setup.sql
+\set ECHO all
+\pset tuples_only
+\pset format unaligned
+\set sums '$$SELECT k, window_start, sum(v) FROM e, tumble(ts, ''1 hour'') GROUP BY 1, 2$$'
+SELECT format('CREATE TABLE e (%s, k text DEFAULT ''a'', ts timestamptz DEFAULT at(''10:00''), v numeric)', string_agg('c' || i || ' int', ', ')) AS wide
+FROM generate_series(1, 60) i \gset
+:wide;
+
+-- Neither default privileges nor the default access method reach the bookkeeping tables.
+CREATE ROLE regress_reader;
+CREATE ACCESS METHOD regress_heap TYPE TABLE HANDLER heap_tableam_handler;
+BEGIN;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO regress_reader;
+SET LOCAL default_table_access_method = regress_heap;
+SET LOCAL client_min_messages = warning;
+DROP EXTENSION windowing CASCADE;
+CREATE EXTENSION windowing SCHEMA public;
+SELECT windowing.create_stream('s', :sums, paused => true);
+SELECT c.oid::regclass::text COLLATE "C", amname, has_table_privilege('regress_reader', c.oid, 'SELECT, INSERT, UPDATE, DELETE')
+FROM pg_class c JOIN pg_am a ON a.oid = relam
+WHERE relkind = 'r' AND (relname LIKE 's\_%' OR relnamespace = 'windowing'::regnamespace) ORDER BY 1;
+ROLLBACK;
+DROP ACCESS METHOD regress_heap;
+DROP ROLE regress_reader;
+
+-- The rules that hold a definition do nothing if they are enabled.
+SELECT windowing.create_stream('s', :sums, paused => true);
+INSERT INTO e (v) VALUES (1);
+SELECT refreshed('s');
+BEGIN;
+ALTER TABLE s ENABLE RULE windowing_stream;
+ALTER TABLE s_windowing_state ENABLE RULE windowing_state;
+DELETE FROM s WHERE false;
+DELETE FROM s_windowing_state WHERE false;
+INSERT INTO e (v) VALUES (2);
+SELECT refreshed('s');
+ROLLBACK;
+
+-- Each stored form has a number, and one that is not known is refused.  Writes go on.
+CREATE FUNCTION after(change text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    outcome text;
+BEGIN
+    EXECUTE change;
+    INSERT INTO e (v) VALUES (2);
+    outcome := error_of($s$SELECT windowing.refresh('s')$s$);
+    RAISE SQLSTATE 'UNDO0' USING MESSAGE = CASE outcome WHEN 'no error' THEN (SELECT string_agg(l, ' ') FROM listed('s') l) ELSE outcome END;
+EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
+    RETURN SQLERRM;
+END $$;
+SELECT after(replace(replace(pg_get_ruledef(oid), 'CREATE', 'CREATE OR REPLACE'), '2 AS format', '3 AS format'))
+FROM pg_rewrite WHERE ev_class = 's'::regclass;
+SELECT after('UPDATE s_windowing_progress SET format = 3');
+INSERT INTO e (v) VALUES (4);
+SELECT after($$UPDATE s_windowing_queue SET chunk = '{3,what comes next}'$$);
+SELECT after($$UPDATE s_windowing_state SET state = ('\x63' || substr(state::text, 5))::windowing.aggregate_state$$);
+
+-- Forged bytes are never read, and an altered table is refused.
+SELECT after($$UPDATE s_windowing_state SET state = (left(state::text, 40) || repeat('ff', 40))::windowing.aggregate_state$$);
+SELECT after('ALTER TABLE s_windowing_queue DROP COLUMN chunk');
+SELECT after('ALTER TABLE s_windowing_state ALTER flags TYPE text');
+SELECT error_of('DROP TABLE s_windowing_state') ~ '^2BP01';
+
+-- An event trigger sees drop_stream as it sees DROP TABLE.
+CREATE FUNCTION no_drops() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no drops'; END $$;
+CREATE EVENT TRIGGER no_drops ON sql_drop EXECUTE FUNCTION no_drops();
+SELECT windowing.drop_stream('s');
+DROP EVENT TRIGGER no_drops;
+SELECT windowing.drop_stream('s');
+
+-- A stream cannot depend on what will vanish with the session, and the attempt leaves nothing.
+CREATE FUNCTION pg_temp.same(numeric) RETURNS numeric IMMUTABLE RETURN $1;
+CREATE TYPE pg_temp.mood AS ENUM ('a');
+SELECT regexp_replace(error_of(format('SELECT windowing.create_stream(%L, %L)', 's', query)), 'pg_temp_\d+', 'pg_temp')
+FROM unnest(ARRAY[$$SELECT window_start, sum(pg_temp.same(v)) FROM e, tumble(ts, '1 hour') GROUP BY 1$$,
+                  $$SELECT window_start, count('a'::pg_temp.mood) FROM e, tumble(ts, '1 hour') GROUP BY 1$$]) query;
+SELECT count(*) FROM pg_class WHERE relnamespace = 'test'::regnamespace AND relname <> 'e';
+SELECT count(*) FROM pg_trigger WHERE tgrelid = 'e'::regclass;

@@ -1,0 +1,119 @@
+#!/usr/bin/env perl
+#
+# Dumps that are partial, made by an ordinary role, or restored somewhere different.
+use strict;
+use warnings;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Windowing qw(start_server sql);
+
+my $node = start_server('main');
+my $file = $node->basedir . '/dump.sql';
+my $hours = q{$$SELECT window_start, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1$$};
+
+sub new_database
+{
+	my ($name, $options) = @_;
+	sql($node, "DROP DATABASE IF EXISTS $name WITH (FORCE); CREATE DATABASE $name " . ($options // q{}));
+	return;
+}
+
+# Dump a database into another that exists.  The role is the same for both halves.
+sub copy
+{
+	my ($from, $to, $role, @options) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;    ## no critic (ProhibitPackageVars)
+	$node->command_ok([ 'pg_dump', "--username=$role", "--file=$file", @options, $from ], "$from is dumped @options");
+
+	# A new database has this schema already.
+	my $script = slurp_file($file) =~ s/^CREATE\ SCHEMA\ public;$//mrx;
+	unlink $file;
+	append_to_file($file, $script);
+	$node->command_ok([ 'psql', '--no-psqlrc', '--quiet', '--set=ON_ERROR_STOP=1', "--username=$role", "--file=$file", $to ], 'and restored');
+	return;
+}
+
+my $superuser = sql($node, 'SELECT current_user');
+
+# January's rows are purged, so only the stream knows its count.  One row of February is queued.
+sql($node, 'CREATE ROLE tenant LOGIN');
+new_database('owned', 'OWNER tenant');
+sql($node, 'CREATE EXTENSION windowing', 'owned');
+$node->command_ok([ 'pg_dump', '--username=tenant', "--file=$file", 'owned' ], 'the owner can dump a database that merely has the extension');
+sql($node, <<"SQL", 'owned');
+SET ROLE tenant;
+CREATE TABLE e (ts timestamptz);
+SELECT windowing.create_stream('s', $hours, paused => true);
+CREATE SCHEMA scratch;
+CREATE TABLE scratch.e (ts timestamptz);
+SET search_path = scratch, public;
+SELECT windowing.create_stream('s', $hours, paused => true);
+RESET search_path;
+INSERT INTO e VALUES ('2025-01-01 10:00Z'), ('2025-01-01 10:01Z'), ('2025-02-01 10:00Z');
+SELECT windowing.refresh('s');
+DELETE FROM e WHERE ts < '2025-01-15Z';
+SELECT windowing.refresh('s');
+INSERT INTO e VALUES ('2025-02-01 10:01Z');
+SQL
+
+my @dumps = (
+	[ 'tenant', '--no-comments' ],
+	[ $superuser, '--exclude-schema=scratch' ],
+	[ 'tenant', '--table=public.e', '--table=public.s*' ],
+	[ $superuser, '--schema=public' ],
+	[ $superuser, '--exclude-table=*_windowing_*' ],
+	[ $superuser, '--exclude-table-data=*_windowing_*' ]);
+foreach my $dump (@dumps)
+{
+	new_database('part', 'OWNER tenant');
+	sql($node, 'CREATE EXTENSION windowing', 'part');
+	copy('owned', 'part', @{$dump});
+	is( sql($node, q{INSERT INTO e VALUES ('2025-02-01 10:02Z'); SELECT windowing.refresh('s'); SELECT window_start::date, count, is_final FROM s ORDER BY 1}, 'part'),
+		"\n2025-01-01|2|t\n2025-02-01|3|f", 'the stream keeps its history and goes on');
+}
+
+# A rule has two relations of its own, called old and new.
+new_database('aliases');
+sql($node, <<'SQL', 'aliases');
+CREATE EXTENSION windowing;
+CREATE TABLE old (ts timestamptz, k int);
+CREATE TABLE price AS SELECT 1 AS k, 5 AS p;
+SELECT windowing.create_stream('s', $$SELECT window_start, sum(new.p) FROM old JOIN price new USING (k), tumble(old.ts, '1 hour') GROUP BY 1$$, paused => true);
+SQL
+new_database('renamed');
+copy('aliases', 'renamed', $superuser);
+is(sql($node, q{INSERT INTO old VALUES (now(), 1); SELECT windowing.refresh('s'); SELECT sum FROM s}, 'renamed'), "\n5", 'a query may use the names old and new');
+
+# Queued rows and open windows are text in a dump, and so are converted.
+new_database('latin', q{TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'});
+sql($node, <<'SQL', 'latin');
+CREATE EXTENSION windowing;
+CREATE TABLE e (ts timestamptz, k text);
+SELECT windowing.create_stream('s', $$SELECT k, window_start, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true);
+SELECT windowing.create_stream('p', $$SELECT k, window_start, count(*) FROM e, tumble(now(), '1000 years') GROUP BY 1, 2$$, paused => true);
+SELECT windowing.advance('s', '2025-01-02Z');
+INSERT INTO e VALUES ('2025-01-03 10:00Z', 'caf' || chr(233));
+SELECT windowing.refresh('p');
+INSERT INTO e VALUES ('2025-01-01 10:00Z', 'caf' || chr(233));
+SQL
+new_database('unicode', q{TEMPLATE template0 ENCODING UTF8 LOCALE 'C'});
+copy('latin', 'unicode', $superuser);
+is(sql($node, <<'SQL', 'unicode'), "|\nt|1\nt|2\nt", 'text is converted to the new encoding');
+SELECT windowing.refresh('s'), windowing.refresh('p');
+SELECT k = 'caf' || chr(233), count FROM s;
+SELECT k = 'caf' || chr(233), count FROM p;
+SELECT data->>'k' = 'caf' || chr(233) FROM s_late;
+SQL
+
+# Schema tools turn this setting off, as a restore does.
+new_database('again', q{TEMPLATE template0 ENCODING UTF8 LOCALE 'C'});
+copy('unicode', 'again', $superuser);
+is(sql($node, <<'SQL', 'again'), "\n102", 'a session that does not check function bodies is not taken for a restore');
+SET check_function_bodies = off;
+INSERT INTO e (k) SELECT 'more' FROM generate_series(1, 100);
+SELECT windowing.refresh('p');
+SELECT sum(count) FROM p;
+SQL
+
+done_testing();
