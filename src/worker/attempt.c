@@ -164,8 +164,10 @@ record_failure(void *arg)
 	progress.unfinished = 0;
 	progress.last_error = describe_failure(attempt);
 
-	/* If a row broke an aggregate, deleting it must put that right, though both are
-	 * queued. */
+	/*
+	 * If a row broke an aggregate, deleting it must put that right, though both are
+	 * queued.
+	 */
 	progress.counts_only |=
 		attempt->failure.aggregating ||
 		ERRCODE_TO_CATEGORY(attempt->error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;

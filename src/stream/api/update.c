@@ -20,8 +20,10 @@ update_stream(void *relid)
 	prepare_only(*(Oid *) relid);
 }
 
-/* A broken stream must not keep the others from being updated.  Its next step tries
- * again. */
+/*
+ * A broken stream must not keep the others from being updated.  Its next step tries
+ * again.
+ */
 static void
 update_all(List *streams)
 {

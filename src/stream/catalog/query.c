@@ -410,8 +410,10 @@ query_recomputes(const StreamQuery *query)
 	return !query->combines || window_is_row_aligned(query->spec.kind);
 }
 
-/* No window that a row from a given time on could be in starts before this, bar a session
- * that is there already. */
+/*
+ * No window that a row from a given time on could be in starts before this, bar a session
+ * that is there already.
+ */
 Timestamp
 query_earliest_start(const StreamQuery *query, Timestamp time)
 {

@@ -23,8 +23,10 @@ typedef struct Aggregation
 {
 	const StreamQuery *query;
 
-	/* An expression for each column: the key, the time to fold on, the aggregates'
-	 * inputs. */
+	/*
+	 * An expression for each column: the key, the time to fold on, the aggregates'
+	 * inputs.
+	 */
 	List *columns;
 	int nfolded;		/* leading columns that windows are made from */
 	int bounds_column;	/* two of those, for aggregates that do not combine */
