@@ -49,6 +49,25 @@ CREATE TYPE windowing.aggregate_state (
 );
 COMMENT ON TYPE windowing.aggregate_state IS 'internal: the partial results of an open window''s aggregates';
 
+-- A subscriber finds a row of a published state table by comparing all its columns.
+CREATE FUNCTION windowing.aggregate_state_eq(windowing.aggregate_state, windowing.aggregate_state) RETURNS boolean
+    AS 'byteaeq' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.aggregate_state_eq IS 'internal: equality';
+
+CREATE FUNCTION windowing.aggregate_state_hash(windowing.aggregate_state) RETURNS integer
+    AS 'hashvarlena' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.aggregate_state_hash IS 'internal: hash';
+
+CREATE OPERATOR windowing.= (
+    LEFTARG = windowing.aggregate_state, RIGHTARG = windowing.aggregate_state, FUNCTION = windowing.aggregate_state_eq
+);
+COMMENT ON OPERATOR windowing.= (windowing.aggregate_state, windowing.aggregate_state) IS 'internal: equality';
+
+CREATE OPERATOR CLASS windowing.aggregate_state_ops DEFAULT FOR TYPE windowing.aggregate_state USING hash AS
+    OPERATOR 1 windowing.=, FUNCTION 1 windowing.aggregate_state_hash(windowing.aggregate_state);
+COMMENT ON OPERATOR CLASS windowing.aggregate_state_ops USING hash IS 'internal: equality';
+COMMENT ON OPERATOR FAMILY windowing.aggregate_state_ops USING hash IS 'internal: equality';
+
 
 --
 -- The shared tables
@@ -58,9 +77,19 @@ COMMENT ON TYPE windowing.aggregate_state IS 'internal: the partial results of a
 -- too, but would make users' grants on them look like the extension's own.
 UPDATE pg_catalog.pg_extension SET extconfig = NULL, extcondition = NULL WHERE extname = 'windowing';
 
-ALTER TABLE windowing.progress SET ACCESS METHOD heap;
-ALTER TABLE windowing.queue SET ACCESS METHOD heap;
-ALTER TABLE windowing.state SET ACCESS METHOD heap;
+-- This would hold up every writer, so it is done only where it changes something.
+DO $$
+DECLARE
+    relation regclass;
+BEGIN
+    FOR relation IN
+        SELECT c.oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_am a ON a.oid = relam
+        WHERE c.oid IN ('windowing.progress'::regclass, 'windowing.queue'::regclass, 'windowing.state'::regclass) AND amname <> 'heap'
+    LOOP
+        EXECUTE pg_catalog.format('ALTER TABLE %s SET ACCESS METHOD heap', relation);
+    END LOOP;
+END
+$$;
 
 COMMENT ON TABLE windowing.progress IS 'internal: where a dump of release 0.1.0 puts its streams'' progress';
 COMMENT ON TABLE windowing.queue IS 'internal: captured rows that could not go to their stream''s own queue';

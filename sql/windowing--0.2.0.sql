@@ -518,6 +518,25 @@ CREATE TYPE windowing.aggregate_state (
 );
 COMMENT ON TYPE windowing.aggregate_state IS 'internal: the partial results of an open window''s aggregates';
 
+-- A subscriber finds a row of a published state table by comparing all its columns.
+CREATE FUNCTION windowing.aggregate_state_eq(windowing.aggregate_state, windowing.aggregate_state) RETURNS boolean
+    AS 'byteaeq' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.aggregate_state_eq IS 'internal: equality';
+
+CREATE FUNCTION windowing.aggregate_state_hash(windowing.aggregate_state) RETURNS integer
+    AS 'hashvarlena' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.aggregate_state_hash IS 'internal: hash';
+
+CREATE OPERATOR windowing.= (
+    LEFTARG = windowing.aggregate_state, RIGHTARG = windowing.aggregate_state, FUNCTION = windowing.aggregate_state_eq
+);
+COMMENT ON OPERATOR windowing.= (windowing.aggregate_state, windowing.aggregate_state) IS 'internal: equality';
+
+CREATE OPERATOR CLASS windowing.aggregate_state_ops DEFAULT FOR TYPE windowing.aggregate_state USING hash AS
+    OPERATOR 1 windowing.=, FUNCTION 1 windowing.aggregate_state_hash(windowing.aggregate_state);
+COMMENT ON OPERATOR CLASS windowing.aggregate_state_ops USING hash IS 'internal: equality';
+COMMENT ON OPERATOR FAMILY windowing.aggregate_state_ops USING hash IS 'internal: equality';
+
 
 --
 -- The tables that all streams share.  A dump of release 0.1.0 copies into them, so their

@@ -62,6 +62,10 @@ SELECT after($$UPDATE s_windowing_state SET state = ('\x63' || substr(state::tex
 SELECT after($$UPDATE s_windowing_state SET state = (left(state::text, 40) || repeat('ff', 40))::windowing.aggregate_state$$);
 SELECT after('ALTER TABLE s_windowing_queue DROP COLUMN chunk');
 SELECT after('ALTER TABLE s_windowing_state ALTER flags TYPE text');
+SELECT after('ALTER TABLE s_windowing_state ADD id serial');
+SELECT after('CREATE UNIQUE INDEX ON s_windowing_queue (writer)');
+SELECT after('UPDATE s_windowing_state SET flags = -1');
+SELECT after('TRUNCATE s_windowing_state');
 SELECT error_of('DROP TABLE s_windowing_state') ~ '^2BP01';
 
 -- An event trigger sees drop_stream as it sees DROP TABLE.
@@ -70,6 +74,11 @@ CREATE EVENT TRIGGER no_drops ON sql_drop EXECUTE FUNCTION no_drops();
 SELECT windowing.drop_stream('s');
 DROP EVENT TRIGGER no_drops;
 SELECT windowing.drop_stream('s');
+
+-- A bookkeeping table takes another name if its own is in use.
+CREATE TYPE s_windowing_state AS ENUM ();
+SELECT refreshed(windowing.create_stream('s', :sums, paused => true));
+DROP TABLE s;
 
 -- A stream cannot depend on what will vanish with the session, and the attempt leaves nothing.
 CREATE FUNCTION pg_temp.same(numeric) RETURNS numeric IMMUTABLE RETURN $1;

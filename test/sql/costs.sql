@@ -91,6 +91,25 @@ INSERT INTO e SELECT least(i, 100), at('00:00') FROM generate_series(1, 101) i;
 SELECT memory() AS before \gset
 SELECT windowing.refresh('s');
 SELECT (SELECT count(*) FROM s_windowing_state), last_value - :before BETWEEN 0 AND 12 * 1024 * 1024 FROM peak;
+DROP TABLE s;
+
+-- Keys that take turns, and whose windows do not all fit, do not have those written again at every row.
+SELECT windowing.refresh(windowing.create_stream('s', $$SELECT k, window_start, count(*) FROM e, hop(ts, '1 day', '5 min') WHERE k < 0 GROUP BY 1, 2$$,
+                                                 emit => 'on_time', early => $$new_rows >= 1000$$, paused => true));
+INSERT INTO e SELECT -1 - i % 25, at('00:00') FROM generate_series(1, 1000) i;
+SELECT reads_of($$refresh('s')$$) < 25 * 288 * 10;
+SELECT count(*), min(new_rows), max(new_rows) FROM s_windowing_state;
+DROP TABLE s;
+
+-- A condition that reads the window's row does not leave a state behind for each row and window.
+SELECT setval('peak', 1);
+SELECT windowing.refresh(windowing.create_stream('s', $$SELECT window_start, stddev(k::numeric) AS spread FROM e, hop(ts, '1 hour', '1 min') WHERE k = 0 GROUP BY 1$$,
+                                                 emit => 'on_time', early => $$spread = 0 AND new_rows = 1000$$, paused => true));
+CREATE TRIGGER note_peak BEFORE INSERT ON s FOR EACH ROW EXECUTE FUNCTION note_peak();
+INSERT INTO e SELECT 0, at('00:00') FROM generate_series(1, 1000);
+SELECT memory() AS before \gset
+SELECT windowing.refresh('s');
+SELECT (SELECT count(*) FROM s), last_value - :before BETWEEN 0 AND 4 * 1024 * 1024 FROM peak;
 
 -- A procedure that commits in a loop keeps nothing for each transaction.
 CREATE PROCEDURE fill(INOUT growth bigint) LANGUAGE plpgsql AS $$

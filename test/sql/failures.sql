@@ -16,26 +16,49 @@ END $$;
 \pset format unaligned
 CREATE TABLE e (k text DEFAULT 'a', ts timestamptz DEFAULT at('10:00'), v numeric, word text);
 
--- A value may raise an error of any class: here 22003, 0A000, 42601 and 42704.
-CREATE FUNCTION length_in(language text) RETURNS int IMMUTABLE STRICT RETURN length(to_tsvector(language::regconfig, 'word'));
+-- A value may raise an error of any class: here 22003, 0A000 and 42601.
 SELECT windowing.refresh(windowing.create_stream('s', $$SELECT window_start, sum(v::int) AS v, sum(numnode(word::tsquery)) AS nodes
                                                         FROM e, tumble(ts, '1 hour') GROUP BY 1$$, paused => true));
-SELECT windowing.refresh(windowing.create_stream('named', $$SELECT window_start, sum(length_in(word)) FROM e, tumble(ts, '1 hour') GROUP BY 1$$,
-                                                 paused => true));
-INSERT INTO e (v, word) VALUES (1e30, NULL), ('NaN', NULL), (2, 'a & & b'), (1, 'simple'), (4, 'klingon');
-SELECT refreshed('s'), refreshed('named');
+INSERT INTO e (v, word) VALUES (1e30, NULL), ('NaN', NULL), (2, 'a & & b'), (1, 'a & b');
+SELECT refreshed('s');
 SELECT data - 'ts', reason FROM s_late ORDER BY late_id;
-SELECT data - 'ts', reason FROM named_late ORDER BY late_id;
 
 -- Such rows can be deleted, repaired over and truncated.
 DELETE FROM e WHERE v = 'NaN';
-SELECT refreshed('s'), refreshed('named');
-SELECT windowing.repair('s', '-infinity'), windowing.repair('named', '-infinity');
-SELECT listed('s'), listed('named');
+SELECT refreshed('s');
+SELECT windowing.repair('s', '-infinity');
+SELECT listed('s');
 TRUNCATE e;
-SELECT windowing.refresh('s'), windowing.refresh('named');
-SELECT name, pending_rows, last_error FROM windowing.streams ORDER BY 1;
-DROP TABLE s, named;
+SELECT windowing.refresh('s');
+SELECT pending_rows, last_error FROM windowing.streams;
+DROP TABLE s;
+
+-- A name that is not found may be no row's fault.  The step fails, and loses nothing.
+CREATE FUNCTION setting(name text) RETURNS int IMMUTABLE STRICT RETURN current_setting('test.' || name)::int;
+SET test.one = 1;
+SELECT windowing.refresh(windowing.create_stream('s', $$SELECT window_start, sum(setting(word)) FROM e, tumble(ts, '1 hour') GROUP BY 1$$,
+                                                 on_late => 'drop', paused => true));
+INSERT INTO e (word) SELECT 'two' FROM generate_series(1, 500);
+SELECT error_of($$SELECT windowing.refresh('s')$$), error_of($$SELECT windowing.repair('s', '-infinity')$$);
+SET test.two = 2;
+SELECT refreshed('s');
+
+-- If it is the rows' fault, deleting them is enough, however many they are.
+INSERT INTO e (word) SELECT CASE i WHEN 1 THEN 'one' ELSE 'none' END FROM generate_series(1, 500) i;
+SELECT error_of($$SELECT windowing.refresh('s')$$);
+DELETE FROM e WHERE word = 'none';
+SELECT refreshed('s');
+DROP TABLE s;
+
+-- On processing time, a row that passes shows that the fault is the other's.
+SELECT windowing.create_stream('s', $$SELECT window_start, sum(setting(word)) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
+INSERT INTO e (word) VALUES ('none');
+SELECT error_of($$SELECT windowing.refresh('s')$$);
+INSERT INTO e (word) VALUES ('two');
+SELECT windowing.refresh('s');
+SELECT sum, reason FROM s, s_late;
+DROP TABLE s;
+TRUNCATE e;
 
 -- An error names the stream, the window and the key.
 SELECT windowing.refresh(windowing.create_stream('s', $$SELECT k, window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));

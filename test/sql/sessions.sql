@@ -79,6 +79,15 @@ SELECT count(*) FROM s;
 DROP TABLE s;
 TRUNCATE e;
 
+-- A late row just before "since" makes one session start too early to be kept.  Deleting one reveals another.
+INSERT INTO e VALUES (1, at('10:05')), (2, at('09:58')), (2, at('10:05')), (3, at('12:00'));
+SELECT refreshed(windowing.create_stream('s', $$SELECT k, window_start, count(*) FROM e, session(ts, '10 min') GROUP BY 1, 2$$,
+                                         since => at('10:00'), on_late => 'repair', late_deletes => true, paused => true));
+UPDATE e SET k = 1 WHERE ts = at('09:58');
+SELECT refreshed('s');
+DROP TABLE s;
+TRUNCATE e;
+
 -- Downstream, an hour is final as soon as no session can start in it: at 01:10, and not before.
 SELECT put('00:00');
 SELECT windowing.create_stream('s', :bounds, grace => '0', paused => true);

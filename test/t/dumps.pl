@@ -63,7 +63,9 @@ my @dumps = (
 	[ 'tenant', '--table=public.e', '--table=public.s*' ],
 	[ $superuser, '--schema=public' ],
 	[ $superuser, '--exclude-table=*_windowing_*' ],
-	[ $superuser, '--exclude-table-data=*_windowing_*' ]);
+	[ $superuser, '--exclude-table-data=*_windowing_*' ],
+	[ $superuser, '--exclude-table-data=*_windowing_state' ],
+	[ $superuser, '--exclude-table-data=*_windowing_queue' ]);
 foreach my $dump (@dumps)
 {
 	new_database('part', 'OWNER tenant');
@@ -84,6 +86,20 @@ SQL
 new_database('renamed');
 copy('aliases', 'renamed', $superuser);
 is(sql($node, q{INSERT INTO old VALUES (now(), 1); SELECT windowing.refresh('s'); SELECT sum FROM s}, 'renamed'), "\n5", 'a query may use the names old and new');
+
+# A child's inherited columns come first in a restore, whatever their order was.
+new_database('inherited');
+sql($node, <<'SQL', 'inherited');
+CREATE EXTENSION windowing;
+CREATE TABLE parent ();
+CREATE TABLE e (k int) INHERITS (parent);
+ALTER TABLE parent ADD v int;
+SELECT windowing.create_stream('s', $$SELECT k, window_start, sum(v) FROM e, tumble(now(), '1000 years') GROUP BY 1, 2$$, paused => true);
+INSERT INTO e (k, v) VALUES (1, 500);
+SQL
+new_database('reordered');
+copy('inherited', 'reordered', $superuser);
+is(sql($node, q{SELECT windowing.refresh('s'); SELECT k, sum FROM s}, 'reordered'), "\n1|500", 'queued rows are read by the names of their columns');
 
 # Queued rows and open windows are text in a dump, and so are converted.
 new_database('latin', q{TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'});

@@ -53,4 +53,17 @@ foreach my $values ('[1]', '[1, 2]')
 my $total = sql($subscriber, 'SELECT count(*) FROM e');
 eventually($publisher, "SELECT sum(n) = $total FROM s", 'and a generated column does not stop updates from being published');
 
+# With all tables published, a subscriber that has the same tables follows the bookkeeping too.
+foreach my $node ($publisher, $subscriber)
+{
+	sql($node, 'CREATE DATABASE whole');
+	sql($node, "CREATE EXTENSION windowing; $table; SELECT windowing.create_stream('s', \$\$$query\$\$, paused => true)", 'whole');
+}
+sql($publisher, 'CREATE PUBLICATION whole FOR ALL TABLES', 'whole');
+sql($subscriber, q{CREATE SUBSCRIPTION whole CONNECTION '} . $publisher->connstr('whole') =~ s/'/''/grx . q{' PUBLICATION whole WITH (copy_data = false)}, 'whole');
+sql($publisher, "$rows($_, $_) i; SELECT windowing.refresh('s')", 'whole') for 1, 5, 9, 9000;
+eventually($subscriber, 'SELECT count(*) = 1 AND (SELECT sum(n) FROM s) = 4 FROM s_windowing_state', 'FOR ALL TABLES keeps up', 'whole');
+my (undef, undef, $warning) = $publisher->psql('whole', "SELECT windowing.create_stream('more', \$\$$query\$\$)");
+like($warning, qr/WARNING:\ \ a\ publication\ FOR\ ALL\ TABLES\ includes/x, 'and a new stream warns of its new tables');
+
 done_testing();

@@ -44,7 +44,7 @@ windowing_note_rewrite(PG_FUNCTION_ARGS)
 {
 	LOCAL_FCINFO(no_arguments, 0);
 	Node *statement;
-	Oid table;
+	List *streams;
 	ListCell *command;
 	ListCell *stream;
 
@@ -54,15 +54,17 @@ windowing_note_rewrite(PG_FUNCTION_ARGS)
 	if (!IsA(statement, AlterTableStmt))
 		PG_RETURN_VOID();
 	InitFunctionCallInfoData(*no_arguments, NULL, 0, InvalidOid, NULL, NULL);
-	table = DatumGetObjectId(pg_event_trigger_table_rewrite_oid(no_arguments));
+	streams = triggers_streams_over(
+		DatumGetObjectId(pg_event_trigger_table_rewrite_oid(no_arguments)));
 
 	foreach (command, ((AlterTableStmt *) statement)->cmds)
 	{
 		AlterTableCmd *change = lfirst_node(AlterTableCmd, command);
 
-		foreach (stream, sets_expression(change) ? triggers_streams_over(table) : NIL)
+		foreach (stream, streams)
 		{
-			if (!reads_column(lfirst_oid(stream), change->name))
+			if (!sets_expression(change) ||
+				!reads_column(lfirst_oid(stream), change->name))
 				continue;
 			queue_note_unknown_change(lfirst_oid(stream));
 			wake_at_commit();

@@ -14,6 +14,12 @@
 
 PG_FUNCTION_INFO_V1(windowing_update_streams);
 
+/*
+ * Converting a stream takes some forty locks, from a table that all sessions share.  The
+ * worker converts any more than this, a transaction each, as soon as we commit.
+ */
+#define MAX_STREAMS_AT_ONCE 50
+
 static void
 update_stream(void *relid)
 {
@@ -39,7 +45,8 @@ update_all(List *streams)
 				WARNING, errcode(error->sqlerrcode),
 				errmsg("stream %s could not be updated: %s",
 					   relation_qualified_name(lfirst_oid(cell)), error->message),
-				errhint("Its writes are still captured. Put that right and refresh it."));
+				errhint(
+					"Its writes are still captured. Put that right and refresh it, before the next dump."));
 	}
 }
 
@@ -65,7 +72,7 @@ windowing_update_streams(PG_FUNCTION_ARGS)
 	creating_extension = false;
 	PG_TRY();
 	{
-		update_all(streams);
+		update_all(list_truncate(streams, MAX_STREAMS_AT_ONCE));
 	}
 	PG_FINALLY();
 	{

@@ -9,11 +9,20 @@
 
 #include "stream/base/guard.h"
 
+/* Has a table, a setting or some other named thing not been found? */
+static bool
+is_about_a_name(int sqlstate)
+{
+	return sqlstate == ERRCODE_UNDEFINED_OBJECT || sqlstate == ERRCODE_UNDEFINED_TABLE ||
+		   sqlstate == ERRCODE_UNDEFINED_FUNCTION ||
+		   sqlstate == ERRCODE_UNDEFINED_COLUMN || sqlstate == ERRCODE_UNDEFINED_SCHEMA;
+}
+
 /*
  * A SQLSTATE says little about the cause.  A value can be a syntax error, as for
  * to_tsquery(), or an unsupported feature, as NaN is for an integer, and some extensions
  * report every bad value as an internal error.  So the row is to blame unless the error
- * is plainly the server's, or is about a right or the text of a function's own SQL.
+ * is plainly the server's, or is about a right, a name or a function's own SQL.
  */
 Blame
 error_blame(const ErrorData *error)
@@ -38,6 +47,7 @@ error_blame(const ErrorData *error)
 		case ERRCODE_INVALID_SCHEMA_NAME:
 		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
 			return error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+						   is_about_a_name(error->sqlerrcode) ||
 						   error->internalquery != NULL
 					   ? BLAME_ROW_PERHAPS
 					   : BLAME_ROW;

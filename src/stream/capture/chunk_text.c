@@ -107,30 +107,47 @@ next_element(Parser *parser, bool nullable)
 	return parser->nulls[i] ? NULL : TextDatumGetCString(parser->elements[i]);
 }
 
-/*
- * A restore keeps the order of the columns that are read.  The primary key may have
- * changed since the rows were queued, so the rest count only while their names agree.
- */
+/* The position among some of the layout's columns of that with a name, or -1. */
 static int
-count_usable_columns(Parser *parser, int ncolumns)
+find_column(const Layout *layout, const char *name, int from, int to)
+{
+	for (int i = from; name != NULL && i < to; i++)
+	{
+		if (strcmp(name, get_attname(layout->source, layout->columns[i].attnum, false)) ==
+			0)
+			return i;
+	}
+	return -1;
+}
+
+/*
+ * Find each of the chunk's columns in the layout; -1 for one of a primary key that has
+ * changed.  A restore can put a table's columns in another order, so this goes by name.
+ * If one that is read has been renamed since, the order is all that there is to go by.
+ */
+static int *
+place_columns(Parser *parser, int ncolumns)
 {
 	const Layout *layout = parser->layout;
-	int usable = layout->nread;
+	int *places = palloc(ncolumns * sizeof(int));
+	bool renamed = false;
 
 	for (int i = 0; i < ncolumns; i++)
 	{
 		char *name = next_element(parser, true);
 
-		if (i == usable && i < layout->ncolumns && name != NULL &&
-			strcmp(name, get_attname(layout->source, layout->columns[i].attnum, false)) ==
-				0)
-			usable++;
+		places[i] = i < layout->nread
+						? find_column(layout, name, 0, layout->nread)
+						: find_column(layout, name, layout->nread, layout->ncolumns);
+		renamed |= i < layout->nread && places[i] < 0;
 	}
-	return usable;
+	for (int i = 0; renamed && i < layout->nread; i++)
+		places[i] = i;
+	return places;
 }
 
 static void
-parse_records(Parser *parser, int ncolumns, int usable)
+parse_records(Parser *parser, int ncolumns, const int *places)
 {
 	const Layout *layout = parser->layout;
 	StringInfo out = chunk_begin(layout);
@@ -150,11 +167,13 @@ parse_records(Parser *parser, int ncolumns, int usable)
 			for (int i = 0; i < ncolumns; i++)
 			{
 				char *string = next_element(parser, true);
+				int place = places[i];
 
-				if (i >= usable || string == NULL)
+				if (place < 0 || string == NULL)
 					continue;
-				image.values[i] = value_from_text(string, layout->columns[i].type);
-				image.nulls[i] = false;
+				image.values[place] =
+					value_from_text(string, layout->columns[place].type);
+				image.nulls[place] = false;
 			}
 			image_pack(out, layout, image, NULL);
 		}
@@ -186,9 +205,9 @@ parse(void *arg)
 
 	nread = pg_strtoint32(next_element(parser, false));
 	ncolumns = pg_strtoint32(next_element(parser, false));
-	if (nread != parser->layout->nread || ncolumns < nread)
+	if (nread != parser->layout->nread || ncolumns < nread || ncolumns > parser->count)
 		malformed();
-	parse_records(parser, ncolumns, count_usable_columns(parser, ncolumns));
+	parse_records(parser, ncolumns, place_columns(parser, ncolumns));
 }
 
 /* Read a chunk of text as rows of a layout.  If it is not, the change is unknown. */

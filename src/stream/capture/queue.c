@@ -126,6 +126,27 @@ insert_spare(Oid stream, Datum writer, int nrows, bytea *chunk)
 	table_close(table, NoLock);
 }
 
+/* Lock a queue and its indexes for writing, and open it; or NULL if that would wait. */
+static Relation
+open_without_waiting(Oid queue)
+{
+	Relation table =
+		OidIsValid(queue) && ConditionalLockRelationOid(queue, RowExclusiveLock)
+			? try_table_open(queue, NoLock)
+			: NULL;
+	ListCell *cell;
+
+	foreach (cell, table ? RelationGetIndexList(table) : NIL)
+	{
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), RowExclusiveLock))
+		{
+			table_close(table, NoLock);
+			return NULL;
+		}
+	}
+	return table;
+}
+
 /*
  * "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
  */
@@ -133,10 +154,7 @@ void
 queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
 {
 	Datum writer = FullTransactionIdGetDatum(GetTopFullTransactionId());
-	Relation table =
-		OidIsValid(queue) && ConditionalLockRelationOid(queue, RowExclusiveLock)
-			? try_table_open(queue, NoLock)
-			: NULL;
+	Relation table = open_without_waiting(queue);
 	TupleDesc desc = table ? describe() : NULL;
 
 	if (table != NULL && bookkeeping_fits(table, desc))

@@ -16,11 +16,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
+#include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am_d.h"
 #include "catalog/pg_publication.h"
@@ -30,6 +32,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "stream/base/system.h"
 #include "stream/catalog/bookkeeping.h"
@@ -43,12 +46,20 @@ static const char *const label_names[BOOKKEEPING_TABLES] = {
 	[STATE_TABLE] = "windowing_state",
 };
 
+/* NULL if it has been dropped. */
+static Form_pg_rewrite
+find_rule(Relation rules, Oid rule)
+{
+	HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, rule);
+
+	return tuple ? (Form_pg_rewrite) GETSTRUCT(tuple) : NULL;
+}
+
 /* If a rule is a label, note its table, unless one has been found for that job. */
 static void
 consider_label(Bookkeeping *books, Relation rules, Oid rule, bool tied)
 {
-	HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, rule);
-	Form_pg_rewrite form = tuple ? (Form_pg_rewrite) GETSTRUCT(tuple) : NULL;
+	Form_pg_rewrite form = find_rule(rules, rule);
 
 	for (int i = 0; form != NULL && i < BOOKKEEPING_TABLES; i++)
 	{
@@ -129,6 +140,45 @@ choose_schema(Oid stream)
 												: get_namespace_oid("windowing", false);
 }
 
+/* A table's name must be free as that of a type, too. */
+static char *
+choose_name(Oid stream, BookkeepingTable which, Oid schema)
+{
+	char *name =
+		ChooseRelationName(get_rel_name(stream), NULL, label_names[which], schema, false);
+
+	for (int i = 1; SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name),
+										  ObjectIdGetDatum(schema));
+		 i++)
+		name =
+			ChooseRelationName(get_rel_name(stream), NULL,
+							   psprintf("%s_%d", label_names[which], i), schema, false);
+	return name;
+}
+
+/* A dump made just after the stream changed owner restores its old tables as another's.
+ */
+static void
+check_unclaimed(Oid stream, BookkeepingTable which)
+{
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	ListCell *cell;
+
+	foreach (cell, dependents_on_table(stream, RewriteRelationId, DEPENDENCY_NORMAL))
+	{
+		Form_pg_rewrite rule = find_rule(rules, lfirst_oid(cell));
+
+		if (rule != NULL && namestrcmp(&rule->rulename, label_names[which]) == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("table %s and stream \"%s\" have different owners",
+					   relation_qualified_name(rule->ev_class), get_rel_name(stream)),
+				errhint(
+					"Give them the same one with ALTER TABLE, or drop that table if it is not the stream's."));
+	}
+	table_close(rules, AccessShareLock);
+}
+
 /*
  * Make one of the tables, and return it open and locked.  This is not done by CREATE
  * TABLE, since the owner need not have the right to create in the schema any more, and
@@ -138,16 +188,17 @@ Relation
 bookkeeping_create(Bookkeeping *books, BookkeepingTable which, TupleDesc desc)
 {
 	Oid schema = choose_schema(books->stream);
-	Oid table = heap_create_with_catalog(
-		ChooseRelationName(get_rel_name(books->stream), NULL, label_names[which], schema,
-						   false),
-		schema, get_rel_tablespace(books->stream), InvalidOid, InvalidOid, InvalidOid,
+	TargetEntry *stream = rule_constant(
+		"stream", REGCLASSOID, (NullableDatum){ObjectIdGetDatum(books->stream), false});
+	Oid table;
+
+	check_unclaimed(books->stream, which);
+	table = heap_create_with_catalog(
+		choose_name(books->stream, which, schema), schema,
+		get_rel_tablespace(books->stream), InvalidOid, InvalidOid, InvalidOid,
 		relation_owner(books->stream), HEAP_TABLE_AM_OID, desc, NIL, RELKIND_RELATION,
 		RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP,
 		storage_parameters(which, false), false, false, true, InvalidOid, NULL);
-	TargetEntry *stream = rule_constant(
-		"stream", REGCLASSOID, (NullableDatum){ObjectIdGetDatum(books->stream), false});
-
 	CommandCounterIncrement();
 	NewRelationCreateToastTable(table, storage_parameters(which, true));
 	books->labels[which] =
@@ -182,6 +233,43 @@ bookkeeping_add_index(Relation table, List *columns, bool primary)
 	return index;
 }
 
+/* For a table with no primary key, so that a subscriber can follow its updates. */
+void
+bookkeeping_identify_by_row(Relation table)
+{
+	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple =
+		SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(RelationGetRelid(table)));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(table));
+	((Form_pg_class) GETSTRUCT(tuple))->relreplident = REPLICA_IDENTITY_FULL;
+	CatalogTupleUpdate(classes, &tuple->t_self, tuple);
+	table_close(classes, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+/* No table can be kept out of such a publication. */
+void
+bookkeeping_warn_if_published(Oid stream)
+{
+	if (GetAllTablesPublications() != NIL)
+		ereport(
+			WARNING,
+			errmsg(
+				"a publication FOR ALL TABLES includes the three new bookkeeping tables of stream %s",
+				relation_qualified_name(stream)),
+			errhint(
+				"Its subscribers stop until they have tables of the same names. Create those, or list the tables to publish."));
+}
+
+/* REINDEX CONCURRENTLY has a twin of the primary key for a while. */
+static bool
+is_primary_key(Relation index)
+{
+	return index->rd_index->indisprimary || !index->rd_index->indisvalid;
+}
+
 /* Can a table be used without the executor, as one that starts with these columns? */
 bool
 bookkeeping_fits(Relation table, TupleDesc desc)
@@ -200,13 +288,17 @@ bookkeeping_fits(Relation table, TupleDesc desc)
 			   has->attcollation == TupleDescAttr(desc, i)->attcollation &&
 			   !has->attgenerated;
 	}
+	for (int i = desc->natts; fits && i < RelationGetNumberOfAttributes(table); i++)
+		fits = !TupleDescAttr(RelationGetDescr(table), i)->attnotnull;
 	foreach (cell, RelationGetIndexList(table))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
 		fits &= RelationGetIndexExpressions(index) == NIL &&
 				RelationGetIndexPredicate(index) == NIL &&
-				!index->rd_index->indisexclusion && index->rd_index->indimmediate;
+				!index->rd_index->indisexclusion &&
+				(!index->rd_index->indisunique || is_primary_key(index)) &&
+				index->rd_index->indimmediate;
 		index_close(index, AccessShareLock);
 	}
 	return fits;
@@ -215,9 +307,12 @@ bookkeeping_fits(Relation table, TupleDesc desc)
 pg_noreturn static void
 altered(const Bookkeeping *books, Relation table)
 {
-	definition_damaged(books->stream,
-					   psprintf("Table \"%s\" or its indexes are not as they were made.",
-								RelationGetRelationName(table)));
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("table \"%s\" of stream \"%s\" is incomplete or has been altered by hand",
+			   RelationGetRelationName(table), get_rel_name(books->stream)),
+		errhint(
+			"If a restore is running, wait for it to finish. Otherwise put its columns and indexes back as they were."));
 }
 
 Relation

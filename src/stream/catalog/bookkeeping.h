@@ -30,6 +30,8 @@ extern Bookkeeping bookkeeping_find(Oid stream);
 extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
 								   TupleDesc desc);
 extern Oid bookkeeping_add_index(Relation table, List *columns, bool primary);
+extern void bookkeeping_identify_by_row(Relation table);
+extern void bookkeeping_warn_if_published(Oid stream);
 extern bool bookkeeping_fits(Relation table, TupleDesc desc);
 extern Relation bookkeeping_open(const Bookkeeping *books, BookkeepingTable which,
 								 TupleDesc desc, LOCKMODE lock);

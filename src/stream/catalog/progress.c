@@ -37,6 +37,7 @@ static const struct
 	FIELD(state_shape, BYTEAOID, NULL),
 	FIELD(zones, TEXTOID, NULL),
 	FIELD(zone_rules, INT8OID, NULL),
+	FIELD(has_windows, BOOLOID, NULL),
 	FIELD(recover, BOOLOID, NULL),
 	FIELD(rebuild, BOOLOID, "rebuild"),
 	FIELD(counts_only, BOOLOID, "recount"),
@@ -222,6 +223,8 @@ progress_read(const Bookkeeping *books, Snapshot snapshot)
 			extension_unknown_format(
 				psprintf("table \"%s\"", RelationGetRelationName(table)),
 				progress.format);
+
+		/* Opening it again checks the form of the rest. */
 		table_close(bookkeeping_open(books, PROGRESS_TABLE, desc, NoLock), NoLock);
 		for (int i = 1; i < FIELD_COUNT; i++)
 			read_field(&progress, i, tuple, desc, i + 1);

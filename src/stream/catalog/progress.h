@@ -27,6 +27,7 @@ typedef struct Progress
 	bytea *state_shape;
 	char *zones; /* see zones.c */
 	int64 zone_rules;
+	bool has_windows; /* were there any in the state table? */
 
 	/* Asked of the next step. */
 	bool recover;	  /* learn from the result table what lost bookkeeping knew */

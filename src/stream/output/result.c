@@ -160,6 +160,9 @@ load_aggregates(Compiled *compiled, const bytea *state, TupleTableSlot *slot)
 		return;
 	}
 
+	/* Only aggregates that combine can be asked for a part, let alone an empty one. */
+	if (in == NULL)
+		elog(ERROR, "window has no state");
 	in += sizeof(int64);
 	for (int i = compiled->aggregates_at; i < slot->tts_nvalid; i++)
 	{

@@ -11,7 +11,7 @@
 #include "stream/input/input.h"
 
 /*
- * For one step.  What lasts longer is in the Progress, which only these functions touch.
+ * For one step.  What lasts longer is in the Progress, which only these functions change.
  */
 typedef struct Clock
 {

@@ -34,19 +34,28 @@ window_of_row(Key key, Window bounds, TimestampTz now, bool final, bool past_end
 	return window;
 }
 
-/* What must hold of a window that is about to be stored. */
-void
-window_check(const OpenWindow *window)
+static bool
+implies(bool premise, bool conclusion)
 {
-	Assert(window->bounds.start <= window->bounds.end);
-	Assert(window->delta == NULL || window->state != NULL);
-	Assert(!window_is(window, WINDOW_URGENT) || window_is(window, WINDOW_STALE));
-	Assert(!window_is(window, WINDOW_STALE) || window_is(window, WINDOW_CHANGED));
-	Assert(!window_is(window, WINDOW_REOPENED) || window_is(window, WINDOW_SHOWN));
-	Assert(!window_is(window, WINDOW_FROZEN) || window->state == NULL);
-	Assert(!window_is(window, WINDOW_FINAL) ||
-		   (window->state == NULL && !window_is(window, WINDOW_STALE | WINDOW_FROZEN)));
-	Assert(window->awaits != AWAITS_RETENTION || window_is(window, WINDOW_FINAL));
+	return !premise || conclusion;
+}
+
+/* What must hold of a window in the store. */
+bool
+window_is_consistent(const OpenWindow *window)
+{
+	bool has_state = window->state != NULL;
+	bool stale = window_is(window, WINDOW_STALE);
+	bool final = window_is(window, WINDOW_FINAL);
+
+	return window->bounds.start <= window->bounds.end &&
+		   implies(window->delta != NULL, has_state) &&
+		   implies(window_is(window, WINDOW_URGENT), stale) &&
+		   implies(stale, window_is(window, WINDOW_CHANGED)) &&
+		   implies(window_is(window, WINDOW_REOPENED), window_is(window, WINDOW_SHOWN)) &&
+		   implies(window_is(window, WINDOW_FROZEN), !has_state && !final) &&
+		   implies(final, !has_state && !stale) &&
+		   implies(window->awaits == AWAITS_RETENTION, final);
 }
 
 /* Merge in the state of some more rows, of which "new_rows" have yet to be counted. */
@@ -135,6 +144,15 @@ window_absorb(OpenWindow *window, const OpenWindow *other, const Aggregation *ag
 		window_go_stale(window, other->new_rows, window_is(other, WINDOW_URGENT));
 	else if (other->state != NULL)
 		window_add_state(window, aggregation, other->state, other->new_rows, false);
+}
+
+/* Give a window the bounds that a zone's new rules do.  A final one keeps its row. */
+void
+window_move(OpenWindow *window, Window bounds)
+{
+	window->bounds = bounds;
+	if (!window_is(window, WINDOW_FINAL))
+		window->flags |= WINDOW_CHANGED | WINDOW_WHOLE;
 }
 
 /* A session's end can move ahead of the clock again, and so be on time again. */

@@ -73,7 +73,7 @@ window_count_row(OpenWindow *window)
 extern OpenWindow *window_create(Key key, Window bounds, TimestampTz now);
 extern OpenWindow *window_of_row(Key key, Window bounds, TimestampTz now, bool final,
 								 bool past_end);
-extern void window_check(const OpenWindow *window);
+extern bool window_is_consistent(const OpenWindow *window);
 
 extern void window_add_state(OpenWindow *window, const Aggregation *aggregation,
 							 const bytea *state, int64 new_rows, bool with_delta);
@@ -84,6 +84,7 @@ extern void window_prefer(OpenWindow *window, OpenWindow *other);
 extern void window_absorb(OpenWindow *window, const OpenWindow *other,
 						  const Aggregation *aggregation);
 
+extern void window_move(OpenWindow *window, Window bounds);
 extern void window_note_ahead_of_clock(OpenWindow *window);
 extern void window_note_in_feed(OpenWindow *window, bool in_feed, int64 sequence);
 extern void window_note_withdrawn(OpenWindow *window);

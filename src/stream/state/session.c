@@ -25,7 +25,9 @@ session_judge(const OldRow *row, Store *store)
 	else
 		counted = (session != NULL && session->bounds.start <= row->time) ||
 				  row->time + gap >= row->horizon;
-	return (Verdict){counted, !counted && row->time >= row->since};
+
+	/* A row just before "since" decides whether the session after it starts too early. */
+	return (Verdict){counted, !counted && row->time + gap >= row->since};
 }
 
 static void

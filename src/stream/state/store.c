@@ -138,6 +138,7 @@ store_create_table(Bookkeeping *books, const Grouping *grouping)
 
 	for (StoreIndex index = STORE_BY_KEY; index <= STORE_BY_DUE; index++)
 		(void) bookkeeping_add_index(table, index_columns(index, grouping), false);
+	bookkeeping_identify_by_row(table);
 	table_close(table, NoLock);
 }
 
@@ -165,6 +166,13 @@ const Shape *
 store_shape(const Store *store)
 {
 	return &store->shape;
+}
+
+/* Has the table never had a row, since it was made or truncated? */
+bool
+store_is_blank(const Store *store)
+{
+	return RelationGetNumberOfBlocks(store->table) == 0;
 }
 
 static void
@@ -381,6 +389,12 @@ window_from_tuple(Store *store, HeapTuple tuple)
 		.stored = tuple,
 	};
 	read_states(store, window, row);
+	if (!window_is_consistent(window))
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("a row of table \"%s\" has been altered by hand",
+				   RelationGetRelationName(store->table)),
+			errhint("Truncate that table, and the stream makes its open windows again."));
 	return window;
 }
 
@@ -470,7 +484,7 @@ store_write(Store *store, OpenWindow *window)
 {
 	HeapTuple tuple;
 
-	window_check(window);
+	Assert(window_is_consistent(window));
 	fill_row(store, window, store->row);
 	if (window->stored != NULL && is_unchanged(store, window->stored, store->row))
 		return;

@@ -28,6 +28,7 @@ extern void store_create_table(Bookkeeping *books, const Grouping *grouping);
 extern Store *store_open(const Bookkeeping *books, const Aggregation *aggregation,
 						 Snapshot prior);
 extern const Shape *store_shape(const Store *store);
+extern bool store_is_blank(const Store *store);
 extern void store_close(Store *store);
 
 /* Each of these starts the one scan of a key over again. */

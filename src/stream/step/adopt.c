@@ -75,6 +75,8 @@ adopt_windows(Progress *progress, Settler *settler)
 					   false, -1))
 		return;
 
+	/* Some queued rows are in no dump: those in the spare queue, for one. */
+	progress->rebuild |= progress_awaits_restore(progress);
 	progress->written_on = progress_server(progress->stream);
 	progress->state_shape = shape;
 	progress->resettle = true;
@@ -82,17 +84,97 @@ adopt_windows(Progress *progress, Settler *settler)
 		pass_frozen_windows(settler);
 }
 
+static int64
+distance(Window a, Window b)
+{
+	return llabs(a.start - b.start) + llabs(a.end - b.end);
+}
+
+/* The window, by today's rules, that is most like one that was cut by others. */
+static Window
+bounds_today(const WindowSpec *spec, Window old)
+{
+	Timestamp middle = old.start + (old.end - old.start) / 2;
+	Timestamp inside = spec->kind->disjoint ? middle : Max(middle, old.end - ZONE_REACH);
+	WindowCursor cursor;
+	Window best;
+
+	spec->kind->seek(spec, inside, &cursor);
+	best = cursor.window;
+	while (window_next_holding(spec, inside, &cursor) &&
+		   cursor.window.end < old.end + ZONE_REACH)
+	{
+		if (distance(cursor.window, old) < distance(best, old))
+			best = cursor.window;
+	}
+	return best;
+}
+
 /*
- * If the rules of a zone have changed, ask for the open windows to be made again, and
- * return true.  Some of those may lie a little before any that today's rules give.
+ * Returns true if any stored window's bounds have moved.  One that cannot be recomputed,
+ * being closed or on processing time, is given the new bounds as it is.
+ */
+static bool
+move_windows(Settler *settler)
+{
+	const StreamQuery *query = settler->query;
+	StoreScan *scan = store_scan_open(settler->store);
+	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
+	OpenWindow *window;
+	bool moved = false;
+
+	for (; (window = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
+	{
+		Window bounds = bounds_today(&query->spec, window->bounds);
+		bool closed = window_is(window, WINDOW_FINAL);
+
+		if (distance(bounds, window->bounds) == 0)
+			continue;
+		moved = true;
+		if (!(closed || query->processing_time) ||
+			store_find(settler->store, window->key, bounds) != NULL)
+			continue;
+		window_move(window, bounds);
+		if (closed)
+			clock_note_closed(settler->clock, bounds);
+		window_settle(settler, window);
+	}
+	MemoryContextSwitchTo(caller);
+	store_end_scan(scan);
+	return moved;
+}
+
+/* Could the end of a window that is final have moved ahead of the horizon? */
+static bool
+horizon_is_near_an_end(const Settler *settler)
+{
+	const WindowSpec *spec = &settler->query->spec;
+	Timestamp horizon = clock_horizon(settler->clock);
+	WindowCursor cursor;
+
+	if (!IS_VALID_TIMESTAMP(horizon))
+		return false;
+	spec->kind->seek(spec, horizon, &cursor);
+	return cursor.window.end - horizon < ZONE_REACH;
+}
+
+/*
+ * If a change in a zone's rules may have moved any window, ask for the open ones to be
+ * made again, and return true.  Some of those may lie a little before any that today's
+ * rules give.  If each row has its own zone, we cannot tell which have moved.
  */
 bool
 adopt_zones(Progress *progress, Settler *settler, Zones *zones)
 {
+	const StreamQuery *query = settler->query;
 	bool changed = zones_hash_rules(zones) != progress->zone_rules;
 
-	zones_note(zones, settler->query->spec.zone);
-	if (!changed || settler->query->processing_time || !progress->loaded)
+	zones_note(zones, query->spec.zone);
+	if (!changed || !progress->loaded || !query->spec.kind->on_grid)
+		return false;
+	if (!query->per_row && !move_windows(settler) && !horizon_is_near_an_end(settler))
+		return false;
+	if (query->processing_time)
 		return false;
 	requests_add(
 		settler->requests, SCOPE_OPEN, NULL,

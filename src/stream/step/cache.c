@@ -23,7 +23,8 @@ struct CachedKey
 	CachedWindow *recent; /* the one that was last asked for */
 
 	/*
-	 * The store has no window of this key, but for those cached, from an end up to one.
+	 * What the last search of the store showed: of the windows that end at or after
+	 * "searched_from", the first that is not cached has the bounds "next_stored".
 	 */
 	Timestamp searched_from;
 	Window next_stored;
@@ -42,10 +43,20 @@ struct WindowCache
 	bool full;
 	int flushes;
 
+	/* What the live states hold.  It is emptied whenever there are none. */
+	ExprContext *live_memory;
+	int live_windows;
+
 	/* For rows that come one by one.  The dictionary saves most searches of the map. */
 	MemoryContext dictionary_memory;
 	Dictionary *dictionary;
 	DictionaryEntry *entries[BATCH_ROWS];
+
+	/* The order in which to take the current batch; see cache_next_position(). */
+	int order[BATCH_ROWS];
+	int count;
+	int taken;
+	bool ordered_by_key;
 
 	/* Rows of the current batch that have yet to be added to their live states. */
 	Batch pending;
@@ -68,6 +79,7 @@ cache_create(Settler *settler, const Aggregation *aggregation, EState *estate)
 	cache->settler = settler;
 	cache->aggregation = aggregation;
 	cache->memory = CreateExprContext(estate);
+	cache->live_memory = CreateExprContext(estate);
 	cache->dictionary_memory = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing keys", ALLOCSET_DEFAULT_SIZES);
 	cache->pending.count = 0;
@@ -79,7 +91,9 @@ static void
 check_memory(WindowCache *cache)
 {
 	cache->full =
-		MemoryContextMemAllocated(cache_memory(cache), true) > get_hash_memory_limit();
+		MemoryContextMemAllocated(cache_memory(cache), true) +
+			MemoryContextMemAllocated(cache->live_memory->ecxt_per_tuple_memory, true) >
+		get_hash_memory_limit();
 }
 
 /* Call before asking for the key of any of a batch's rows. */
@@ -95,9 +109,48 @@ cache_begin_batch(WindowCache *cache, const Batch *batch)
 	}
 	dictionary_find(cache->dictionary, batch, cache->entries);
 	cache->pending = (Batch){batch->ncolumns, batch->columns, 0, cache->pending_rows};
+	cache->count = batch->count;
+	cache->taken = 0;
+	cache->ordered_by_key = false;
 
 	/* States can grow without any window being made. */
 	check_memory(cache);
+}
+
+static int
+compare_positions(const void *a, const void *b, void *arg)
+{
+	const WindowCache *cache = arg;
+	int first = *(const int *) a;
+	int second = *(const int *) b;
+	int order =
+		cache->entries[first] == cache->entries[second]
+			? 0
+			: key_compare(cache->aggregation->grouping, cache->entries[first]->key,
+						  cache->entries[second]->key);
+
+	return order != 0 ? order : first - second;
+}
+
+/*
+ * The position in the batch of the row to take next.  Rows are taken as they came, until
+ * the cache has overflowed.  Keys that take turns would then push each other's windows
+ * out at every row, so from there on a batch is taken key by key.
+ */
+int
+cache_next_position(WindowCache *cache)
+{
+	if (likely(cache->flushes == 0))
+		return cache->taken++;
+	if (!cache->ordered_by_key)
+	{
+		for (int i = cache->taken; i < cache->count; i++)
+			cache->order[i] = i;
+		qsort_arg(cache->order + cache->taken, cache->count - cache->taken, sizeof(int),
+				  compare_positions, cache);
+		cache->ordered_by_key = true;
+	}
+	return cache->order[cache->taken++];
 }
 
 static void
@@ -107,7 +160,7 @@ add_pending(WindowCache *cache)
 		return;
 	trace_aggregating(true);
 	aggregates_add(cache->aggregation->aggregates, &cache->pending, cache->states,
-				   cache->memory);
+				   cache->live_memory);
 	trace_aggregating(false);
 	cache->pending.count = 0;
 }
@@ -138,6 +191,7 @@ cache_key_of_row(WindowCache *cache, int position)
 	DictionaryEntry *found = cache->entries[position];
 	KeyEntry *entry;
 
+	/* In this dictionary, an entry's rank says at which flush its key was last found. */
 	if (likely(found->recent != NULL && found->rank == cache->flushes))
 		return found->recent;
 
@@ -197,7 +251,10 @@ cache_add_row(WindowCache *cache, CachedWindow *cached, RowNumber row)
 	if (cache->pending.count > 0 && cache->pending_rows[cache->pending.count - 1] == row)
 		add_pending(cache);
 	if (!cached->has_live_rows)
+	{
 		aggregates_init(cache->aggregation->aggregates, cached->live);
+		cache->live_windows++;
+	}
 	cache->pending_rows[cache->pending.count++] = row;
 	cache->states[row] = cached->live;
 	cached->has_live_rows = true;
@@ -213,9 +270,13 @@ cache_sync(WindowCache *cache, CachedWindow *cached)
 	add_pending(cache);
 	pack_start(&cache->packed);
 	aggregates_pack(cache->aggregation->aggregates, cached->live, &cache->packed,
-					cache->memory);
+					cache->live_memory);
 	cache_add_state(cache, cached, pack_finish(&cache->packed), 0);
 	cached->has_live_rows = false;
+	if (--cache->live_windows == 0)
+		ReScanExprContext(cache->live_memory);
+	else if (!cache->full)
+		check_memory(cache);
 }
 
 static Window
@@ -391,7 +452,7 @@ cache_flush(WindowCache *cache)
 	}
 	MemoryContextSwitchTo(caller);
 
-	Assert(cache->pending.count == 0);
+	Assert(cache->pending.count == 0 && cache->live_windows == 0);
 	ReScanExprContext(cache->memory);
 	cache->keys = NIL;
 	cache->map = NULL;

@@ -20,6 +20,7 @@ typedef struct CachedWindow
 extern WindowCache *cache_create(Settler *settler, const Aggregation *aggregation,
 								 EState *estate);
 extern void cache_begin_batch(WindowCache *cache, const Batch *batch);
+extern int cache_next_position(WindowCache *cache);
 extern CachedKey *cache_key_of_row(WindowCache *cache, int position);
 extern CachedKey *cache_only_key(WindowCache *cache, Key key);
 extern CachedWindow *cache_recent_window(const CachedKey *key);

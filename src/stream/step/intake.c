@@ -5,8 +5,9 @@
  *		queue -> evaluate -> judge -+-> [fold] -> window cache -> settle
  *									+-> late table, or a request to repair
  *
- * The fold sums many rows into each window's state at little cost, and is used unless a
- * condition has to see each row arrive.
+ * The fold sums many rows into each window's state at little cost.  Rows go one by one
+ * instead if a condition has to see each arrive, or has closed a window that they may
+ *miss.
  *
  * An old image, from an update or a delete, is judged like a new one and goes the
  * same way.  No aggregate can take a row back, so any window that it reaches goes
@@ -20,8 +21,9 @@
 #include "stream/state/trace.h"
 #include "stream/step/cache.h"
 #include "stream/step/intake.h"
+#include "stream/step/pair.h"
 
-/* Past this many errors that may not be their rows' doing, they are taken not to be. */
+/* How many errors that may not be their rows' doing are set aside before we find out. */
 #define MAX_DOUBTFUL_ERRORS 100
 
 typedef struct Intake
@@ -29,7 +31,7 @@ typedef struct Intake
 	Settler *settler;
 	LateWriter *late;
 	bool counts_only; /* recompute the windows of new rows, and do not aggregate those */
-	bool repairing;
+	const Sources *sources;
 	const StreamQuery *query;
 	const Input *input;
 	Evaluator *evaluator;
@@ -41,7 +43,12 @@ typedef struct Intake
 	Key key;		  /* scratch */
 	Timestamp latest; /* of the times that may move the clock */
 	int64 rows_in;
+
+	/* See handle_doubtful(). */
 	int doubtful_errors;
+	char *doubt; /* on processing time, the first one's message */
+	int doubt_sqlstate;
+
 	bool reported[BATCH_ROWS]; /* as late, by event number, within a batch */
 } Intake;
 
@@ -98,18 +105,47 @@ is_first_report(Intake *intake, Image image)
 	return first;
 }
 
+/* Raise the error, if any, that recomputing the open windows would. */
+static void
+try_open_windows(const Intake *intake)
+{
+	Regions *regions = regions_create(intake->sources->aggregation->grouping);
+
+	pair_add_times(intake->query, regions, NULL,
+				   (Window){clock_prior_horizon(intake->settler->clock), DT_NOEND});
+	fold_destroy(reread_regions(intake->sources, regions, true, NULL));
+	MemoryContextDelete(regions->memory);
+}
+
 /*
  * An error such as a missing table most likely strikes every row, and should fail the
- * step. But if it is this row's doing, deleting the row must put things right, although
+ * step.  But if it is this row's doing, deleting the row must put things right, although
  * the row stays in the queue.  So the source decides: its windows are recomputed, and
- * that raises the error again unless the row has gone.
+ * that raises the error again unless the row has gone.  After many such errors we ask the
+ * source at once, so as not to fail on every row of a long queue first.
+ *
+ * On processing time there is no source to ask.  A few rows are taken to be at fault if
+ * some other row passes; see drain_queue().
  */
 static void
 handle_doubtful(Intake *intake, const Rejection *rejection)
 {
-	if (++intake->doubtful_errors > MAX_DOUBTFUL_ERRORS && !intake->repairing)
+	bool at_limit = ++intake->doubtful_errors == MAX_DOUBTFUL_ERRORS;
+
+	if (!intake->query->processing_time)
+	{
+		if (at_limit)
+			try_open_windows(intake);
+		request_for_unknown_key(intake, rejection->time);
+	}
+	else if (at_limit)
 		ReThrowError(rejection->error);
-	request_for_unknown_key(intake, rejection->time);
+	else if (intake->doubt == NULL)
+	{
+		intake->doubt = MemoryContextStrdup(
+			intake->settler->targets->estate->es_query_cxt, rejection->error->message);
+		intake->doubt_sqlstate = rejection->error->sqlerrcode;
+	}
 }
 
 static void
@@ -334,7 +370,8 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 		cache_begin_batch(intake->cache, batch);
 	for (int i = 0; i < batch->count; i++)
 	{
-		RowNumber row = batch->rows[i];
+		int position = one_by_one ? cache_next_position(intake->cache) : i;
+		RowNumber row = batch->rows[position];
 		bool removed = image_is_removed(input_image(intake->input, batch, row));
 		Verdict verdict;
 
@@ -346,7 +383,7 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 			request_around(intake, batch, row, times[row]);
 		else if (verdict.counted && one_by_one)
 		{
-			Verdict added = add_to_windows(intake, batch, i, times[row]);
+			Verdict added = add_to_windows(intake, batch, position, times[row]);
 
 			verdict = (Verdict){added.counted, verdict.missed || added.missed};
 		}
@@ -417,14 +454,20 @@ drain_queue(Intake *intake, QueueScan *queue, Snapshot snapshot)
 	Drain *drain = drain_begin(queue, intake->input->layout, watch_queue, intake);
 	const Timestamp *times;
 	const Batch *batch;
+	bool any_passed = false;
 
-	/* On processing time there is no source to settle a doubt; see handle_doubtful(). */
-	intake->evaluator =
-		evaluator_create(intake->input, snapshot, drain_reader(drain),
-						 intake->query->processing_time ? BLAME_ROW : BLAME_ROW_PERHAPS,
-						 reject_row, intake);
+	intake->evaluator = evaluator_create(intake->input, snapshot, drain_reader(drain),
+										 BLAME_ROW_PERHAPS, reject_row, intake);
 	while ((batch = evaluator_read(intake->evaluator, &times)) != NULL)
+	{
+		any_passed |= batch->count > 0;
 		take_batch(intake, batch, times);
+	}
+	if (intake->doubt != NULL && !any_passed)
+		ereport(
+			ERROR, errcode(intake->doubt_sqlstate), errmsg_internal("%s", intake->doubt),
+			errhint(
+				"If only some rows cause this, they are set aside when one that does not arrives."));
 	evaluator_destroy(intake->evaluator);
 	drain_end(drain);
 }
@@ -441,7 +484,7 @@ intake_run(const Bookkeeping *books, Progress *progress, const Sources *sources,
 	Intake intake = {
 		.settler = settler,
 		.late = late,
-		.repairing = repairing,
+		.sources = sources,
 		.query = aggregation->query,
 		.input = linitial(sources->inputs),
 		.cache = cache_create(settler, aggregation, settler->targets->estate),

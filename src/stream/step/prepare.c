@@ -70,9 +70,10 @@ prepare_stream(Stream *stream)
 		else
 			progress.recover |= created;
 
-		/*
-		 * Otherwise a row of ours could get in the way of one that is yet to be restored.
-		 */
+		if (created)
+			bookkeeping_warn_if_published(stream->relid);
+
+		/* If the tables were all there, a restore may have yet to bring this row. */
 		if (outdated || created)
 			progress_write(&stream->books, &progress);
 		ties_record(stream->definition, stream->query, &stream->books);

@@ -15,7 +15,7 @@
 #define TIMER_PACE (USECS_PER_SEC / 10)
 #define RUNNING_PACE USECS_PER_SEC
 
-/* Polling waits this many times as long as it took, however many windows there are. */
+/* Polling rests for this many times as long as it took, but for no more than a second. */
 #define POLL_REST 50
 
 /* Test the conditions that no timer can stand for, and say when to do so again. */
@@ -23,10 +23,12 @@ void
 schedule_poll(Progress *progress, Settler *settler)
 {
 	TimestampTz start = GetCurrentTimestamp();
+	int64 took;
 
 	settle_polled(settler);
+	took = GetCurrentTimestamp() - start;
 	progress->poll_at =
-		start + Max((GetCurrentTimestamp() - start) * POLL_REST, TIMER_PACE);
+		start + Max(took + Min(took * POLL_REST, USECS_PER_SEC), TIMER_PACE);
 }
 
 /* The first window of a scan, which is ended; or NULL. */
@@ -169,6 +171,7 @@ schedule_next(Progress *progress, const Progress *before, Settler *settler)
 	List *downstream = triggers_streams_over(progress->stream);
 	TimestampTz now = settler->clock->now;
 
+	progress->has_windows = first_of(store_scan_open(settler->store)) != NULL;
 	progress->wake_at = now;
 	progress->not_before = DT_NOBEGIN;
 	if (progress->loaded)

@@ -49,6 +49,12 @@ const StepRequest plain_step = {.advance_to = DT_NOBEGIN};
 
 static bool stepping;
 
+static bool
+is_repair(const StepRequest *request)
+{
+	return request->repair.start < request->repair.end;
+}
+
 static void
 make_settler(Step *step)
 {
@@ -92,8 +98,11 @@ take_over(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	const StreamQuery *query = settler->query;
-	bool recovering = progress->recover;
+	bool recovering;
 
+	/* A dump can leave out the rows of one table. */
+	progress->recover |= progress->has_windows && store_is_blank(settler->store);
+	recovering = progress->recover;
 	if (recovering)
 		recover_from_tables(progress, settler, step->aggregation);
 	adopt_windows(progress, settler);
@@ -140,8 +149,7 @@ take_rows(Step *step)
 		requests_add(settler->requests, SCOPE_OPEN, NULL,
 					 (Window){clock_prior_horizon(clock), DT_NOEND});
 	if (progress->loaded)
-		intake_run(books, progress, &step->sources, settler, late,
-				   request->repair.start < request->repair.end);
+		intake_run(books, progress, &step->sources, settler, late, is_repair(request));
 	else
 		load_run(books, progress, &step->sources, settler, late, request->by_hand);
 	if (request->advance_to != DT_NOBEGIN)
@@ -167,7 +175,7 @@ update_windows(Step *step)
 	const StepRequest *request = step->request;
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
-	bool repairing = request->repair.start < request->repair.end;
+	bool repairing = is_repair(request);
 
 	take_rows(step);
 
