@@ -30,6 +30,7 @@ step add_trigger {
 	CREATE TRIGGER keep BEFORE UPDATE ON s FOR EACH ROW EXECUTE FUNCTION keep();
 }
 step lock_queue { BEGIN; LOCK s_windowing_queue; }
+step lock_index { BEGIN; ALTER INDEX s_windowing_queue_pkey SET TABLESPACE pg_default; }
 step repair { SELECT windowing.repair('s', '-infinity'); }
 step set_note { BEGIN; UPDATE s SET note = 'mine'; }
 step set_sum { BEGIN; UPDATE s SET sum = sum; }
@@ -69,6 +70,7 @@ permutation create write_begin write_commit hold repair hold_and_alter release s
 
 # A writer does not wait for someone who has locked the stream's queue, and its row is not lost.
 permutation create refresh lock_queue write_begin write_commit commit refresh show
+permutation create refresh lock_index write_begin write_commit commit refresh show
 
 # With the worker stepping too, between any two of these.
 permutation create resume write_begin write_commit hold old_begin old_write release refresh show write_begin write_commit alter_table refresh show drop leftovers

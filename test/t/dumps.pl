@@ -75,6 +75,16 @@ foreach my $dump (@dumps)
 		"\n2025-01-01|2|t\n2025-02-01|3|f", 'the stream keeps its history and goes on');
 }
 
+# A stream's other tables take a new owner only at its next step.
+sql($node, 'ALTER TABLE s OWNER TO CURRENT_USER', 'owned');
+new_database('part');
+copy('owned', 'part', $superuser);
+sql($node, 'ALTER TABLE s_late OWNER TO CURRENT_USER', 'part');
+my (undef, undef, $error) = $node->psql('part', q{SELECT windowing.refresh('s')});
+like($error, qr/s_windowing_progress\ and\ stream\ "s"\ have\ different\ owners/x, 'bookkeeping that has the old owner is not passed over');
+sql($node, "ALTER TABLE s_windowing_$_ OWNER TO CURRENT_USER", 'part') for qw(progress queue state);
+is(sql($node, q{SELECT windowing.refresh('s'); SELECT paused, rows_in FROM windowing.streams WHERE name = 's'}, 'part'), "\nt|4", 'and is used once it has the new');
+
 # A rule has two relations of its own, called old and new.
 new_database('aliases');
 sql($node, <<'SQL', 'aliases');

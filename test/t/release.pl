@@ -166,6 +166,16 @@ my $reference = join "\n", map { @{$_} } map { values %{$_} } values %{ $expecte
 like($reference, qr/"$_"/x, "the reference has a record of type $_") for qw(early on_time late retraction closed partly_late no_time UPDATE DELETE);
 unlike($reference, qr/"failing"|^repeated/mx, 'and nothing has gone wrong in it');
 
+# More streams than one transaction has locks for.
+sql($node, 'CREATE DATABASE many');
+sql($node, <<'SQL', 'many');
+CREATE EXTENSION windowing;
+CREATE TABLE e (ts timestamptz);
+SELECT format('SELECT windowing.create_stream(%L, %L, paused => true)', 's' || i, $$SELECT window_start, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1$$)
+FROM generate_series(1, 150) i \gexec
+INSERT INTO e VALUES ('2025-01-01Z');
+SQL
+
 # Install the new files under a session and a worker that have loaded the old library.
 my $worker = q{(SELECT worker_pid FROM windowing.streams WHERE name = 'live')};
 my $old_session = $node->background_psql('upgraded', timeout => 3600);
@@ -208,6 +218,18 @@ $old_session->quit;
 $node->restart;
 sql($node, q{CALL sell('bern', '12:47', 1)}, 'upgraded');
 eventually($node, q{SELECT total = 2 FROM live WHERE shop = 'bern'}, 'and goes on after a restart', 'upgraded');
+
+# An update that is waiting for a reader of a stream holds up no writer, not even that one.
+my $reader = $node->background_psql('many');
+my $updater = $node->background_psql('many');
+$reader->query_safe('BEGIN; TABLE s2;');
+$updater->query_until(qr/started/x, "\\echo started\nALTER EXTENSION windowing UPDATE;\n");
+eventually($node, q{SELECT count(*) = 1 FROM pg_locks WHERE relation = 's2'::regclass AND NOT granted}, 'the update waits for a reader', 'many');
+$reader->query_safe(q{INSERT INTO e VALUES ('2025-01-01Z'); COMMIT;});
+is($updater->query_safe(q{SELECT extversion FROM pg_extension WHERE extname = 'windowing'}), $version, 'and ends after that has written');
+$_->quit for $reader, $updater;
+eventually($node, 'SELECT count(*) = 0 FROM windowing.progress', 'the worker converts the streams that the update left', 'many');
+is(sql($node, q{SELECT count(*) FROM windowing.streams WHERE paused AND pending_rows = 2}, 'many'), 150, 'each as it was');
 
 same_outcome(outcome_of_restore($_, 'this build'), $expected{$_}, "from a $_ dump") for @formats;
 
