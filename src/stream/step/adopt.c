@@ -101,7 +101,7 @@ bounds_today(const WindowSpec *spec, Window old)
 
 	spec->kind->seek(spec, inside, &cursor);
 	best = cursor.window;
-	while (window_next_holding(spec, inside, &cursor) &&
+	while (distance(best, old) > 0 && window_next_holding(spec, inside, &cursor) &&
 		   cursor.window.end < old.end + ZONE_REACH)
 	{
 		if (distance(cursor.window, old) < distance(best, old))
