@@ -156,7 +156,8 @@ choose_name(Oid stream, BookkeepingTable which, Oid schema)
 	return name;
 }
 
-/* A dump made just after the stream changed owner restores its old tables as another's.
+/*
+ * A dump made just after the stream changed owner restores its old tables as another's.
  */
 static void
 check_unclaimed(Oid stream, BookkeepingTable which)

@@ -7,7 +7,7 @@
  *
  * The fold sums many rows into each window's state at little cost.  Rows go one by one
  * instead if a condition has to see each arrive, or has closed a window that they may
- *miss.
+ * miss.
  *
  * An old image, from an update or a delete, is judged like a new one and goes the
  * same way.  No aggregate can take a row back, so any window that it reaches goes
