@@ -83,7 +83,7 @@
 
 /* 17 added a setting that ends a background worker too, and SET EXPRESSION. */
 #if PG_VERSION_NUM < 170000
-#define sets_expression(command) false
+#define sets_expression(command) ((void) (command), false)
 #define disable_transaction_timeout() ((void) 0)
 #else
 #define sets_expression(command) ((command)->subtype == AT_SetExpression)
