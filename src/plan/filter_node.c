@@ -142,7 +142,7 @@ extend_staying(Verdicts *verdicts, Window times)
 
 	if (times.start > staying->end || times.end < staying->start)
 		return false;
-	*staying = (Window){Min(staying->start, times.start), Max(staying->end, times.end)};
+	*staying = window_hull(*staying, times);
 	return true;
 }
 

@@ -31,28 +31,11 @@
 PG_FUNCTION_INFO_V1(windowing_support);
 PG_FUNCTION_INFO_V1(windowing_shift);
 
-/* Addition that gives an infinity in place of a time that is out of range. */
-static Timestamp
-shift_time(Timestamp time, int64 shift)
-{
-	time = time_add(time, shift);
-	if (!IS_VALID_TIMESTAMP(time))
-		return time < 0 ? DT_NOBEGIN : DT_NOEND;
-	return time;
-}
-
 /* No plan calls windowing.shift(), but the script of release 0.1.0 declares it. */
 Datum
 windowing_shift(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TIMESTAMP(shift_time(PG_GETARG_TIMESTAMP(0), PG_GETARG_INT64(1)));
-}
-
-static Expr *
-make_time(Oid type, Timestamp time)
-{
-	return (Expr *) makeConst(type, -1, InvalidOid, sizeof(Timestamp),
-							  TimestampGetDatum(time), false, true);
+	PG_RETURN_TIMESTAMP(time_clamp(time_add(PG_GETARG_TIMESTAMP(0), PG_GETARG_INT64(1))));
 }
 
 static Expr *
@@ -79,17 +62,17 @@ shift_limit(PlannerInfo *root, Expr *limit, Oid type, int64 shift)
 
 		if (constant->constisnull)
 			return limit;
-		return make_time(type,
-						 shift_time(DatumGetTimestamp(constant->constvalue), shift));
+		return time_to_const(
+			time_clamp(time_add(DatumGetTimestamp(constant->constvalue), shift)), type);
 	}
 
 	/* The sum stops at the first or the last finite time, and no window lies beyond. */
 	if (shift > 0)
 		limit = make_call(zoned ? F_TIMESTAMPTZ_SMALLER : F_TIMESTAMP_SMALLER, type,
-						  limit, make_time(type, END_TIMESTAMP - 1 - shift));
+						  limit, time_to_const(END_TIMESTAMP - 1 - shift, type));
 	else
 		limit = make_call(zoned ? F_TIMESTAMPTZ_LARGER : F_TIMESTAMP_LARGER, type, limit,
-						  make_time(type, MIN_TIMESTAMP - shift));
+						  time_to_const(MIN_TIMESTAMP - shift, type));
 
 	/* With no days or months in the interval, the TimeZone setting does not matter. */
 	interval = palloc0(sizeof(Interval));

@@ -6,6 +6,7 @@
 #define WINDOWING_CALL_H
 
 #include "catalog/pg_type_d.h"
+#include "nodes/makefuncs.h"
 #include "utils/date.h"
 #include "utils/timestamp.h"
 
@@ -47,6 +48,14 @@ time_to_datum(Timestamp time, Oid type)
 {
 	return type == DATEOID ? DateADTGetDatum((DateADT) (time / USECS_PER_DAY))
 						   : TimestampGetDatum(time);
+}
+
+/* The type is timestamp or timestamptz. */
+static inline Expr *
+time_to_const(Timestamp time, Oid type)
+{
+	return (Expr *) makeConst(type, -1, InvalidOid, sizeof(Timestamp),
+							  TimestampGetDatum(time), false, true);
 }
 
 static inline Oid

@@ -44,6 +44,13 @@ time_add(Timestamp time, int64 usecs)
 	return sum;
 }
 
+/* A time that is out of range becomes the nearer infinity. */
+static inline Timestamp
+time_clamp(Timestamp time)
+{
+	return IS_VALID_TIMESTAMP(time) ? time : time < 0 ? DT_NOBEGIN : DT_NOEND;
+}
+
 static inline int
 time_compare(Timestamp a, Timestamp b)
 {

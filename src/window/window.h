@@ -131,12 +131,6 @@ window_equal(Window a, Window b)
 }
 
 static inline bool
-window_overlaps(Window a, Window b)
-{
-	return a.start < b.end && b.start < a.end;
-}
-
-static inline bool
 window_covers(Window outer, Window inner)
 {
 	return outer.start <= inner.start && inner.end <= outer.end;

@@ -15,7 +15,6 @@
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/inval.h"
@@ -118,14 +117,6 @@ list_jobs(void)
 	MemoryContextSwitchTo(caller);
 }
 
-/* We must not wait for one stream's tables, or the others would wait too. */
-static bool
-can_read(const Bookkeeping *books, BookkeepingTable which)
-{
-	return !OidIsValid(books->tables[which]) ||
-		   ConditionalLockRelationOid(books->tables[which], AccessShareLock);
-}
-
 static void
 answer(void *arg)
 {
@@ -134,7 +125,9 @@ answer(void *arg)
 	Progress progress;
 	TimestampTz wanted;
 
-	if (!can_read(&job->books, PROGRESS_TABLE) || !can_read(&job->books, QUEUE_TABLE))
+	/* We must not wait for one stream's tables, or the others would wait too. */
+	if (!bookkeeping_try_lock(&job->books, PROGRESS_TABLE) ||
+		!bookkeeping_try_lock(&job->books, QUEUE_TABLE))
 	{
 		question->answer = DT_NOEND;
 		return;

@@ -12,7 +12,6 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "commands/trigger.h"
-#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -218,10 +217,9 @@ static void
 read_progress(void *arg)
 {
 	RestoreCheck *check = arg;
-	Oid table = check->books->tables[PROGRESS_TABLE];
 	Progress progress;
 
-	if (OidIsValid(table) && !ConditionalLockRelationOid(table, AccessShareLock))
+	if (!bookkeeping_try_lock(check->books, PROGRESS_TABLE))
 		return;
 	progress = progress_read_latest(check->books);
 	check->stepped_here = !progress_awaits_restore(&progress);

@@ -30,6 +30,7 @@
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -103,6 +104,14 @@ bookkeeping_find(Oid stream)
 		consider_label(&books, rules, lfirst_oid(cell), false);
 	table_close(rules, AccessShareLock);
 	return books;
+}
+
+/* Lock a table for reading, if it is there.  Returns false if that would wait. */
+bool
+bookkeeping_try_lock(const Bookkeeping *books, BookkeepingTable which)
+{
+	return !OidIsValid(books->tables[which]) ||
+		   ConditionalLockRelationOid(books->tables[which], AccessShareLock);
 }
 
 static DefElem *

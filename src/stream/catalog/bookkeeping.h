@@ -27,6 +27,7 @@ typedef struct Bookkeeping
 } Bookkeeping;
 
 extern Bookkeeping bookkeeping_find(Oid stream);
+extern bool bookkeeping_try_lock(const Bookkeeping *books, BookkeepingTable which);
 extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
 								   TupleDesc desc);
 extern Oid bookkeeping_add_index(Relation table, List *columns, bool primary);

@@ -179,8 +179,6 @@ time_add_interval(Timestamp time, const Interval *interval, int sign)
 		return time;
 	if (interval->month != 0)
 		time = time_add_months(time, (int64) sign * interval->month);
-	time = time_add(time, sign * (interval->day * USECS_PER_DAY + interval->time));
-	if (!IS_VALID_TIMESTAMP(time))
-		return time < 0 ? DT_NOBEGIN : DT_NOEND;
-	return time;
+	return time_clamp(
+		time_add(time, sign * (interval->day * USECS_PER_DAY + interval->time)));
 }

@@ -163,8 +163,8 @@ write_field(const void *field, Form_pg_attribute column, bool *isnull)
 
 	/* A time that could not be printed would fail a dump. */
 	value = fetch_att(field, true, column->attlen);
-	if (column->atttypid == TIMESTAMPTZOID && !IS_VALID_TIMESTAMP((Timestamp) value))
-		return Int64GetDatum((Timestamp) value < 0 ? DT_NOBEGIN : DT_NOEND);
+	if (column->atttypid == TIMESTAMPTZOID)
+		return TimestampTzGetDatum(time_clamp(DatumGetTimestampTz(value)));
 	return value;
 }
 

@@ -23,9 +23,7 @@ add_placeholder(Aggregation *aggregation, Oid type)
 	int position = list_length(aggregation->columns);
 
 	aggregation->columns =
-		lappend(aggregation->columns,
-				makeConst(type, -1, InvalidOid, sizeof(Timestamp),
-						  TimestampGetDatum(DT_NOBEGIN + 1 + position), false, true));
+		lappend(aggregation->columns, time_to_const(DT_NOBEGIN + 1 + position, type));
 	return position;
 }
 

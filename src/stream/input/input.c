@@ -64,8 +64,7 @@ input_create(const Aggregation *aggregation, const Source *source, Oid rule,
 	input->time_column = inputs_bind(&input->columns, query->windowed.time)->varattno - 1;
 	if (query->processing_time)
 		lfirst(list_nth_cell(input->columns, input->time_column)) =
-			makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(Timestamp),
-					  TimestampTzGetDatum(arrival), false, true);
+			time_to_const(arrival, TIMESTAMPTZOID);
 
 	input->argument_column = list_length(input->columns);
 	if (query->per_row)

@@ -89,14 +89,12 @@ add_time_bound(List *quals, const Input *input, int strategy, Timestamp bound)
 
 	if (!IS_VALID_TIMESTAMP(bound))
 		return quals;
-	return lappend(
-		quals,
-		make_opclause(get_opfamily_member(family, query->windowed.time_type, type,
-										  (int16) strategy),
-					  BOOLOID, false, over_source(input->source, query->windowed.time),
-					  (Expr *) makeConst(type, -1, InvalidOid, sizeof(Timestamp),
-										 TimestampGetDatum(bound), false, true),
-					  InvalidOid, InvalidOid));
+	return lappend(quals,
+				   make_opclause(get_opfamily_member(family, query->windowed.time_type,
+													 type, (int16) strategy),
+								 BOOLOID, false,
+								 over_source(input->source, query->windowed.time),
+								 time_to_const(bound, type), InvalidOid, InvalidOid));
 }
 
 static List *

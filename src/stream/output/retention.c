@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "storage/lmgr.h"
 #include "utils/memutils.h"
 
 #include "stream/base/guard.h"
@@ -113,9 +112,8 @@ inquire(void *arg)
 {
 	Inquiry *inquiry = arg;
 	Bookkeeping books = bookkeeping_find(inquiry->stream);
-	Oid table = books.tables[PROGRESS_TABLE];
 
-	if (!OidIsValid(table) || ConditionalLockRelationOid(table, AccessShareLock))
+	if (bookkeeping_try_lock(&books, PROGRESS_TABLE))
 		inquiry->stable_before = progress_read(&books, inquiry->snapshot).stable_before;
 }
 

@@ -2,11 +2,11 @@
  * upgrade.c
  *	  Moving a stream of release 0.1.0 out of the shared tables and into its own.
  *
- * ALTER EXTENSION UPDATE does this for every stream.  A stream from a dump of that
- * release has it done by whoever first touches it.  The format of its rule says which has
- * happened: it is rewritten here, in the same transaction, and that release's library
- * cannot read the new one.  So a process that still has that library loaded takes no
- * further step.
+ * ALTER EXTENSION UPDATE does this for the first streams (see update.c).  Any others, and
+ * those from a dump of that release, have it done by whoever first touches them.  The
+ * format of a stream's rule says if it has happened: that is rewritten here, in the same
+ * transaction, and that release's library cannot read the new one.  So a process that
+ * still has that library loaded takes no further step.
  *
  * Format 1 had a row in windowing.state for each open window.  Its key was there twice,
  * as packed bytes and as text.  Bytes were good only on the server that wrote them, and
