@@ -505,11 +505,11 @@ COMMENT ON TYPE windowing.chunk IS 'internal: captured rows that no step has tak
 CREATE TYPE windowing.aggregate_state;
 
 CREATE FUNCTION windowing.aggregate_state_in(cstring) RETURNS windowing.aggregate_state
-    AS 'MODULE_PATHNAME', 'windowing_aggregate_state_in' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME', 'windowing_aggregate_state_in' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION windowing.aggregate_state_in IS 'internal: input';
 
 CREATE FUNCTION windowing.aggregate_state_out(windowing.aggregate_state) RETURNS cstring
-    AS 'byteaout' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME', 'windowing_aggregate_state_out' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION windowing.aggregate_state_out IS 'internal: output';
 
 CREATE TYPE windowing.aggregate_state (
@@ -654,11 +654,20 @@ COMMENT ON EVENT TRIGGER windowing_forget_dropped IS 'internal: removes what a d
 
 CREATE FUNCTION windowing.note_rewrite() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'windowing_note_rewrite' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
-COMMENT ON FUNCTION windowing.note_rewrite IS 'internal: tells streams that a generated column has been computed afresh';
+COMMENT ON FUNCTION windowing.note_rewrite IS 'internal: tells streams that a source is being rewritten';
 
 CREATE EVENT TRIGGER windowing_note_rewrite ON table_rewrite EXECUTE FUNCTION windowing.note_rewrite();
 ALTER EVENT TRIGGER windowing_note_rewrite ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER windowing_note_rewrite IS 'internal: tells streams that a generated column has been computed afresh';
+COMMENT ON EVENT TRIGGER windowing_note_rewrite IS 'internal: tells streams that a source is being rewritten';
+
+CREATE FUNCTION windowing.note_partitions() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_note_partitions' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.note_partitions IS 'internal: tells streams that a partition has been attached or detached';
+
+CREATE EVENT TRIGGER windowing_note_partitions ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+    EXECUTE FUNCTION windowing.note_partitions();
+ALTER EVENT TRIGGER windowing_note_partitions ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_note_partitions IS 'internal: tells streams that a partition has been attached or detached';
 
 
 --

@@ -27,6 +27,7 @@
 #include "utils/guc.h"
 #include "utils/rangetypes.h"
 #include "utils/rel.h"
+#include "utils/tuplesort.h"
 
 #if PG_VERSION_NUM < 160000
 
@@ -55,6 +56,8 @@
 	EvalPlanQualInit(state, estate, plan, marks, param)
 #define DefineIndex(table, statement, index, parent, constraint, parts, ...)             \
 	DefineIndex(table, statement, index, parent, constraint, __VA_ARGS__)
+#define tuplesort_getdatum(sort, forward, copy, value, isnull, abbreviation)             \
+	tuplesort_getdatum(sort, forward, value, isnull, abbreviation)
 
 /* 16 keeps the simplified GROUP BY apart from the query's. */
 #define processed_groupClause parse->groupClause
@@ -81,9 +84,10 @@
 
 #endif
 
-/* 17 added a setting that ends a background worker too, and SET EXPRESSION. */
+/* 17 added SET EXPRESSION, infinite intervals, and a timeout that ends workers too. */
 #if PG_VERSION_NUM < 170000
 #define sets_expression(command) ((void) (command), false)
+#define INTERVAL_NOT_FINITE(interval) ((void) (interval), false)
 #define disable_transaction_timeout() ((void) 0)
 #else
 #define sets_expression(command) ((command)->subtype == AT_SetExpression)

@@ -2,8 +2,7 @@
  * aggregate.c
  *	  The aggregates of a query, with their states as one unit.
  *
- * Each aggregate runs as a kernel if it has one, and otherwise through its
- * support functions.  Those that can share a transition do.
+ * Each aggregate runs as a kernel or as a reducer.  Those that can share a transition do.
  */
 #include "postgres.h"
 
@@ -18,15 +17,13 @@
 
 #include "engine/aggregate.h"
 #include "engine/general.h"
-#include "engine/kernel.h"
-#include "engine/pack.h"
 
 /* A part of the state, and how rows reach it. */
 typedef struct Transition
 {
 	const Aggref *aggref;
 	const Kernel *kernel; /* one of these two is set */
-	GeneralAggregate *general;
+	Reducer *reducer;
 	int offset;
 	int filter;	  /* column, or -1 */
 	int argument; /* a kernel's column, or -1 */
@@ -37,8 +34,7 @@ typedef struct Transition
 typedef struct Outcome
 {
 	const Transition *transition;
-	const KernelAggregate *kernel; /* one of these two is set */
-	GeneralAggregate *general;
+	Implementation how;
 } Outcome;
 
 bool
@@ -122,10 +118,17 @@ function_check_execute(Oid function, ObjectType type)
 	InvokeFunctionExecuteHook(function);
 }
 
-static const Transition *
-transition_for(Aggregates *aggregates, const Aggref *aggref, const Outcome *outcome)
+static bool
+can_share(const Reducer *a, const Reducer *b)
 {
-	const Kernel *kernel = outcome->kernel ? outcome->kernel->kernel : NULL;
+	return a->methods == b->methods && a->methods->can_share != NULL &&
+		   a->methods->can_share(a, b);
+}
+
+static const Transition *
+transition_for(Aggregates *aggregates, const Aggref *aggref, Implementation how)
+{
+	const Kernel *kernel = how.kernel ? how.kernel->kernel : NULL;
 	Transition *transition;
 
 	for (int i = 0; i < aggregates->ntransitions; i++)
@@ -134,14 +137,13 @@ transition_for(Aggregates *aggregates, const Aggref *aggref, const Outcome *outc
 		if (transition->kernel == kernel &&
 			equal(transition->aggref->args, aggref->args) &&
 			equal(transition->aggref->aggfilter, aggref->aggfilter) &&
-			(kernel != NULL || general_can_share(transition->general, outcome->general)))
+			(kernel != NULL || can_share(transition->reducer, how.reducer)))
 			return transition;
 	}
 
 	transition = &aggregates->transitions[aggregates->ntransitions++];
-	*transition =
-		(Transition){aggref, kernel, outcome->general, aggregates->size, -1, -1, 0};
-	aggregates->size += MAXALIGN(kernel ? (Size) kernel->size : sizeof(GeneralState));
+	*transition = (Transition){aggref, kernel, how.reducer, aggregates->size, -1, -1, 0};
+	aggregates->size += MAXALIGN(kernel ? kernel->size : how.reducer->methods->size);
 	if (aggref->aggfilter != NULL)
 		transition->filter = castNode(Var, aggref->aggfilter)->varattno - 1;
 	if (kernel != NULL && aggref->args != NIL)
@@ -154,9 +156,9 @@ transition_for(Aggregates *aggregates, const Aggref *aggref, const Outcome *outc
 	return transition;
 }
 
-/* The Aggrefs must combine, and have come from aggregate_bind(). */
+/* The Aggrefs must have come from aggregate_bind(), and each has an implementation. */
 Aggregates *
-aggregates_create(List *bound, EState *estate)
+aggregates_assemble(List *bound, const Implementation *implementations, EState *estate)
 {
 	Aggregates *aggregates = palloc0(sizeof(Aggregates));
 
@@ -172,9 +174,9 @@ aggregates_create(List *bound, EState *estate)
 		Outcome *outcome = &aggregates->outcomes[i];
 
 		function_check_execute(aggref->aggfnoid, OBJECT_AGGREGATE);
-		outcome->kernel = kernel_lookup(aggref->aggfnoid);
-		if (outcome->kernel != NULL)
-			outcome->transition = transition_for(aggregates, aggref, outcome);
+		outcome->how = implementations[i];
+		if (outcome->how.kernel != NULL)
+			outcome->transition = transition_for(aggregates, aggref, outcome->how);
 	}
 	aggregates->flat_size = aggregates->size;
 	for (int i = 0; i < aggregates->count; i++)
@@ -182,10 +184,8 @@ aggregates_create(List *bound, EState *estate)
 		Aggref *aggref = list_nth_node(Aggref, bound, i);
 		Outcome *outcome = &aggregates->outcomes[i];
 
-		if (outcome->kernel != NULL)
-			continue;
-		outcome->general = general_create(aggref, estate);
-		outcome->transition = transition_for(aggregates, aggref, outcome);
+		if (outcome->how.kernel == NULL)
+			outcome->transition = transition_for(aggregates, aggref, outcome->how);
 	}
 
 	aggregates->scratch = palloc(aggregates->flat_size);
@@ -199,6 +199,31 @@ aggregates_create(List *bound, EState *estate)
 				   transition->kernel->size);
 	}
 	return aggregates;
+}
+
+/* For a query, whose Aggrefs must combine.  A kernel is used wherever there is one. */
+Aggregates *
+aggregates_create(List *bound, EState *estate)
+{
+	Implementation *implementations =
+		palloc0(list_length(bound) * sizeof(Implementation));
+
+	for (int i = 0; i < list_length(bound); i++)
+	{
+		Aggref *aggref = list_nth_node(Aggref, bound, i);
+
+		implementations[i].kernel = kernel_lookup(aggref->aggfnoid);
+		if (implementations[i].kernel == NULL)
+			implementations[i].reducer = general_create(aggref, estate, NULL);
+	}
+	return aggregates_assemble(bound, implementations, estate);
+}
+
+/* NULL for an aggregate that runs as a kernel. */
+Reducer *
+aggregates_reducer(const Aggregates *aggregates, int which)
+{
+	return aggregates->outcomes[which].how.reducer;
 }
 
 /* Keep the rows where a column is not NULL and, if it is a filter, is true. */
@@ -242,7 +267,8 @@ aggregates_add(Aggregates *aggregates, const Batch *batch, char *const *states,
 				input.count, input.rows, states, transition->offset,
 				argument ? argument->values : NULL, transition->spare_bits});
 		else
-			general_add(transition->general, &input, states, transition->offset, memory);
+			transition->reducer->methods->add(transition->reducer, &input, states,
+											  transition->offset, memory);
 	}
 }
 
@@ -255,10 +281,12 @@ aggregates_pack(Aggregates *aggregates, char *state, StringInfo out, ExprContext
 	{
 		const Transition *transition = &aggregates->transitions[i];
 
-		if (transition->general != NULL)
-			general_pack(transition->general,
-						 (GeneralState *) (state + transition->offset), out, memory);
+		if (transition->reducer != NULL)
+			transition->reducer->methods->pack(transition->reducer,
+											   state + transition->offset, out, memory);
 	}
+	if (aggregates->for_storage)
+		item_pack_tag(out, ITEM_END);
 }
 
 static void
@@ -274,20 +302,9 @@ aggregates_merge(Aggregates *aggregates, char *state, const char *packed,
 			transition->kernel->combine(state + transition->offset,
 										aggregates->scratch + transition->offset);
 		else
-			general_merge(transition->general,
-						  (GeneralState *) (state + transition->offset), &packed, memory);
+			transition->reducer->methods->merge(
+				transition->reducer, state + transition->offset, &packed, memory);
 	}
-}
-
-/* The value of an aggregate that is a count(), straight from a packed state. */
-int64
-aggregates_read_count(const Aggregates *aggregates, const char *packed, int which)
-{
-	int64 count;
-
-	memcpy(&count, packed + aggregates->outcomes[which].transition->offset,
-		   sizeof(int64));
-	return count;
 }
 
 Accumulator *
@@ -322,6 +339,40 @@ accumulator_merge(Accumulator *accumulator, const char *packed)
 					 accumulator->memory);
 }
 
+/* Undo a merge.  If any aggregate cannot, this returns false, and a reset must follow. */
+bool
+accumulator_subtract(Accumulator *accumulator, const char *packed)
+{
+	Aggregates *aggregates = accumulator->aggregates;
+	bool possible = true;
+
+	unpack_bytes(&packed, aggregates->scratch, aggregates->flat_size);
+	for (int i = 0; possible && i < aggregates->ntransitions; i++)
+	{
+		const Transition *transition = &aggregates->transitions[i];
+		const Kernel *kernel = transition->kernel;
+		Reducer *reducer = transition->reducer;
+		char *state = accumulator->state + transition->offset;
+
+		if (kernel != NULL)
+			possible = kernel->subtract != NULL &&
+					   kernel->subtract(state, aggregates->scratch + transition->offset);
+		else
+			possible =
+				reducer->methods->subtract != NULL &&
+				reducer->methods->subtract(reducer, state, &packed, accumulator->memory);
+	}
+	return possible;
+}
+
+/* The part of the state that one aggregate reads. */
+void *
+accumulator_part(const Accumulator *accumulator, int which)
+{
+	return accumulator->state +
+		   accumulator->aggregates->outcomes[which].transition->offset;
+}
+
 /* The result is valid until the next call. */
 bytea *
 accumulator_pack(Accumulator *accumulator)
@@ -341,13 +392,12 @@ accumulator_finish(Accumulator *accumulator, Datum *values, bool *nulls)
 
 	for (int i = 0; i < accumulator->aggregates->count; i++)
 	{
-		const Outcome *outcome = &accumulator->aggregates->outcomes[i];
-		char *state = accumulator->state + outcome->transition->offset;
+		Implementation how = accumulator->aggregates->outcomes[i].how;
+		void *state = accumulator_part(accumulator, i);
 
-		values[i] = outcome->kernel
-						? outcome->kernel->finish(state, &nulls[i])
-						: general_finish(outcome->general, (GeneralState *) state,
-										 &nulls[i], accumulator->memory);
+		values[i] = how.kernel ? how.kernel->finish(state, &nulls[i])
+							   : how.reducer->methods->finish(
+									 how.reducer, state, &nulls[i], accumulator->memory);
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -12,7 +12,15 @@
 #include "nodes/execnodes.h"
 #include "nodes/parsenodes.h"
 
-#include "engine/batch.h"
+#include "engine/kernel.h"
+#include "engine/reducer.h"
+
+/* How an aggregate is run.  One of the two is set. */
+typedef struct Implementation
+{
+	const KernelAggregate *kernel;
+	Reducer *reducer;
+} Implementation;
 
 typedef struct Aggregates
 {
@@ -23,6 +31,7 @@ typedef struct Aggregates
 	char *initial;
 	char *scratch; /* to align the flat part of a packed state */
 	EState *estate;
+	bool for_storage; /* does a packed state close with ITEM_END? */
 
 	int ntransitions;
 	struct Transition *transitions;
@@ -44,16 +53,19 @@ extern Aggref *aggregate_bind(Aggref *aggref, List **inputs);
 extern void function_check_execute(Oid function, ObjectType type);
 
 extern Aggregates *aggregates_create(List *bound, EState *estate);
+extern Aggregates *aggregates_assemble(List *bound, const Implementation *implementations,
+									   EState *estate);
+extern Reducer *aggregates_reducer(const Aggregates *aggregates, int which);
 extern void aggregates_add(Aggregates *aggregates, const Batch *batch,
 						   char *const *states, ExprContext *memory);
 extern void aggregates_pack(Aggregates *aggregates, char *state, StringInfo out,
 							ExprContext *memory);
-extern int64 aggregates_read_count(const Aggregates *aggregates, const char *packed,
-								   int which);
 
 extern Accumulator *accumulator_create(Aggregates *aggregates);
 extern void accumulator_reset(Accumulator *accumulator);
 extern void accumulator_merge(Accumulator *accumulator, const char *packed);
+extern bool accumulator_subtract(Accumulator *accumulator, const char *packed);
+extern void *accumulator_part(const Accumulator *accumulator, int which);
 extern bytea *accumulator_pack(Accumulator *accumulator);
 extern void accumulator_finish(Accumulator *accumulator, Datum *values, bool *nulls);
 

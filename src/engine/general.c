@@ -27,16 +27,17 @@
 #include "utils/syscache.h"
 
 #include "engine/general.h"
-#include "engine/pack.h"
 
-struct GeneralAggregate
+typedef struct GeneralAggregate
 {
+	Reducer reducer;
 	Aggref *aggref;
 	AggState *context;
 	Oid owner;
 
 	Oid state_type;
 	Storage storage;
+	ItemType packed; /* the state, or what it is serialized as */
 	int16 result_length;
 	NullableDatum initial;
 	bool shareable; /* does the final function leave the state usable? */
@@ -49,7 +50,9 @@ struct GeneralAggregate
 	FunctionCallInfo serialize; /* these three may be NULL */
 	FunctionCallInfo deserialize;
 	FunctionCallInfo final;
-};
+} GeneralAggregate;
+
+static const ReducerMethods general_methods;
 
 /* The row in pg_aggregate, to be released with ReleaseSysCache(). */
 HeapTuple
@@ -155,28 +158,29 @@ function_owner(Oid function)
 	return GetSysCacheOid1(PROCOID, Anum_pg_proc_proowner, ObjectIdGetDatum(function));
 }
 
-/* The Aggref's arguments must be Vars that number a batch's columns. */
-GeneralAggregate *
-general_create(Aggref *aggref, EState *estate)
+/* The Aggref must have come from aggregate_bind().  "types" is as for item_type(). */
+Reducer *
+general_create(Aggref *aggref, EState *estate, List **types)
 {
 	GeneralAggregate *aggregate = palloc0(sizeof(GeneralAggregate));
 	HeapTuple tuple = aggregate_tuple(aggref);
 	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
-	Oid types[FUNC_MAX_ARGS];
+	Oid inputs[FUNC_MAX_ARGS];
 	Datum initial;
 
+	aggregate->reducer.methods = &general_methods;
 	aggregate->aggref = aggref;
 	aggregate->owner = function_owner(aggref->aggfnoid);
-	aggregate->state_type = resolve_state_type(aggref, form, types, &aggregate->nargs);
+	aggregate->state_type = resolve_state_type(aggref, form, inputs, &aggregate->nargs);
 	aggregate->storage = storage_of(aggregate->state_type);
+	aggregate->packed = item_type(
+		types, aggregate->state_type == INTERNALOID ? BYTEAOID : aggregate->state_type);
 	aggregate->result_length = get_typlen(aggref->aggtype);
 	aggregate->shareable = form->aggfinalmodify == AGGMODIFY_READ_ONLY;
 
 	aggregate->columns = palloc(aggregate->nargs * sizeof(int));
 	for (int i = 0; i < aggregate->nargs; i++)
-		aggregate->columns[i] =
-			castNode(Var, list_nth_node(TargetEntry, aggref->args, i)->expr)->varattno -
-			1;
+		aggregate->columns[i] = argument_column(aggref, i);
 
 	aggregate->context = makeNode(AggState);
 	aggregate->context->ss.ps.state = estate;
@@ -184,7 +188,7 @@ general_create(Aggref *aggref, EState *estate)
 	aggregate->context->curpertrans = palloc0(sizeof(AggStatePerTransData));
 	aggregate->context->curpertrans->aggref = aggref;
 	aggregate->context->curpertrans->aggshared = aggregate->shareable;
-	prepare_calls(aggregate, form, types);
+	prepare_calls(aggregate, form, inputs);
 
 	initial = SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval,
 							  &aggregate->initial.isnull);
@@ -198,13 +202,22 @@ general_create(Aggref *aggref, EState *estate)
 			OidInputFunctionCall(input, TextDatumGetCString(initial), parameter, -1);
 	}
 	ReleaseSysCache(tuple);
-	return aggregate;
+	return &aggregate->reducer;
 }
 
-/* Given the same input, can one state serve both, as for sum() and avg()? */
+/* Did general_create() make a reducer?  False for NULL. */
 bool
-general_can_share(const GeneralAggregate *a, const GeneralAggregate *b)
+general_is(const Reducer *reducer)
 {
+	return reducer != NULL && reducer->methods == &general_methods;
+}
+
+static bool
+general_can_share(const Reducer *first, const Reducer *second)
+{
+	const GeneralAggregate *a = (const GeneralAggregate *) first;
+	const GeneralAggregate *b = (const GeneralAggregate *) second;
+
 	return a->shareable && b->shareable && a->state_type == b->state_type &&
 		   a->aggref->inputcollid == b->aggref->inputcollid &&
 		   a->transition->flinfo->fn_oid == b->transition->flinfo->fn_oid &&
@@ -306,11 +319,11 @@ widen_header(Datum value, PGAlignedBlock *buffer)
 	return PointerGetDatum(buffer->data);
 }
 
-/* Row r of the batch goes to the state at states[r] + offset. */
-void
-general_add(GeneralAggregate *aggregate, const Batch *batch, char *const *states,
-			int offset, ExprContext *memory)
+static void
+general_add(Reducer *reducer, const Batch *batch, char *const *states, int offset,
+			ExprContext *memory)
 {
+	GeneralAggregate *aggregate = (GeneralAggregate *) reducer;
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	FunctionCallInfo call = aggregate->transition;
 	bool is_numeric = aggregate->nargs == 1 &&
@@ -353,16 +366,11 @@ call_on_state(GeneralAggregate *aggregate, FunctionCallInfo call, Datum value,
 	return value;
 }
 
-static Storage
-packed_storage(const GeneralAggregate *aggregate)
+static void
+general_pack(Reducer *reducer, void *place, StringInfo out, ExprContext *memory)
 {
-	return aggregate->serialize ? (Storage){-1, false} : aggregate->storage;
-}
-
-void
-general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out,
-			 ExprContext *memory)
-{
+	GeneralAggregate *aggregate = (GeneralAggregate *) reducer;
+	GeneralState *state = place;
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	Datum value;
 	bool isnull;
@@ -372,18 +380,18 @@ general_pack(GeneralAggregate *aggregate, GeneralState *state, StringInfo out,
 	isnull = state->isnull;
 	if (aggregate->serialize)
 		value = call_on_state(aggregate, aggregate->serialize, value, &isnull);
-	pack_nullable(out, value, isnull, packed_storage(aggregate));
+	item_pack(out, &aggregate->packed, value, isnull);
 	MemoryContextSwitchTo(caller);
 }
 
-void
-general_merge(GeneralAggregate *aggregate, GeneralState *state, const char **in,
-			  ExprContext *memory)
+static void
+general_merge(Reducer *reducer, void *state, const char **in, ExprContext *memory)
 {
+	GeneralAggregate *aggregate = (GeneralAggregate *) reducer;
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	NullableDatum *other = &aggregate->combine->args[1];
 
-	other->value = unpack_nullable(in, &other->isnull, packed_storage(aggregate));
+	other->value = item_unpack(in, &aggregate->packed, &other->isnull);
 	if (aggregate->deserialize)
 		other->value = call_on_state(aggregate, aggregate->deserialize, other->value,
 									 &other->isnull);
@@ -391,11 +399,11 @@ general_merge(GeneralAggregate *aggregate, GeneralState *state, const char **in,
 	MemoryContextSwitchTo(caller);
 }
 
-/* The result lasts as long as the state, which may not be added to afterwards. */
-Datum
-general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull,
-			   ExprContext *memory)
+static Datum
+general_finish(Reducer *reducer, void *place, bool *isnull, ExprContext *memory)
 {
+	GeneralAggregate *aggregate = (GeneralAggregate *) reducer;
+	GeneralState *state = place;
 	MemoryContext caller = enter_scratch(aggregate, memory);
 	FunctionCallInfo final = aggregate->final;
 	Datum value;
@@ -411,3 +419,12 @@ general_finish(GeneralAggregate *aggregate, GeneralState *state, bool *isnull,
 	/* Several expressions may read it. */
 	return MakeExpandedObjectReadOnly(value, *isnull, aggregate->result_length);
 }
+
+static const ReducerMethods general_methods = {
+	.size = sizeof(GeneralState),
+	.add = general_add,
+	.pack = general_pack,
+	.merge = general_merge,
+	.finish = general_finish,
+	.can_share = general_can_share,
+};

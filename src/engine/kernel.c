@@ -26,54 +26,6 @@
  */
 #define SUM_OVERFLOWED (-1.0)
 
-typedef struct IntegerSum
-{
-	int128 sum;
-	int64 count;
-} IntegerSum;
-
-typedef struct IntegerExtreme
-{
-	int64 value;
-	int64 seen;
-} IntegerExtreme;
-
-typedef struct FloatSum
-{
-	float8 sum;
-	int64 count;
-
-	/*
-	 * PostgreSQL's avg() also sums squared deviations, and fails if that
-	 * overflows.  We sum only those that are large enough to matter.
-	 */
-	float8 spread;
-} FloatSum;
-
-typedef struct FloatExtreme
-{
-	float8 value;
-	int64 seen;
-} FloatExtreme;
-
-static inline void *
-state_of(KernelInput input, int i)
-{
-	return input.states[input.rows[i]] + input.offset;
-}
-
-static inline int64
-integer_of(KernelInput input, int i)
-{
-	return datum_to_int64(input.values[input.rows[i]], input.spare_bits);
-}
-
-static inline float8
-float_of(KernelInput input, int i)
-{
-	return DatumGetFloat8(input.values[input.rows[i]]);
-}
-
 /* count */
 
 static void
@@ -87,6 +39,12 @@ static void
 count_combine(void *state, const void *other)
 {
 	*(int64 *) state += *(const int64 *) other;
+}
+
+static bool
+count_subtract(void *state, const void *other)
+{
+	return (*(int64 *) state -= *(const int64 *) other) >= 0;
 }
 
 static Datum
@@ -117,7 +75,17 @@ integer_sum_combine(void *state, const void *other)
 	((IntegerSum *) state)->count += ((const IntegerSum *) other)->count;
 }
 
-static Datum
+static bool
+integer_sum_subtract(void *state, const void *other)
+{
+	IntegerSum *total = state;
+
+	total->sum -= ((const IntegerSum *) other)->sum;
+	total->count -= ((const IntegerSum *) other)->count;
+	return total->count > 0 || (total->count == 0 && total->sum == 0);
+}
+
+Datum
 int128_to_numeric(int128 value)
 {
 	const int64 base = INT64CONST(1000000000000000000);
@@ -382,9 +350,10 @@ float_extreme_finish(const void *state, bool *isnull)
 	return Float8GetDatum(((const FloatExtreme *) state)->value);
 }
 
-static const Kernel count = {sizeof(int64), &(int64){0}, count_add, count_combine};
+static const Kernel count = {sizeof(int64), &(int64){0}, count_add, count_combine,
+							 count_subtract};
 static const Kernel integer_sum = {sizeof(IntegerSum), &(IntegerSum){0}, integer_sum_add,
-								   integer_sum_combine};
+								   integer_sum_combine, integer_sum_subtract};
 static const Kernel integer_min = {sizeof(IntegerExtreme),
 								   &(IntegerExtreme){PG_INT64_MAX, false},
 								   integer_min_add, integer_min_combine};

@@ -26,6 +26,7 @@ typedef struct Kernel
 	const void *initial;
 	void (*add)(KernelInput input);
 	void (*combine)(void *state, const void *other);
+	bool (*subtract)(void *state, const void *other); /* as for a Reducer */
 } Kernel;
 
 typedef struct KernelAggregate
@@ -35,6 +36,56 @@ typedef struct KernelAggregate
 	Datum (*finish)(const void *state, bool *isnull);
 } KernelAggregate;
 
+/* These are stored, and a stream builds kernels of its own on them. */
+typedef struct IntegerExtreme
+{
+	int64 value;
+	int64 seen;
+} IntegerExtreme;
+
+typedef struct FloatExtreme
+{
+	float8 value;
+	int64 seen;
+} FloatExtreme;
+
+typedef struct IntegerSum
+{
+	int128 sum;
+	int64 count;
+} IntegerSum;
+
+typedef struct FloatSum
+{
+	float8 sum;
+	int64 count;
+
+	/*
+	 * PostgreSQL's avg() also sums squared deviations, and fails if that
+	 * overflows.  We sum only those that are large enough to matter.
+	 */
+	float8 spread;
+} FloatSum;
+
+static inline void *
+state_of(KernelInput input, int i)
+{
+	return input.states[input.rows[i]] + input.offset;
+}
+
+static inline int64
+integer_of(KernelInput input, int i)
+{
+	return datum_to_int64(input.values[input.rows[i]], input.spare_bits);
+}
+
+static inline float8
+float_of(KernelInput input, int i)
+{
+	return DatumGetFloat8(input.values[input.rows[i]]);
+}
+
 extern const KernelAggregate *kernel_lookup(Oid aggregate);
+extern Datum int128_to_numeric(int128 value);
 
 #endif

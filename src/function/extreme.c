@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "engine/pack.h"
+#include "function/extreme.h"
 
 PG_FUNCTION_INFO_V1(windowing_earliest_add);
 PG_FUNCTION_INFO_V1(windowing_latest_add);
@@ -37,6 +38,16 @@ typedef struct Extreme
 	TypedValue value;
 	TypedValue by; /* never NULL */
 } Extreme;
+
+/* Returns the "by" of a state that is not NULL. */
+Datum
+extreme_take_apart(Datum state, NullableDatum *value)
+{
+	const Extreme *extreme = (const Extreme *) DatumGetPointer(state);
+
+	*value = (NullableDatum){extreme->value.datum, extreme->value.isnull};
+	return extreme->by.datum;
+}
 
 static TypedValue
 typed_null(Oid type)

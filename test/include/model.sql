@@ -4,14 +4,19 @@
 -- from "settings".  Tests include model_driver.sql, which includes this file and explains a trial.
 
 -- The streams read "ts", and the model reads the same time from "micros".  No one reads "unread".
-CREATE TABLE source (id serial PRIMARY KEY, key int, micros int, ts timestamptz, value int, unread int);
+CREATE TABLE source (id serial, key int, micros int, ts timestamptz, value int, unread int) PARTITION BY RANGE (ts);
 CREATE INDEX ON source (ts);
 
--- The changes that no step has taken yet.
+-- The changes that no step has taken yet.  A MOVE is the first half of an update from one partition to another.
 CREATE TABLE model_queue (number serial, operation text, old_row source, new_row source);
 
--- Every window, even if it is hidden or has expired.  "list" has the values of its rows, in order.
-CREATE TABLE model_windows (key int, window_start int, window_end int, list int[], is_final boolean);
+-- Every window, even if it is hidden or has expired.  "list" has the values of its rows in order, purged ones included.
+-- An open one on a grid also knows how many rows the source should have, and if it has refused a change.
+CREATE TABLE model_windows (
+    key int, window_start int, window_end int, list int[], is_final boolean, rows_due int, has_refused boolean DEFAULT false);
+
+-- The rows that open sliding windows are made of.
+CREATE TABLE model_recent (event source);
 
 -- The windows that close_when has made final.
 CREATE TABLE model_closed (key int, window_start int, window_end int);
@@ -24,17 +29,20 @@ CREATE TABLE model_state (
     clock int DEFAULT 0,
     horizon int DEFAULT 0,                      -- the clock less the grace, except that it never goes back
     rows_late int DEFAULT 0,
-    recomputes_all boolean DEFAULT true,        -- the next step is the first load, or the first after a restore
+    recomputes_all boolean DEFAULT true,        -- the next step is the first load
     has_repaired boolean DEFAULT false,
+    has_attached boolean DEFAULT false,
     may_expire int DEFAULT 0,                   -- retention may have deleted the final windows behind this,
     must_expire int DEFAULT 0,                  -- and has to have deleted those behind this
     chain_horizon int DEFAULT 0,                -- the downstream windows that end by this are final
     highest_chain_horizon int DEFAULT 0,
     chain_unknown int4multirange DEFAULT '{}'); -- downstream times that were repaired after they may have lost rows
 
--- Notes for the current step: the late rows to repair, and the windows that an update or a delete has reached.
-CREATE TABLE model_repairs (key int, micros int);
-CREATE TABLE model_recomputed (key int, window_start int, window_end int);
+-- Notes for the current step: the images that are late and to be repaired, those that count, and what each of those does
+-- to its windows.  An "effect" is an arrival, which a window always takes, or else an addition or a removal.
+CREATE TABLE model_repairs (number int, is_old boolean, key int, micros int);
+CREATE TABLE model_counted (number int, is_old boolean, event source, effect text, is_doubtful boolean);
+CREATE TABLE model_revisions (key int, window_start int, window_end int, image model_counted);
 
 --
 -- Windows
@@ -90,6 +98,33 @@ BEGIN
     RETURN (SELECT sum(value) FROM unnest(list) value);
 END $$;
 
+-- The result of a trial's other aggregate, by PostgreSQL's own.
+CREATE FUNCTION other_of(aggregate text, list int[]) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE format('SELECT (%s)::text FROM unnest($1) value', (SELECT coalesce(in_plain_sql, call) FROM aggregates WHERE name = aggregate))
+        INTO result USING list;
+    RETURN result;
+END $$;
+
+CREATE FUNCTION changed_list(list int[], added int[], removed int[] = '{}') RETURNS int[] IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT unnest(list || added) EXCEPT ALL SELECT unnest(removed) ORDER BY 1);
+END $$;
+
+-- Does it take a window's other rows to tell what removing some values does?
+CREATE FUNCTION needs_other_rows(list int[], removed int[]) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+DECLARE
+    other aggregates := (SELECT aggregates FROM aggregates JOIN settings ON name = aggregate);
+    left_over int[] := changed_list(list, '{}', removed);
+BEGIN
+    RETURN removed <> '{}' AND left_over <> '{}' AND other.subtracts <> 'with all the others' AND (
+        (SELECT max(value) FROM unnest(list) value) IS DISTINCT FROM (SELECT max(value) FROM unnest(left_over) value)
+        OR other.subtracts = 'never'
+        OR (other.subtracts = 'unless it changes' AND other_of(other.name, list) IS DISTINCT FROM other_of(other.name, left_over)));
+END $$;
+
 -- Does a HAVING clause, or a condition on the columns, hold for a window's rows?
 CREATE FUNCTION holds(condition text, list int[]) RETURNS boolean IMMUTABLE RETURN CASE condition
     WHEN 'count(*) > 1' THEN cardinality(list) > 1
@@ -102,15 +137,16 @@ END IS TRUE;
 CREATE FUNCTION passes(having_clause text, list int[]) RETURNS boolean IMMUTABLE
     RETURN having_clause IS NULL OR holds(having_clause, list);
 
--- Test close_when on the open windows.  One that HAVING hides has no columns to test.
-CREATE PROCEDURE close_windows(with_recomputed boolean) LANGUAGE plpgsql AS $$
+-- Test close_when on the open windows.  One that HAVING hides has no columns to test.  One that an update or a delete has
+-- reached, or that is to be recomputed, is tested only after the step.
+CREATE PROCEDURE close_windows(in_mid_step boolean) LANGUAGE plpgsql AS $$
 BEGIN
     WITH closed AS (
         UPDATE model_windows w SET is_final = true FROM settings
         WHERE NOT is_final AND holds(close_when, list) AND passes(having_clause, list)
-            AND (with_recomputed OR NOT EXISTS (
-                SELECT FROM model_recomputed r
-                WHERE (r.key, r.window_start, r.window_end) IS NOT DISTINCT FROM (w.key, w.window_start, w.window_end)))
+            AND NOT (in_mid_step AND (is_returning(window_start, window_end) OR EXISTS (
+                SELECT FROM model_revisions r
+                WHERE (r.key, r.window_start, r.window_end) IS NOT DISTINCT FROM (w.key, w.window_start, w.window_end))))
         RETURNING key, window_start, window_end)
     INSERT INTO model_closed TABLE closed;
 END $$;
@@ -147,23 +183,32 @@ END $$;
 -- Count, record or note for repair a change that is late.  An update is late once, for its new row if both are.
 CREATE PROCEDURE judge(change model_queue, options settings) LANGUAGE plpgsql AS $$
 DECLARE
-    new_reason text := CASE WHEN change.operation <> 'DELETE' THEN lateness(change.new_row) END;
-    old_reason text := CASE WHEN change.operation = 'UPDATE' OR (change.operation = 'DELETE' AND options.late_deletes)
-                            THEN nullif(lateness(change.old_row), 'no_time') END;
-    late_row source := CASE WHEN new_reason IS NOT NULL THEN change.new_row ELSE change.old_row END;
+    old source := change.old_row;
+    new_reason text := CASE WHEN change.operation NOT IN ('DELETE', 'MOVE') THEN lateness(change.new_row) END;
+    old_reason text := CASE WHEN old.id IS NOT NULL THEN nullif(lateness(old), 'no_time') END;
+    late_row source := CASE WHEN new_reason IS NOT NULL THEN change.new_row ELSE old END;
 BEGIN
-    IF new_reason IS NULL AND old_reason IS NULL THEN
+    IF old_reason IS NOT NULL AND change.operation = 'DELETE' AND NOT options.late_deletes THEN
+        INSERT INTO model_marks VALUES ('deleted', old.key, pane_of(options.kind, old.micros));
+        RETURN;
+    ELSIF new_reason IS NULL AND old_reason IS NULL THEN
         RETURN;
     END IF;
-    UPDATE model_state SET rows_late = rows_late + 1;
-    IF options.on_late = 'record' OR (options.on_late = 'repair' AND new_reason = 'no_time') THEN
-        INSERT INTO model_late VALUES (change.operation, late_row.id, late_row.micros, coalesce(new_reason, old_reason));
-    END IF;
+
     IF options.on_late = 'repair' THEN
         INSERT INTO model_repairs
-        SELECT (change.new_row).key, (change.new_row).micros WHERE new_reason <> 'no_time'
+        SELECT change.number, false, (change.new_row).key, (change.new_row).micros WHERE new_reason <> 'no_time'
         UNION ALL
-        SELECT (change.old_row).key, (change.old_row).micros WHERE old_reason IS NOT NULL;
+        SELECT change.number, true, old.key, old.micros WHERE old_reason IS NOT NULL;
+    END IF;
+    IF change.operation = 'ATTACH' THEN
+        INSERT INTO model_bulk_late VALUES ('queued', 'late') ON CONFLICT DO NOTHING;
+        RETURN;
+    END IF;
+    INSERT INTO model_were_late VALUES (change.number);
+    IF options.on_late = 'record' OR (options.on_late = 'repair' AND new_reason = 'no_time') THEN
+        INSERT INTO model_late
+        VALUES (replace(change.operation, 'MOVE', 'UPDATE'), late_row.id, late_row.micros, coalesce(new_reason, old_reason));
     END IF;
 END $$;
 
@@ -171,11 +216,13 @@ END $$;
 -- A step
 --
 
--- An update that changes no column of the query is ignored.
+-- An update that changes no column of the query is ignored.  change_source() says when it is making an update.
 CREATE FUNCTION enqueue() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF (OLD.id, OLD.key, OLD.micros, OLD.value) IS DISTINCT FROM (NEW.id, NEW.key, NEW.micros, NEW.value) THEN
-        INSERT INTO model_queue (operation, old_row, new_row) VALUES (TG_OP, OLD, NEW);
+        INSERT INTO model_queue (operation, old_row, new_row)
+        VALUES (CASE WHEN TG_OP = 'DELETE' AND current_setting('model.updating', true) = 'true' THEN 'MOVE' ELSE TG_OP END,
+                OLD::text::source, NEW::text::source);
     END IF;
     RETURN NULL;
 END $$;
@@ -184,71 +231,125 @@ CREATE TRIGGER enqueue AFTER INSERT OR UPDATE OR DELETE ON source FOR EACH ROW E
 -- The first load sees the rows only as they now are.
 CREATE PROCEDURE model_create() LANGUAGE plpgsql AS $$
 BEGIN
-    TRUNCATE model_queue, model_windows, model_closed, model_late, model_state, model_repairs, model_recomputed;
+    TRUNCATE model_queue, model_windows, model_recent, model_closed, model_late, model_state, model_marks, model_returning;
     INSERT INTO model_state DEFAULT VALUES;
     INSERT INTO model_queue (operation, new_row) SELECT 'INSERT', source FROM source ORDER BY id;
 END $$;
 
--- Test close_when after one change.  A window that an update or a delete has reached is tested only after the step.
-CREATE PROCEDURE close_after(change model_queue, kind text) LANGUAGE plpgsql AS $$
+-- The images of a change that are in time for some window, and what each does there.
+CREATE FUNCTION counted_images(change model_queue, kind text) RETURNS SETOF model_counted STABLE LANGUAGE plpgsql AS $$
 DECLARE
-    event source := change.new_row;
+    new source := change.new_row;
+    old source := change.old_row;
+    may_be_back boolean := change.operation = 'ATTACH' AND is_marked('{lost}', new.key, new.micros, new.micros + 1);
 BEGIN
-    IF change.operation <> 'INSERT' THEN
-        INSERT INTO model_recomputed
-        SELECT key, window_start, window_end FROM unnest(ARRAY[change.old_row, change.new_row]), grid_windows(kind, micros);
-        RETURN;
+    IF new.micros IS NOT NULL AND (kind <> 'session' OR lateness(new) IS NULL) THEN
+        RETURN NEXT (change.number, false, new,
+                     CASE WHEN change.operation = 'UPDATE' OR may_be_back THEN 'addition' ELSE 'arrival' END, may_be_back);
     END IF;
+    IF old.micros IS NOT NULL AND (kind <> 'session' OR lateness(old) IS NULL) THEN
+        RETURN NEXT (change.number, true, old, 'removal'::text,
+                     is_marked('{uncounted}', old.key, old.micros, old.micros + 1)
+                     OR (kind = 'session' AND (new.key, new.micros) IS DISTINCT FROM (old.key, old.micros)));
+    END IF;
+END $$;
+
+-- On a grid, a new row joins its open windows at once.  Other changes wait for the end of the step.
+CREATE PROCEDURE reach_grid(image model_counted, kind text) LANGUAGE plpgsql AS $$
+DECLARE
+    event source := image.event;
+    arrived int[] := CASE WHEN image.effect = 'arrival' THEN ARRAY[event.value] ELSE '{}' END;
+BEGIN
+    INSERT INTO model_revisions
+    SELECT event.key, window_start, window_end, image FROM grid_windows(kind, event.micros)
+    WHERE image.effect <> 'arrival' AND NOT is_final(event.key, window_start, window_end);
+
     MERGE INTO model_windows w
     USING (SELECT * FROM grid_windows(kind, event.micros) WHERE NOT is_final(event.key, window_start, window_end)) reached
         ON (w.key, w.window_start, w.window_end) IS NOT DISTINCT FROM (event.key, reached.window_start, reached.window_end)
-    WHEN MATCHED THEN UPDATE SET list = ARRAY(SELECT unnest(w.list || event.value) ORDER BY 1)
-    WHEN NOT MATCHED THEN INSERT VALUES (event.key, reached.window_start, reached.window_end, ARRAY[event.value], false);
-    CALL close_windows(with_recomputed => false);
+    WHEN MATCHED THEN UPDATE SET list = changed_list(w.list, arrived), rows_due = rows_due + cardinality(arrived)
+    WHEN NOT MATCHED THEN
+        INSERT VALUES (event.key, reached.window_start, reached.window_end, arrived, false, cardinality(arrived));
 END $$;
 
--- Make the open windows afresh.  A late row is in no session, but with other kinds it counts in its windows that are open.
-CREATE PROCEDURE fill_open_windows(kind text) LANGUAGE plpgsql AS $$
-DECLARE
-    taken source[] := ARRAY(SELECT source FROM source WHERE kind <> 'session' OR lateness(source) IS NULL);
+-- Join the open sessions and the rows that count, old images included, and give each session its new rows.
+CREATE PROCEDURE reach_sessions() LANGUAGE plpgsql AS $$
 BEGIN
+    WITH old AS (DELETE FROM model_windows WHERE NOT is_final RETURNING *),
+    parts (key, span, list) AS (
+        SELECT key, numrange(window_start, window_end, '[]'), list FROM old
+        UNION ALL
+        SELECT (event).key, lone_session((event).micros), CASE WHEN effect = 'arrival' THEN ARRAY[(event).value] END
+        FROM model_counted)
+    INSERT INTO model_windows
+    SELECT key, lower(run), upper(run),
+           ARRAY(SELECT unnest(list) FROM parts WHERE parts.key IS NOT DISTINCT FROM runs.key AND span <@ run ORDER BY 1), false
+    FROM (SELECT key, unnest(range_agg(span)) AS run FROM parts GROUP BY key) runs;
+
+    INSERT INTO model_revisions
+    SELECT key, window_start, window_end, image FROM model_windows JOIN model_counted image
+        ON (event).key IS NOT DISTINCT FROM key AND (event).micros BETWEEN window_start AND window_end
+    WHERE NOT is_final AND effect <> 'arrival';
+END $$;
+
+-- A sliding stream keeps its own rows, so no purge reaches its open windows.
+CREATE PROCEDURE reach_sliding() LANGUAGE plpgsql AS $$
+DECLARE
+    kept_from int := (SELECT horizon - 7 FROM model_state);
+    renewed int4multirange := (
+        SELECT range_agg(int4range(CASE WHEN lower(times) <= horizon THEN kept_from ELSE lower(times) END, upper(times) + 1))
+        FROM model_returning, model_state WHERE upper(times) > kept_from);
+BEGIN
+    INSERT INTO model_bulk_late
+    SELECT 'queued', 'purged' FROM model_counted
+    WHERE NOT is_old AND is_doubtful AND (event).micros >= kept_from ON CONFLICT DO NOTHING;
+    INSERT INTO model_recent SELECT event FROM model_counted WHERE NOT is_old AND NOT is_doubtful;
+    WITH old AS (DELETE FROM model_recent RETURNING event)
+    INSERT INTO model_recent
+    SELECT (id, key, micros, NULL, value, NULL)::source FROM (
+        SELECT (event).id, (event).key, (event).micros, (event).value FROM old
+        EXCEPT ALL
+        SELECT (event).id, (event).key, (event).micros, (event).value FROM model_counted WHERE is_old) left_over;
+
+    DELETE FROM model_recent WHERE renewed @> (event).micros AND NOT is_marked('{lost}', NULL, (event).micros, (event).micros + 1);
+    INSERT INTO model_recent SELECT source FROM source WHERE renewed @> micros AND NOT is_marked('{lost}', NULL, micros, micros + 1);
+    INSERT INTO model_bulk_late
+    SELECT 'returning', 'purged' FROM unnest(renewed) times
+    WHERE is_marked('{lost}', NULL, lower(times), upper(times)) ON CONFLICT DO NOTHING;
+
     DELETE FROM model_windows WHERE NOT is_final;
     INSERT INTO model_windows
-    SELECT *, false FROM windows_of(kind, taken) WHERE kind = 'session' OR NOT is_final(key, window_start, window_end);
+    SELECT *, false FROM windows_of('sliding', ARRAY(TABLE model_recent)) WHERE NOT is_final(key, window_start, window_end);
 END $$;
 
--- Make the windows that the rows in model_repairs touch match the source.  Returns the earliest start among them.
-CREATE FUNCTION repair_windows(kind text) RETURNS int LANGUAGE plpgsql AS $$
+-- Give each window its updates and deletes, if it can take them all.  Those that cannot are left in model_behind.
+CREATE PROCEDURE revise_windows() LANGUAGE plpgsql AS $$
 DECLARE
-    all_rows source[] := ARRAY(SELECT source FROM source);
-    earliest int;
+    revised record;
+    stored model_windows;
+    is_behind boolean;
 BEGIN
-    WITH computed AS (SELECT * FROM windows_of(kind, all_rows)),
-    known AS (SELECT key, window_start, window_end FROM computed UNION SELECT key, window_start, window_end FROM model_windows),
-
-    -- A session is touched through any run of sessions, old or new, that leads to the row.
-    runs AS (
-        SELECT key, unnest(range_agg(span)) AS span
-        FROM (SELECT key, numrange(window_start, window_end, '[]') FROM known
-              UNION ALL SELECT key, lone_session(micros) FROM model_repairs) spans (key, span)
-        WHERE kind = 'session' GROUP BY key),
-    touched AS (
-        SELECT DISTINCT known.* FROM known JOIN model_repairs late ON late.key IS NOT DISTINCT FROM known.key
-        WHERE CASE kind
-            WHEN 'session' THEN EXISTS (
-                SELECT FROM runs WHERE runs.key IS NOT DISTINCT FROM known.key AND span @> micros::numeric
-                    AND span @> window_start::numeric)
-            WHEN 'sliding' THEN micros BETWEEN window_start - 1 AND window_end
-            ELSE micros BETWEEN window_start AND window_end - 1 END),
-    removed AS (DELETE FROM model_windows WHERE (key, window_start, window_end)::text IN (SELECT touched::text FROM touched)),
-    added AS (
-        INSERT INTO model_windows
-        SELECT *, is_final(key, window_start, window_end) FROM computed
-        WHERE (key, window_start, window_end)::text IN (SELECT touched::text FROM touched))
-    SELECT min(window_start) INTO earliest FROM touched;
-    UPDATE model_state SET has_repaired = true;
-    RETURN earliest;
+    FOR revised IN
+        SELECT key, window_start, window_end, bool_or((image).is_doubtful) AS is_doubtful,
+               coalesce(array_agg((image).event.value) FILTER (WHERE NOT (image).is_old), '{}') AS added,
+               coalesce(array_agg((image).event.value) FILTER (WHERE (image).is_old), '{}') AS removed
+        FROM model_revisions GROUP BY 1, 2, 3
+    LOOP
+        DELETE FROM model_windows
+        WHERE (key, window_start, window_end) IS NOT DISTINCT FROM (revised.key, revised.window_start, revised.window_end)
+        RETURNING * INTO stored;
+        stored.rows_due := stored.rows_due + cardinality(revised.added) - cardinality(revised.removed);
+        is_behind := revised.is_doubtful OR needs_other_rows(stored.list || revised.added, revised.removed);
+        IF is_behind THEN
+            INSERT INTO model_behind VALUES (stored.key, stored.window_start, stored.window_end);
+        ELSE
+            stored.list := changed_list(stored.list, revised.added, revised.removed);
+        END IF;
+        INSERT INTO model_windows SELECT stored.*;
+    END LOOP;
 END $$;
+
+\ir model_purges.sql
 
 -- The downstream stream tumbles the upstream windows' starts by 20 microseconds.
 CREATE FUNCTION chain_start(micros int) RETURNS int IMMUTABLE RETURN micros / 20 * 20;
@@ -280,32 +381,45 @@ DECLARE
     options settings := (SELECT settings FROM settings);
     before model_state := (SELECT model_state FROM model_state);
     change model_queue;
+    image model_counted;
     repaired_from int;
 BEGIN
+    DELETE FROM model_bulk_late;
     FOR change IN SELECT * FROM model_queue ORDER BY number LOOP
         CALL judge(change, options);
+        FOR image IN INSERT INTO model_counted SELECT * FROM counted_images(change, options.kind) RETURNING * LOOP
+            CALL reach_grid(image, options.kind);
+        END LOOP;
         IF options.close_when IS NOT NULL AND options.combines AND NOT before.recomputes_all THEN
-            CALL close_after(change, options.kind);
+            CALL close_windows(in_mid_step => true);
         END IF;
     END LOOP;
-    CALL fill_open_windows(options.kind);
-    CALL close_windows(with_recomputed => true);
-
-    IF repair_all THEN
-        INSERT INTO model_repairs
-        SELECT key, micros FROM source WHERE micros IS NOT NULL UNION SELECT key, window_start FROM model_windows;
-
-        -- A repair clears the late rows that it takes in, which it cannot where the windows have expired.
-        DELETE FROM model_late WHERE micros > before.may_expire;
-    END IF;
-    IF EXISTS (TABLE model_repairs) THEN
-        repaired_from := repair_windows(options.kind);
-    END IF;
+    CALL judge_returning(options);
+    CASE options.kind
+        WHEN 'session' THEN CALL reach_sessions();
+        WHEN 'sliding' THEN CALL reach_sliding();
+        ELSE NULL;
+    END CASE;
+    CALL revise_windows();
+    CALL recompute_open_windows(options.kind);
+    DELETE FROM model_windows WHERE list = '{}';
+    CALL close_windows(in_mid_step => false);
 
     -- Only now does the clock move, so the rows of one step never make each other late.
     UPDATE model_state SET clock = greatest(clock, advance_to, (SELECT max((new_row).micros) FROM model_queue));
     UPDATE model_state SET horizon = greatest(horizon, clock - options.grace), recomputes_all = false;
     UPDATE model_windows SET is_final = true WHERE NOT is_final AND is_final(key, window_start, window_end);
+
+    IF EXISTS (TABLE model_repairs) THEN
+        repaired_from := repair_late_rows(options, before.horizon);
+    END IF;
+    CALL record_refusals(options);
+    IF repair_all THEN
+        repaired_from := repair_everything(options.kind);
+
+        -- A repair clears the late rows that it takes in, which it cannot where the windows have expired.
+        DELETE FROM model_late WHERE micros > before.may_expire;
+    END IF;
     CALL move_chain_horizon(options.kind);
     CALL move_retention(options);
 
@@ -317,7 +431,12 @@ BEGIN
 
     DELETE FROM model_queue;
     DELETE FROM model_repairs;
-    DELETE FROM model_recomputed;
+    DELETE FROM model_counted;
+    DELETE FROM model_revisions;
+    DELETE FROM model_behind;
+    DELETE FROM model_refused;
+    DELETE FROM model_were_late;
+    DELETE FROM model_returning;
 END $$;
 
 --
@@ -330,7 +449,7 @@ CREATE VIEW model_rows AS
            CASE WHEN bounds <> 'end' THEN window_start END AS window_start,
            CASE WHEN bounds <> 'start' THEN window_end END AS window_end,
            cardinality(list)::bigint AS n, total_of(list) AS total, (SELECT max(value) FROM unnest(list) value) AS high,
-           CASE WHEN NOT combines THEN list END AS list,
+           other_of(aggregate, list) AS other,
            is_final,
            w AS whole_window,
            passes(having_clause, list) AS passes_having,

@@ -29,12 +29,12 @@ END $$;
 -- The table has the windows that are due.  With "early" it can also have other rows, which the next check takes up.
 CREATE PROCEDURE check_table(options settings) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM expect('the table matches the model', 'key, start, end, n, total, high, list, is_final',
-        ARRAY(SELECT (key, window_start, window_end, n, total, high, list, is_final)::text FROM seen_rows
+    PERFORM expect('the table matches the model', 'key, start, end, n, total, high, other, is_final',
+        ARRAY(SELECT (key, window_start, window_end, n, total, high, other, is_final)::text FROM seen_rows
               WHERE stream = 'result' AND (is_final OR options.early IS NULL)),
         array_agg(line) FILTER (WHERE NOT may_be_gone),
         array_agg(line) FILTER (WHERE may_be_gone AND NOT must_be_gone))
-    FROM model_rows, LATERAL (SELECT (key, window_start, window_end, n, total, high, list, is_final)::text) lines (line)
+    FROM model_rows, LATERAL (SELECT (key, window_start, window_end, n, total, high, other, is_final)::text) lines (line)
     WHERE passes_having AND is_due AND (is_final OR options.early IS NULL);
 END $$;
 
@@ -43,16 +43,16 @@ CREATE PROCEDURE check_early_rows(options settings, new_rows source[]) LANGUAGE 
 DECLARE
     open_rows seen_rows[] := ARRAY(SELECT seen_rows FROM seen_rows WHERE stream = 'result' AND NOT is_final);
     early_rows seen_rows[] := ARRAY(
-        SELECT ('result', key, window_start, window_end, n, total, high, list, false)::seen_rows FROM (
-            SELECT key, window_start, window_end, n, total, high, list FROM unnest(open_rows)
+        SELECT ('result', key, window_start, window_end, n, total, high, other, false)::seen_rows FROM (
+            SELECT key, window_start, window_end, n, total, high, other FROM unnest(open_rows)
             EXCEPT ALL
-            SELECT key, window_start, window_end, n, total, high, list FROM model_rows
+            SELECT key, window_start, window_end, n, total, high, other FROM model_rows
             WHERE passes_having AND is_due AND NOT is_final) not_due);
-    lines text[] := ARRAY(SELECT (key, window_start, window_end, n, total, high, list)::text FROM unnest(open_rows));
+    lines text[] := ARRAY(SELECT (key, window_start, window_end, n, total, high, other)::text FROM unnest(open_rows));
 BEGIN
     PERFORM expect('an open window is up to date if it is due, or if a new row met the condition',
-        'key, start, end, n, total, high, list', lines, optional => lines, expected => ARRAY(
-            SELECT (key, window_start, window_end, n, total, high, list)::text FROM model_rows
+        'key, start, end, n, total, high, other', lines, optional => lines, expected => ARRAY(
+            SELECT (key, window_start, window_end, n, total, high, other)::text FROM model_rows
             WHERE passes_having AND NOT is_final AND (is_due OR (
                 (options.early = 'new_rows >= 1' OR holds(options.early, (whole_window).list)) AND EXISTS (
                     SELECT FROM unnest(new_rows) new_row
@@ -60,8 +60,8 @@ BEGIN
                         AND micros >= (whole_window).window_start AND micros < (whole_window).window_end)))));
 
     -- A session can have moved since it was shown, so a key need only have as many sessions as it has such rows.
-    PERFORM expect('each other open row stands for a window that is not yet due', 'key, start, end, n, total, high, list',
-        ARRAY(SELECT (key, window_start, window_end, n, total, high, list)::text FROM unnest(early_rows) shown
+    PERFORM expect('each other open row stands for a window that is not yet due', 'key, start, end, n, total, high, other',
+        ARRAY(SELECT (key, window_start, window_end, n, total, high, other)::text FROM unnest(early_rows) shown
               WHERE CASE options.kind
                   WHEN 'session' THEN (SELECT count(*) FROM unnest(early_rows) WHERE key IS NOT DISTINCT FROM shown.key)
                                     > (SELECT count(*) FROM model_rows WHERE key IS NOT DISTINCT FROM shown.key AND NOT is_due)
@@ -70,7 +70,7 @@ BEGIN
         '{}');
 
     PERFORM expect('a window is emitted early only if the condition holds',
-        'stream, key, start, end, n, total, high, list, is_final',
+        'stream, key, start, end, n, total, high, other, is_final',
         ARRAY(SELECT early_row::text FROM unnest(early_rows) early_row
               WHERE options.early = 'total > 60' AND NOT holds(options.early, ARRAY[total::int])),
         '{}',
@@ -85,14 +85,25 @@ END $$;
 CREATE PROCEDURE check_late_rows() LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM expect('the late table matches the model', 'operation, id, time, reason',
-        ARRAY(SELECT (operation, id, micros, reason)::text FROM seen_late WHERE stream = 'result'),
+        ARRAY(SELECT (operation, id, micros, reason)::text FROM seen_late WHERE stream = 'result' AND id IS NOT NULL),
         array_agg(model_late::text) FILTER (WHERE micros IS NULL OR micros > may_expire),
         array_agg(model_late::text) FILTER (WHERE micros BETWEEN must_expire - 12 AND may_expire))
     FROM model_late, model_state;
 
+    -- Retention may take such a record at once, or have taken the windows that it would be for.
+    PERFORM expect('a partition has a record if its rows have missed a window', 'operation, reason',
+        ARRAY(SELECT DISTINCT (operation, reason)::text FROM seen_late
+              WHERE stream = 'result' AND id IS NULL AND late_id NOT IN (SELECT late_id FROM earlier_late)),
+        array_agg(line) FILTER (WHERE may_expire <= 0),
+        array_agg(line))
+    FROM (SELECT DISTINCT ('ATTACH', reason)::text FROM model_bulk_late, settings WHERE reason = 'purged' OR on_late = 'record') lines (line),
+         model_state;
+
+    -- Those records count in rows_late too, as the test "history" shows.
     PERFORM expect('the clock and rows_late match the model', 'stream, clock, rows_late',
-        ARRAY(SELECT (trial_streams.stream, coalesce(micros_of(clock), 0), rows_late)::text
-              FROM trial_streams JOIN windowing.streams ON streams.stream = trial_streams.stream::regclass),
+        ARRAY(SELECT (trial_streams.stream, coalesce(micros_of(streams.clock), 0),
+                      CASE WHEN has_attached THEN least(streams.rows_late, model_state.rows_late) ELSE streams.rows_late END)::text
+              FROM model_state, trial_streams JOIN windowing.streams ON streams.stream = trial_streams.stream::regclass),
         ARRAY(SELECT (stream, clock, rows_late)::text FROM trial_streams, model_state));
 END $$;
 
@@ -107,11 +118,11 @@ DECLARE
         SELECT (key, window_start, window_end)::text FROM model_rows, settings, model_state
         WHERE has_passed(kind, may_expire, (whole_window).window_end));
 BEGIN
-    PERFORM expect(format('%s has the same final rows as result', twin.stream), 'key, start, end, n, total, high, list',
+    PERFORM expect(format('%s has the same final rows as result', twin.stream), 'key, start, end, n, total, high, other',
         array_agg(line) FILTER (WHERE final_rows.stream = twin.stream),
         array_agg(line) FILTER (WHERE final_rows.stream = 'result'))
     FROM trial_streams twin,
-         (SELECT stream, (key, window_start, window_end, n, total, high, list)::text AS line FROM seen_rows
+         (SELECT stream, (key, window_start, window_end, n, total, high, other)::text AS line FROM seen_rows
           WHERE is_final AND (key, window_start, window_end)::text <> ALL (may_be_gone)) final_rows
     WHERE twin.stream <> 'result' GROUP BY twin.stream;
 
@@ -120,7 +131,7 @@ BEGIN
         array_agg(line) FILTER (WHERE late_rows.stream = 'result'))
     FROM trial_streams twin,
          (SELECT stream, (operation, id, micros, reason)::text AS line FROM seen_late, model_state
-          WHERE micros IS NULL OR micros > may_expire) late_rows
+          WHERE id IS NOT NULL AND (micros IS NULL OR micros > may_expire)) late_rows
     WHERE twin.stream <> 'result' GROUP BY twin.stream;
 END $$;
 
@@ -189,11 +200,11 @@ BEGIN
     END IF;
 
     PERFORM expect(format('each retraction of %s repeats an emission of its own, and is not final', feed.stream),
-        '(key, start, end, n, total, high, list, sequence), is_final',
+        '(key, start, end, n, total, high, other, sequence), is_final',
         array_agg(format('(%s,%s)', line, is_final)) FILTER (WHERE weight < 0),
         '{}',
         array_agg(format('(%s,f)', line)) FILTER (WHERE weight > 0))
-    FROM seen_feed, LATERAL (SELECT (key, window_start, window_end, n, total, high, list, emission_sequence)::text) lines (line)
+    FROM seen_feed, LATERAL (SELECT (key, window_start, window_end, n, total, high, other, emission_sequence)::text) lines (line)
     WHERE stream = feed.stream;
 END $$;
 

@@ -33,12 +33,13 @@ CREATE PROCEDURE start_trial(seed int, fixed jsonb = '{}') LANGUAGE plpgsql SET 
 BEGIN
     CALL drop_streams();
     TRUNCATE source, settings, feeds, history, failures, trial_progress RESTART IDENTITY;
-    TRUNCATE seen_rows, seen_feed, seen_late, earlier_rows, unfed_rows;
+    TRUNCATE seen_rows, seen_feed, seen_late, earlier_rows, earlier_late, unfed_rows;
 
     CALL seed_random(seed, -1);
     CALL draw_settings(seed, fixed);
     INSERT INTO trial_progress SELECT 0, jsonb_strip_nulls(to_jsonb(settings)) FROM settings;
     CALL seed_random(seed, 0);
+    CALL make_partitions();
     FOR change IN 1 .. (SELECT first_load FROM settings) LOOP
         CALL change_source(90 + change / 2, 1);
     END LOOP;
@@ -49,7 +50,7 @@ END $$;
 -- The queued rows of the keys that have had nothing but inserts.
 CREATE VIEW plain_inserts AS
     SELECT new_row FROM model_queue queued
-    WHERE operation = 'INSERT' AND NOT EXISTS (
+    WHERE operation = 'INSERT' AND NOT EXISTS (TABLE model_returning) AND NOT EXISTS (
         SELECT FROM model_queue other, unnest(ARRAY[other.old_row, other.new_row]) changed
         WHERE other.operation <> 'INSERT' AND changed.key IS NOT DISTINCT FROM (queued.new_row).key);
 
@@ -87,10 +88,10 @@ BEGIN
     END LOOP;
 END $$;
 
--- Tell the model that the database has been dumped and restored, after which a step recomputes the open windows.
+-- Tell the model that the database has been dumped and restored.  A partition that is away is then as good as dropped.
 CREATE PROCEDURE note_restore() LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE model_state SET recomputes_all = true;
+    WITH away AS (DELETE FROM model_away RETURNING times) INSERT INTO model_marks SELECT 'lost', NULL, times FROM away;
     INSERT INTO history SELECT step, 'dump and restore' FROM trial_progress;
 END $$;
 
@@ -141,7 +142,7 @@ BEGIN
             INSERT INTO failures (report) VALUES (format('  There was an error: %s', SQLERRM));
         END;
     END LOOP;
-    IF NOT EXISTS (TABLE failures) AND (SELECT count(*) FROM model_windows) < 10 THEN
+    IF NOT EXISTS (TABLE failures) AND (SELECT count(*) FROM model_windows) < 10 AND NOT (SELECT purges FROM settings) THEN
         INSERT INTO failures (report) VALUES ('  There were too few windows to tell.');
     END IF;
     RETURN trial_report();

@@ -15,10 +15,10 @@ CREATE FUNCTION micros_of(ts timestamptz) RETURNS int IMMUTABLE
 --
 
 CREATE FUNCTION stream_query(options settings, extra_aggregate text) RETURNS text STABLE RETURN format(
-    'SELECT key, %1$s, count(*) AS n, sum(value) AS total, max(value) AS high, %2$s AS list %3$s
+    'SELECT key, %1$s, count(id) AS n, sum(value) AS total, max(value) AS high, (%2$s)::text AS other %3$s
      FROM source, %4$s GROUP BY key, %1$s %5$s',
     CASE options.bounds WHEN 'both' THEN 'window_start, window_end' ELSE 'window_' || options.bounds END,
-    CASE WHEN options.combines THEN 'NULL::int[]' ELSE 'array_agg(value ORDER BY value)' END,
+    (SELECT call FROM aggregates WHERE name = options.aggregate),
     ', ' || extra_aggregate || ' AS extra', generator(options.kind), 'HAVING ' || options.having_clause);
 
 -- The streams are paused, so that no worker takes a step that the model does not.
@@ -42,8 +42,10 @@ BEGIN
     CALL create_one_stream('twin_feed', options, changes => changes);
 
     -- An aggregate that does not combine has close_when tested after each step and not each row, which does change results.
+    -- So does one that keeps whole rows, if some are purged.
     CALL create_one_stream('twin_aggregate', options, extra_aggregate => CASE
         WHEN options.close_when IS NOT NULL AND options.combines THEN 'avg(value)'
+        WHEN options.purges THEN 'count(DISTINCT value)'
         ELSE $a$string_agg(value::text, ',' ORDER BY value)$a$ END);
     IF options.chained THEN
         PERFORM windowing.create_stream('downstream', $q$
@@ -80,18 +82,19 @@ CREATE TABLE history (step int, event text);
 
 -- Copies of the streams' tables as the last step left them, with times as the model has them.
 CREATE TABLE seen_rows (
-    stream text, key int, window_start int, window_end int, n bigint, total bigint, high int, list int[], is_final boolean);
+    stream text, key int, window_start int, window_end int, n bigint, total bigint, high int, other text, is_final boolean);
 CREATE TABLE seen_feed (LIKE seen_rows, emission_id bigint, emission_sequence bigint, emission_type text, weight int);
-CREATE TABLE seen_late (stream text, operation text, id int, micros int, reason text);
+CREATE TABLE seen_late (stream text, operation text, id int, micros int, reason text, late_id bigint);
 CREATE TABLE seen_downstream (key int, window_start int, windows bigint, n numeric, high int, is_final boolean);
 
--- The rows of "result" one step earlier.
+-- The rows of "result" one step earlier, and its late records.
 CREATE TABLE earlier_rows (LIKE seen_rows);
+CREATE TABLE earlier_late (LIKE seen_late);
 
 CREATE PROCEDURE read_streams() LANGUAGE plpgsql AS $$
 DECLARE
     options settings := (SELECT settings FROM settings);
-    columns text := format('key, %s, %s, n, total, high, list, is_final',
+    columns text := format('key, %s, %s, n, total, high, other, is_final',
                            CASE options.bounds WHEN 'end' THEN 'NULL' ELSE 'micros_of(window_start)' END,
                            CASE options.bounds WHEN 'start' THEN 'NULL' ELSE 'micros_of(window_end)' END);
     name text;
@@ -99,13 +102,15 @@ BEGIN
     DELETE FROM earlier_rows;
     WITH earlier AS (DELETE FROM seen_rows RETURNING *) INSERT INTO earlier_rows SELECT * FROM earlier WHERE stream = 'result';
     DELETE FROM seen_feed;
-    DELETE FROM seen_late;
+    DELETE FROM earlier_late;
+    WITH earlier AS (DELETE FROM seen_late RETURNING *) INSERT INTO earlier_late SELECT * FROM earlier WHERE stream = 'result';
     DELETE FROM seen_downstream;
 
     FOR name IN TABLE trial_streams LOOP
         EXECUTE format('INSERT INTO seen_rows SELECT %L, %s FROM %1$I', name, columns);
         EXECUTE format($q$INSERT INTO seen_late
-                          SELECT %L, operation, (coalesce(data, old_data)->>'id')::int, micros_of(event_time), reason FROM %I$q$,
+                          SELECT %L, operation, (coalesce(data, old_data)->>'id')::int, micros_of(event_time), reason, late_id
+                          FROM %I$q$,
                        name, name || '_late');
     END LOOP;
     FOR name IN SELECT stream FROM feeds WHERE mode IS NOT NULL LOOP

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 
 #include "stream/api/arguments.h"
+#include "stream/base/guard.h"
 #include "stream/base/wake.h"
 #include "stream/catalog/triggers.h"
 #include "stream/step/prepare.h"
@@ -137,23 +138,42 @@ windowing_advance(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+typedef struct Repair
+{
+	Oid stream;
+	StepRequest request;
+} Repair;
+
+static void
+try_repair(void *arg)
+{
+	step_run(((Repair *) arg)->stream, &((Repair *) arg)->request);
+}
+
 Datum
 windowing_repair(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
 	List *chain = take_chain(relid, "windowing.repair()");
-	StepRequest request = step_by_hand;
+	Repair repair = {relid, step_by_hand};
 
 	if (argument_named(fcinfo, "from_ts").isnull)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("from_ts is required"),
 				errdetail("Windows whose rows have been purged would be emptied."),
 				errhint("To repair all of them, give '-infinity'."));
-	request.repair =
+	repair.request.repair =
 		argument_range(fcinfo, time_source_of(relid) == TIME_FROM_SERVER, "repair");
 
 	step_chain(list_delete_last(chain), DT_NOBEGIN);
-	step_run(relid, &request);
+
+	/* Queued rows whose sum overflows must not stop the repair that would put them right.
+	 */
+	if (guard_call(try_repair, &repair, BLAME_ROW) != NULL)
+	{
+		repair.request.counts_only = true;
+		try_repair(&repair);
+	}
 	PG_RETURN_VOID();
 }
 

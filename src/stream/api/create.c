@@ -27,6 +27,7 @@
 #include "stream/input/join.h"
 #include "stream/input/scan.h"
 #include "stream/output/condition.h"
+#include "stream/state/partitions.h"
 #include "stream/step/prepare.h"
 #include "stream/step/reread.h"
 
@@ -159,15 +160,17 @@ advise(const Options *options, const StreamQuery *query, Query *parsed)
 				"windows are emitted only as later rows move the clock, because idle is not set"),
 			errhint(
 				"Set idle, as in idle => '1 minute', to have the last windows emitted when rows stop."));
-	if (query_recomputes(query) && !scan_is_indexed(query, source))
+	if ((window_is_row_aligned(query->spec.kind) || aggregation_needs_rows(query)) &&
+		!scan_is_indexed(query, source))
 		ereport(
 			WARNING,
 			errmsg(
-				"this stream recomputes windows from \"%s\", which has no index on the time",
+				"this stream recomputes windows from their rows, and \"%s\" has no index on the time",
 				get_rel_name(source->relid)),
 			errdetail(
-				"That is needed for sliding(), and for aggregates that do not combine."),
-			errhint("Index the time, or each step will scan the table."));
+				"That is needed for sliding(), and for aggregates such as string_agg(x ORDER BY y). The stream keeps a copy of the rows of its open windows if it can."),
+			errhint(
+				"Index the time, or the table is scanned whenever that copy will not do."));
 }
 
 static void
@@ -269,6 +272,8 @@ start_progress(const Definition *definition, const StreamQuery *query, bool paus
 		if (source->is_stream)
 			queue_nudge(source->relid);
 	}
+	partitions_save(partitions_review(&progress, query, NIL, false, NULL), DT_NOEND);
+	progress.has_recent = progress.loaded;
 	progress_write(&books, &progress);
 }
 

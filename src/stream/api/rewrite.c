@@ -1,16 +1,19 @@
 /*
  * rewrite.c
- *	  Noticing DDL that changes a source's rows without firing any trigger.
+ *	  Noticing DDL that rewrites a source, or a stream's own table.
  *
- * ALTER COLUMN SET EXPRESSION, new in 17, computes a generated column afresh.  It can do
- * so for a whole source, or for one partition.
+ * ALTER COLUMN SET EXPRESSION, new in 17, changes rows without firing any trigger.  It
+ *can do so for a whole source, or for one partition.  Any other rewrite leaves them as
+ *they were, and must not be taken for a TRUNCATE.
  */
 #include "postgres.h"
 
+#include "catalog/pg_class_d.h"
 #include "commands/event_trigger.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
+#include "stream/base/system.h"
 #include "stream/base/wake.h"
 #include "stream/capture/layout.h"
 #include "stream/capture/queue.h"
@@ -38,12 +41,37 @@ reads_column(Oid stream, const char *name)
 	return false;
 }
 
+/* A crash would empty the table, while the stream's bookkeeping said that it was full. */
+static void
+check_may_be_unlogged(Oid table)
+{
+	Oid stream = table;
+	ListCell *cell;
+
+	foreach (cell, dependencies_of(RelationRelationId, table))
+	{
+		Form_pg_depend dependency = lfirst(cell);
+
+		if (dependency->refclassid == RelationRelationId &&
+			dependency->deptype == DEPENDENCY_AUTO)
+			stream = dependency->refobjid;
+	}
+	if (OidIsValid(definition_rule(stream)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("table \"%s\" of a stream cannot be unlogged", get_rel_name(table)),
+			errdetail("A crash would empty it, and final windows are not made again."),
+			errhint(
+				"The source can be unlogged. To write less, set min_interval or emit."));
+}
+
 /* A table_rewrite event trigger, which fires once for each table with rows of its own. */
 Datum
 windowing_note_rewrite(PG_FUNCTION_ARGS)
 {
 	LOCAL_FCINFO(no_arguments, 0);
 	Node *statement;
+	Oid table;
 	List *streams;
 	ListCell *command;
 	ListCell *stream;
@@ -54,19 +82,23 @@ windowing_note_rewrite(PG_FUNCTION_ARGS)
 	if (!IsA(statement, AlterTableStmt))
 		PG_RETURN_VOID();
 	InitFunctionCallInfoData(*no_arguments, NULL, 0, InvalidOid, NULL, NULL);
-	streams = triggers_streams_over(
-		DatumGetObjectId(pg_event_trigger_table_rewrite_oid(no_arguments)));
+	table = DatumGetObjectId(pg_event_trigger_table_rewrite_oid(no_arguments));
+	streams = triggers_streams_over(table);
+	foreach (stream, get_rel_relispartition(table) ? streams : NIL)
+		queue_note(lfirst_oid(stream), NOTE_REWRITE, table);
 
 	foreach (command, ((AlterTableStmt *) statement)->cmds)
 	{
 		AlterTableCmd *change = lfirst_node(AlterTableCmd, command);
 
+		if (change->subtype == AT_SetUnLogged)
+			check_may_be_unlogged(table);
 		foreach (stream, streams)
 		{
 			if (!sets_expression(change) ||
 				!reads_column(lfirst_oid(stream), change->name))
 				continue;
-			queue_note_unknown_change(lfirst_oid(stream));
+			queue_note(lfirst_oid(stream), NOTE_UNKNOWN, InvalidOid);
 			wake_at_commit();
 		}
 	}

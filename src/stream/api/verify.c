@@ -6,27 +6,18 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "access/xact.h"
 #include "funcapi.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "stream/api/arguments.h"
 #include "stream/base/json.h"
 #include "stream/catalog/stream.h"
-#include "stream/output/result.h"
+#include "stream/output/compare.h"
 #include "stream/step/pair.h"
 
 PG_FUNCTION_INFO_V1(windowing_verify);
-
-/* Sums of floats depend on their order.  These are relative, or absolute below one. */
-#define FLOAT8_TOLERANCE 1e-9
-#define FLOAT4_TOLERANCE 1e-4
 
 typedef struct Verifier
 {
@@ -36,8 +27,7 @@ typedef struct Verifier
 	ReturnSetInfo *result;
 	JsonWriter *row;
 	JsonWriter *key;
-	JsonWriter **columns;
-	double *tolerances;
+	Comparer *comparer;
 } Verifier;
 
 /* Name the given columns as the table does. */
@@ -70,77 +60,11 @@ verifier_init(Verifier *verifier)
 	/* This checks that the table's columns are the query's. */
 	(void) columns_in_table(stream->definition, stream->query, PART_RESULT);
 
-	verifier->columns = palloc(ncolumns * sizeof(JsonWriter *));
-	verifier->tolerances = palloc(ncolumns * sizeof(double));
+	verifier->comparer = comparer_create(stream->query, verifier->results);
 	for (int i = 0; i < ncolumns; i++)
-	{
-		Oid type = getBaseType(exprType(
-			(Node *) list_nth_node(TargetEntry, stream->query->outputs, i)->expr));
-
-		verifier->tolerances[i] =
-			type == FLOAT8OID || type == FLOAT8ARRAYOID	  ? FLOAT8_TOLERANCE
-			: type == FLOAT4OID || type == FLOAT4ARRAYOID ? FLOAT4_TOLERANCE
-														  : 0;
-		verifier->columns[i] = writer_for(stream, list_make1_int(i));
 		all = lappend_int(all, i);
-	}
 	verifier->row = writer_for(stream, all);
 	verifier->key = writer_for(stream, stream->query->key_outputs);
-}
-
-static bool
-json_is_close(Jsonb *a, Jsonb *b, double tolerance)
-{
-	JsonbIterator *left = JsonbIteratorInit(&a->root);
-	JsonbIterator *right = JsonbIteratorInit(&b->root);
-	JsonbIteratorToken token;
-
-	do
-	{
-		JsonbValue x;
-		JsonbValue y;
-
-		token = JsonbIteratorNext(&left, &x, false);
-		if (token != JsonbIteratorNext(&right, &y, false))
-			return false;
-		if (token != WJB_VALUE && token != WJB_ELEM)
-			continue;
-		if (x.type == jbvNumeric && y.type == jbvNumeric && tolerance > 0)
-		{
-			double u = DatumGetFloat8(
-				DirectFunctionCall1(numeric_float8, NumericGetDatum(x.val.numeric)));
-			double v = DatumGetFloat8(
-				DirectFunctionCall1(numeric_float8, NumericGetDatum(y.val.numeric)));
-
-			if (fabs(u - v) > tolerance * Max(1, Max(fabs(u), fabs(v))))
-				return false;
-		}
-		else if (compareJsonbContainers(&JsonbValueToJsonb(&x)->root,
-										&JsonbValueToJsonb(&y)->root) != 0)
-			return false;
-	} while (token != WJB_DONE);
-	return true;
-}
-
-/* Values are compared as JSON, which every type can be, and in which 1.0 is 1.00. */
-static bool
-rows_agree(const Verifier *verifier, const Row *a, const Row *b)
-{
-	if (result_equal(verifier->results, a, b))
-		return true;
-	for (int i = 0; i < list_length(verifier->stream->query->outputs); i++)
-	{
-		Row left = {a->values + i, a->nulls + i};
-		Row right = {b->values + i, b->nulls + i};
-
-		/* The keys are equal, however they are spelled. */
-		if (!list_member_int(verifier->stream->query->key_outputs, i) &&
-			!json_is_close(DatumGetJsonbP(json_write(verifier->columns[i], left)),
-						   DatumGetJsonbP(json_write(verifier->columns[i], right)),
-						   verifier->tolerances[i]))
-			return false;
-	}
-	return true;
 }
 
 static bool
@@ -181,14 +105,15 @@ verify_pair(void *arg, Fold *computed, KnownWindow *known)
 	Row row = result_create_row(verifier->stream->query);
 	const Row *expected;
 
-	if (window->bounds.start < verifier->stream->options->since ||
+	if (pair_is_before(verifier->stream->options->since, computed, known) ||
 		!is_emitted(pairing->clock, window->bounds, stored))
 		return;
 	window_replace_state(window, computed ? fold_state(computed) : NULL);
 	expected =
 		result_compute(verifier->results, window, window->state, row) ? &row : NULL;
-	if (stored != NULL && expected != NULL ? !rows_agree(verifier, stored, expected)
-										   : stored != expected)
+	if (stored != NULL && expected != NULL
+			? !rows_agree(verifier->comparer, stored, expected)
+			: stored != expected)
 		report(verifier, window, stored, expected);
 }
 
@@ -209,7 +134,8 @@ verify_range(Stream *stream, Progress *progress, Snapshot snapshot, Window range
 					.longest = progress->longest_window >= 0 ? progress->longest_window
 															 : PG_INT64_MAX / 2,
 					.ceiling = DT_NOEND},
-		.results = result_maker_create(aggregation, stream->options->since),
+		.results = result_maker_create(forest_open(NULL, aggregation, NULL),
+									   stream->options->since),
 		.result = result,
 	};
 	Fold *fold;

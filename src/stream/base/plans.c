@@ -67,28 +67,37 @@ plan_make_select(ParseState *parse, List *expressions, List *quals)
 	return query;
 }
 
-static bool
-is_rewritten_since(Relation classes, Oid table, Snapshot snapshot)
+/* Returns NULL, or what has been done to a table since a snapshot was taken. */
+static const char *
+find_change_since(Relation classes, Oid table, Snapshot snapshot)
 {
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
-	bool rewritten;
+	const char *change = NULL;
 
 	scan_key_init(&key, Anum_pg_class_oid, BTEqualStrategyNumber, OIDOID,
 				  ObjectIdGetDatum(table));
 	scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 1, &key);
 	tuple = systable_getnext(scan);
-	rewritten = tuple != NULL && ((Form_pg_class) GETSTRUCT(tuple))->relfilenode !=
-									 GetSysCacheOid1(RELOID, Anum_pg_class_relfilenode,
-													 ObjectIdGetDatum(table));
+	if (tuple != NULL)
+	{
+		Form_pg_class then = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (then->relfilenode !=
+			GetSysCacheOid1(RELOID, Anum_pg_class_relfilenode, ObjectIdGetDatum(table)))
+			change = "rewritten";
+		else if (!then->relispartition && get_rel_relispartition(table))
+			change = "attached";
+	}
 	systable_endscan(scan);
-	return rewritten;
+	return change;
 }
 
 /*
  * A rewritten table looks empty to an older snapshot.  Tables are locked before ours is
  * taken, but partitions only now, so that work on an old one does not stop the stream.
+ * One that has just been attached would show rows that the next step finds in the queue.
  */
 PlannedStmt *
 plan_query(Query *query, Snapshot snapshot)
@@ -100,12 +109,14 @@ plan_query(Query *query, Snapshot snapshot)
 	foreach (cell, plan->rtable)
 	{
 		RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
+		const char *change = rte->rtekind == RTE_RELATION
+								 ? find_change_since(classes, rte->relid, snapshot)
+								 : NULL;
 
-		if (rte->rtekind == RTE_RELATION &&
-			is_rewritten_since(classes, rte->relid, snapshot))
+		if (change != NULL)
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("table \"%s\" was rewritten while the stream was reading it",
-						   get_rel_name(rte->relid)),
+					errmsg("table \"%s\" was %s while the stream was reading it",
+						   get_rel_name(rte->relid), change),
 					errhint("Nothing is lost. Try again."));
 	}
 	table_close(classes, AccessShareLock);

@@ -9,15 +9,19 @@
 
 #include "access/detoast.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "commands/trigger.h"
+#include "miscadmin.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rls.h"
+#include "utils/snapmgr.h"
 
 #include "stream/base/guard.h"
+#include "stream/base/wake.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/capture.h"
 #include "stream/capture/chunk.h"
@@ -74,9 +78,9 @@ original_table(Oid trigger)
 }
 
 static void
-capture_build(Capture *capture, const TriggerData *data)
+capture_build(Capture *capture, const Trigger *trigger, Oid table)
 {
-	Oid stream = trigger_stream(data->tg_trigger->tgqual);
+	Oid stream = trigger_stream(trigger->tgqual);
 	Oid rule = definition_rule(stream);
 	Oid source = original_table(capture->trigger);
 
@@ -93,7 +97,7 @@ capture_build(Capture *capture, const TriggerData *data)
 	for (int i = 0; i < capture->layout->ncolumns; i++)
 	{
 		char *name = get_attname(source, capture->layout->columns[i].attnum, false);
-		AttrNumber attnum = get_attnum(RelationGetRelid(data->tg_relation), name);
+		AttrNumber attnum = get_attnum(table, name);
 
 		if (attnum <= 0)
 			elog(ERROR, "partition has no column \"%s\"", name);
@@ -105,7 +109,7 @@ capture_build(Capture *capture, const TriggerData *data)
 }
 
 static Capture *
-capture_get(const TriggerData *data)
+capture_get(const Trigger *trigger, Oid table)
 {
 	Capture *capture;
 	bool found;
@@ -115,9 +119,9 @@ capture_get(const TriggerData *data)
 			hash_create("windowing captures", 16,
 						&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Capture)},
 						HASH_ELEM | HASH_BLOBS);
-	capture = hash_search(captures, &data->tg_trigger->tgoid, HASH_ENTER, &found);
+	capture = hash_search(captures, &trigger->tgoid, HASH_ENTER, &found);
 	if (!found)
-		*capture = (Capture){.trigger = data->tg_trigger->tgoid};
+		*capture = (Capture){.trigger = trigger->tgoid};
 	if (capture->memory == NULL)
 		capture->memory = AllocSetContextCreate(CacheMemoryContext, "windowing capture",
 												ALLOCSET_SMALL_SIZES);
@@ -129,7 +133,7 @@ capture_get(const TriggerData *data)
 		MemoryContext caller = MemoryContextSwitchTo(capture->memory);
 
 		MemoryContextReset(capture->memory);
-		capture_build(capture, data);
+		capture_build(capture, trigger, table);
 		capture->generation = building;
 		MemoryContextSwitchTo(caller);
 	}
@@ -172,31 +176,27 @@ tag_of_one_image(const TriggerData *data)
 			   : RECORD_DELETE;
 }
 
+/* Add a record.  "old" is NULL unless it is of an update. */
 static void
-capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *data)
+capture_record(const Capture *capture, CaptureBuffer *buffer, char tag,
+			   TupleTableSlot *row, TupleTableSlot *old)
 {
 	StringInfo out = buffer_begin_record(buffer, capture->header);
 	int start = out->len;
-	bool known = false;
+	int middle;
+	bool known;
 
-	if (TRIGGER_FIRED_BY_UPDATE(data->tg_event))
+	pack_bytes(out, &tag, 1);
+	known = pack_image(out, capture, row);
+	middle = out->len;
+	if (old != NULL)
 	{
-		int middle;
-
-		pack_bytes(out, &(char){RECORD_UPDATE}, 1);
-		known = pack_image(out, capture, data->tg_newslot);
-		middle = out->len;
-		known = known && pack_image(out, capture, data->tg_trigslot);
+		known = known && pack_image(out, capture, old);
 
 		/* Did it change only columns that we do not read? */
 		if (known && out->len - middle == middle - start - 1 &&
 			memcmp(out->data + start + 1, out->data + middle, out->len - middle) == 0)
 			return;
-	}
-	else if (!TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
-	{
-		pack_bytes(out, &(char){tag_of_one_image(data)}, 1);
-		known = pack_image(out, capture, data->tg_trigslot);
 	}
 
 	if (!known)
@@ -205,6 +205,52 @@ capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *
 		pack_bytes(out, &(char){RECORD_UNKNOWN}, 1);
 	}
 	buffer_end_record(buffer);
+}
+
+static void
+capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *data)
+{
+	if (TRIGGER_FIRED_BY_UPDATE(data->tg_event))
+		capture_record(capture, buffer, RECORD_UPDATE, data->tg_newslot,
+					   data->tg_trigslot);
+	else if (!TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
+		capture_record(capture, buffer, tag_of_one_image(data), data->tg_trigslot, NULL);
+	else
+	{
+		queue_note(capture->stream, NOTE_TRUNCATE, InvalidOid);
+		wake_at_commit();
+	}
+}
+
+static void
+capture_all_rows(const Capture *capture, Relation table)
+{
+	CaptureBuffer *buffer =
+		buffer_for(capture->stream, capture->books.tables[QUEUE_TABLE]);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		capture_record(capture, buffer, RECORD_ATTACH, row, NULL);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+}
+
+/* Send a stream the rows of a table that has just become a partition of its source. */
+void
+capture_attached(Relation table, Oid stream)
+{
+	const Trigger *trigger = triggers_find_for_rows(table, stream);
+	const Capture *capture =
+		trigger ? capture_get(trigger, RelationGetRelid(table)) : NULL;
+
+	if (capture != NULL && OidIsValid(capture->stream))
+		capture_all_rows(capture, table);
 }
 
 typedef struct RestoreCheck
@@ -253,7 +299,8 @@ static CaptureCall *
 call_create(FmgrInfo *flinfo, const TriggerData *data)
 {
 	CaptureCall *call = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(CaptureCall));
-	Capture *capture = call->capture = capture_get(data);
+	Capture *capture = call->capture =
+		capture_get(data->tg_trigger, RelationGetRelid(data->tg_relation));
 
 	flinfo->fn_extra = call;
 	if (!OidIsValid(capture->stream))
@@ -261,7 +308,7 @@ call_create(FmgrInfo *flinfo, const TriggerData *data)
 
 	/* A session that has run a dump could go on to write new rows, which must count. */
 	if (is_being_restored(&capture->books))
-		queue_note_unknown_change(capture->stream);
+		queue_note(capture->stream, NOTE_SUSPECT, InvalidOid);
 	else
 		call->buffer = buffer_for(capture->stream, capture->books.tables[QUEUE_TABLE]);
 	return call;

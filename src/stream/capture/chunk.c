@@ -141,14 +141,20 @@ chunk_begin(const Layout *layout)
 	return out;
 }
 
+bytea *
+chunk_of_note(Note note)
+{
+	StringInfo out = chunk_begin(&(Layout){note.table});
+
+	pack_bytes(out, &note.tag, 1);
+	return pack_finish(out);
+}
+
 /* A chunk that names no source, and says that any row may have changed. */
 bytea *
 chunk_of_unknown_change(void)
 {
-	StringInfo out = chunk_begin(&(Layout){0});
-
-	pack_bytes(out, &(char){RECORD_UNKNOWN}, 1);
-	return pack_finish(out);
+	return chunk_of_note((Note){NOTE_UNKNOWN});
 }
 
 /* Here and below, a chunk must have been detoasted. */
@@ -189,4 +195,21 @@ chunk_read_header(const bytea *chunk, const char **records, bool *readable)
 	*readable &= check_row_types(&in);
 	*records = in;
 	return layout;
+}
+
+/* A chunk of anything else counts as an unknown change. */
+Note
+chunk_read_note(const bytea *chunk)
+{
+	const char *record;
+	bool readable;
+	Layout *layout;
+
+	if (chunk_form(chunk) == CHUNK_TEXT)
+		chunk = chunk_to_binary(chunk, &(Layout){0});
+	layout = chunk_read_header(chunk, &record, &readable);
+	if (record + 1 != (const char *) chunk + VARSIZE(chunk) ||
+		record_count_images(*record) > 0)
+		return (Note){NOTE_UNKNOWN};
+	return (Note){*record, layout->source};
 }

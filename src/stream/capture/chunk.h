@@ -12,9 +12,10 @@
  *		uint32, int16, char		each of those fields' type, length and alignment
  *		the rest				records
  *
- * A record is a tag (see layout.h) and then images: none if the change is unknown, the
- * new and the old for an update, and otherwise one.  An image is a bitmap of NULLs
- * followed by the other values, packed.
+ * A record is a tag (see layout.h) and then images: the new and the old for an update,
+ * one for any other change to a row, and otherwise none.  An image is a bitmap of NULLs
+ * followed by the other values, packed.  A note has no columns, and its table as
+ *"source".
  *
  * Nothing in SQL can make a binary chunk, so its bytes are what they say they are.  Text,
  * as from a dump, gives the other form; see chunk_text.c.
@@ -38,7 +39,10 @@
 static inline int
 record_count_images(char tag)
 {
-	return tag == RECORD_UNKNOWN ? 0 : tag == RECORD_UPDATE ? 2 : 1;
+	if (tag == RECORD_UPDATE)
+		return 2;
+	return tag == RECORD_INSERT || tag == RECORD_DELETE || tag == RECORD_MOVE ||
+		   tag == RECORD_ATTACH;
 }
 
 static inline bool
@@ -68,6 +72,8 @@ image_pack(StringInfo out, const Layout *layout, Row row, const int *positions)
 
 extern void image_unpack(const char **in, const Layout *layout, Row row);
 extern StringInfo chunk_begin(const Layout *layout);
+extern bytea *chunk_of_note(Note note);
+extern Note chunk_read_note(const bytea *chunk);
 extern bytea *chunk_of_unknown_change(void);
 extern char chunk_form(const bytea *chunk);
 extern Layout *chunk_read_header(const bytea *chunk, const char **records,

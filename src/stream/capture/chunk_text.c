@@ -13,19 +13,18 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type_d.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
+#include "stream/base/texts.h"
 #include "stream/base/types.h"
 #include "stream/capture/chunk.h"
+#include "stream/capture/queue.h"
 
 PG_FUNCTION_INFO_V1(windowing_chunk_in);
 PG_FUNCTION_INFO_V1(windowing_chunk_out);
@@ -35,21 +34,10 @@ typedef struct Parser
 {
 	const bytea *chunk;
 	const Layout *layout;
-	Datum *elements;
-	bool *nulls;
-	int count;
-	int next;
+	TextReader texts;
 	int format;
 	bytea *result;
 } Parser;
-
-/* NULL stands for itself. */
-static void
-add_element(ArrayBuildState *array, const char *element)
-{
-	accumArrayResult(array, element ? CStringGetTextDatum(element) : (Datum) 0,
-					 element == NULL, TEXTOID, CurrentMemoryContext);
-}
 
 /* The text of a binary chunk.  If it cannot be read, that of an unknown change. */
 char *
@@ -60,33 +48,31 @@ chunk_to_text(const bytea *chunk)
 	bool readable;
 	Layout *layout = chunk_read_header(chunk, &in, &readable);
 	Row image = row_create(layout->ncolumns);
-	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	TextWriter *array = texts_begin();
 
 	if (!readable)
 		return chunk_to_text(chunk_of_unknown_change());
 
-	add_element(array, psprintf("%d", CHUNK_FORMAT));
-	add_element(array, psprintf("%d", layout->nread));
-	add_element(array, psprintf("%d", layout->ncolumns));
+	texts_add(array, psprintf("%d", CHUNK_FORMAT));
+	texts_add(array, psprintf("%d", layout->nread));
+	texts_add(array, psprintf("%d", layout->ncolumns));
 	for (int i = 0; i < layout->ncolumns; i++)
-		add_element(array, get_attname(layout->source, layout->columns[i].attnum, true));
+		texts_add(array, get_attname(layout->source, layout->columns[i].attnum, true));
 	while (in < end)
 	{
 		char tag = *in++;
 
-		add_element(array, (char[]){tag, '\0'});
+		texts_add(array, (char[]){tag, '\0'});
 		for (int left = record_count_images(tag); left > 0; left--)
 		{
 			image_unpack(&in, layout, image);
 			for (int i = 0; i < layout->ncolumns; i++)
-				add_element(
-					array, image.nulls[i]
-							   ? NULL
-							   : value_to_text(image.values[i], layout->columns[i].type));
+				texts_add(array, image.nulls[i] ? NULL
+												: value_to_text(image.values[i],
+																layout->columns[i].type));
 		}
 	}
-	return OidOutputFunctionCall(F_ARRAY_OUT,
-								 makeArrayResult(array, CurrentMemoryContext));
+	return texts_finish(array);
 }
 
 pg_noreturn static void
@@ -94,17 +80,6 @@ malformed(void)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 			errmsg("the text of a chunk does not fit the source's columns"));
-}
-
-/* NULL for a NULL element, if that is allowed. */
-static char *
-next_element(Parser *parser, bool nullable)
-{
-	int i = parser->next++;
-
-	if (i >= parser->count || (parser->nulls[i] && !nullable))
-		malformed();
-	return parser->nulls[i] ? NULL : TextDatumGetCString(parser->elements[i]);
 }
 
 /* The position among some of the layout's columns of that with a name, or -1. */
@@ -134,7 +109,7 @@ place_columns(Parser *parser, int ncolumns)
 
 	for (int i = 0; i < ncolumns; i++)
 	{
-		char *name = next_element(parser, true);
+		char *name = texts_next(&parser->texts, true);
 
 		places[i] = i < layout->nread
 						? find_column(layout, name, 0, layout->nread)
@@ -153,20 +128,17 @@ parse_records(Parser *parser, int ncolumns, const int *places)
 	StringInfo out = chunk_begin(layout);
 	Row image = row_create(layout->ncolumns);
 
-	while (parser->next < parser->count)
+	while (!texts_at_end(&parser->texts))
 	{
-		char tag = next_element(parser, false)[0];
+		char tag = texts_next(&parser->texts, false)[0];
 
-		if (tag != RECORD_INSERT && tag != RECORD_DELETE && tag != RECORD_MOVE &&
-			tag != RECORD_UPDATE && tag != RECORD_UNKNOWN)
-			malformed();
 		pack_bytes(out, &tag, 1);
 		for (int left = record_count_images(tag); left > 0; left--)
 		{
 			memset(image.nulls, true, layout->ncolumns);
 			for (int i = 0; i < ncolumns; i++)
 			{
-				char *string = next_element(parser, true);
+				char *string = texts_next(&parser->texts, true);
 				int place = places[i];
 
 				if (place < 0 || string == NULL)
@@ -195,17 +167,15 @@ parse(void *arg)
 	int nread;
 	int ncolumns;
 
-	deconstruct_array(DatumGetArrayTypeP(OidInputFunctionCall(
-						  F_ARRAY_IN, stored_text(parser->chunk), TEXTOID, -1)),
-					  TEXTOID, -1, false, TYPALIGN_INT, &parser->elements, &parser->nulls,
-					  &parser->count);
-	parser->format = pg_strtoint32(next_element(parser, false));
+	parser->texts = texts_read(stored_text(parser->chunk));
+	parser->format = pg_strtoint32(texts_next(&parser->texts, false));
 	if (parser->format != CHUNK_FORMAT)
 		return;
 
-	nread = pg_strtoint32(next_element(parser, false));
-	ncolumns = pg_strtoint32(next_element(parser, false));
-	if (nread != parser->layout->nread || ncolumns < nread || ncolumns > parser->count)
+	nread = pg_strtoint32(texts_next(&parser->texts, false));
+	ncolumns = pg_strtoint32(texts_next(&parser->texts, false));
+	if (nread != parser->layout->nread || ncolumns < nread ||
+		ncolumns > parser->texts.count)
 		malformed();
 	parse_records(parser, ncolumns, place_columns(parser, ncolumns));
 }
@@ -254,6 +224,19 @@ may_show(const bytea *chunk)
 		   check_enable_rls(source, InvalidOid, true) != RLS_ENABLED;
 }
 
+/* A stream's marker tells a restore whether the dump has left queued rows behind. */
+static const bytea *
+chunk_to_dump(const bytea *chunk)
+{
+	Note note = chunk_read_note(chunk);
+
+	if (note.tag == NOTE_MARKER && ActiveSnapshotSet() && !HistoricSnapshotActive() &&
+		queue_has_spare(note.table, GetActiveSnapshot()))
+		return chunk_of_unknown_change();
+	return note.tag != NOTE_UNKNOWN || may_show(chunk) ? chunk
+													   : chunk_of_unknown_change();
+}
+
 /* Rows that are withheld come out as an unknown change, so a restore recomputes. */
 Datum
 windowing_chunk_out(PG_FUNCTION_ARGS)
@@ -262,5 +245,5 @@ windowing_chunk_out(PG_FUNCTION_ARGS)
 
 	if (chunk_form(chunk) == CHUNK_TEXT)
 		PG_RETURN_CSTRING(stored_text(chunk));
-	PG_RETURN_CSTRING(chunk_to_text(may_show(chunk) ? chunk : chunk_of_unknown_change()));
+	PG_RETURN_CSTRING(chunk_to_text(chunk_to_dump(chunk)));
 }

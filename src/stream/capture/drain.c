@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "stream/capture/chunk.h"
@@ -26,6 +27,7 @@ struct Drain
 	bool unknown;
 	MemoryContext values; /* of this batch */
 	MemoryContext earlier_values;
+	StringInfoData partner;
 
 	/* The chunk being read. */
 	const char *next;
@@ -119,15 +121,14 @@ static void
 set_partner(Drain *drain, int row, int other)
 {
 	Column **captured = drain->batch.columns + IMAGE_CAPTURED;
-	StringInfoData out;
+	StringInfo out = &drain->partner;
 
-	initStringInfo(&out);
-	pack_start(&out);
+	pack_start(out);
 	for (int i = 0; i < drain->layout->ncolumns; i++)
-		pack_nullable(&out, captured[i]->values[other], captured[i]->nulls[other],
+		pack_nullable(out, captured[i]->values[other], captured[i]->nulls[other],
 					  drain->layout->columns[i].storage);
 	column_set(drain->batch.columns[IMAGE_PARTNER], row,
-			   PointerGetDatum(pack_finish(&out)), false);
+			   datumCopy(PointerGetDatum(pack_finish(out)), false, -1), false);
 }
 
 /* The captured columns of the other image of an update. */
@@ -154,8 +155,8 @@ read_records(Drain *drain)
 		char tag = *drain->next++;
 		int64 event = drain->events << BITS_PER_BYTE | tag;
 
-		drain->events += tag != RECORD_UNKNOWN;
-		if (likely(tag == RECORD_INSERT))
+		drain->events += record_count_images(tag) > 0;
+		if (likely(tag == RECORD_INSERT) || tag == RECORD_ATTACH)
 			read_image(drain, batch->count++, event, false);
 		else if (tag == RECORD_DELETE || tag == RECORD_MOVE)
 			read_image(drain, batch->count++, event, true);
@@ -240,6 +241,7 @@ drain_begin(QueueScan *queue, const Layout *layout, DrainWatcher watch, void *ar
 	drain->earlier_values = AllocSetContextCreate(CurrentMemoryContext, "windowing drain",
 												  ALLOCSET_DEFAULT_SIZES);
 	drain->columns = palloc(sizeof(LayoutColumn));
+	initStringInfo(&drain->partner);
 	batch_init_filled(&drain->batch, IMAGE_CAPTURED + layout->ncolumns);
 	return drain;
 }

@@ -14,7 +14,23 @@
 #define RECORD_MOVE                                                                      \
 	'M' /* the old half of an update that inserts into another partition */
 #define RECORD_UPDATE 'U'
+#define RECORD_ATTACH 'A'  /* it was in a table that has become a partition */
 #define RECORD_UNKNOWN '?' /* any of the source's rows may have changed */
+
+/* What happened to a whole table.  Such a record is a chunk by itself: a "note". */
+#define NOTE_UNKNOWN RECORD_UNKNOWN
+#define NOTE_SUSPECT 'S'  /* rows were written that most likely are not new */
+#define NOTE_TRUNCATE 'T' /* of the source */
+#define NOTE_ATTACH 'P'	  /* of a partition whose rows are not in the queue */
+#define NOTE_DETACH 'X'
+#define NOTE_REWRITE 'W' /* which gave a partition new files with the same rows */
+#define NOTE_MARKER 'N'	 /* nothing; see queue.c */
+
+typedef struct Note
+{
+	char tag;
+	Oid table; /* invalid if it is not known, as after a restore */
+} Note;
 
 typedef struct LayoutColumn
 {

@@ -14,6 +14,10 @@
  *
  * A writer that cannot use the stream's own queue at once uses the spare one (spare.c).
  * A step starts by moving what its snapshot sees there to the stream's own.
+ *
+ * Notes are indexed after all the chunks of rows, so that a step can read them first. One
+ * more, the marker, is indexed before them and stays in the queue.  If a restore brings
+ *it back, then the dump had all the rows that were queued; see windowing_chunk_out().
  */
 #include "postgres.h"
 
@@ -45,6 +49,11 @@ enum
 	QUEUE_COLUMNS
 };
 
+/* In the place of a transaction ID.  A note has that of its writer added. */
+#define MARKER_WRITER UINT64CONST(0)
+#define FIRST_WRITER UINT64CONST(1)
+#define NOTE_WRITERS (UINT64CONST(1) << 63)
+
 struct QueueScan
 {
 	Snapshot snapshot;
@@ -52,10 +61,12 @@ struct QueueScan
 	Relation table;
 	Relation index;
 	SysScanDesc scan;
+	bool deleting;
 
 	/* Transactions left to look for; the last stands for all later ones too. */
 	const char *writers;
 	int nwriters;
+	uint64 last_writer;
 };
 
 int64 queue_garbage;
@@ -80,15 +91,6 @@ key_columns(void)
 	return list_make2_int(QUEUE_WRITER, QUEUE_QUEUED_AT);
 }
 
-void
-queue_create_table(Bookkeeping *books)
-{
-	Relation table = bookkeeping_create(books, QUEUE_TABLE, describe());
-
-	(void) bookkeeping_add_index(table, key_columns(), true);
-	table_close(table, NoLock);
-}
-
 /* The time also keeps a transaction's chunks apart and in order. */
 static TimestampTz
 next_queued_at(void)
@@ -110,6 +112,23 @@ insert(Relation table, TupleDesc desc, Datum writer, TimestampTz queued_at, int 
 	bool nulls[QUEUE_COLUMNS] = {[QUEUE_CHUNK] = chunk == NULL};
 
 	CatalogTupleInsert(table, heap_form_tuple(desc, values, nulls));
+}
+
+static void
+insert_marker(Relation table, Oid stream)
+{
+	insert(table, describe(), UInt64GetDatum(MARKER_WRITER), next_queued_at(), 0,
+		   chunk_of_note((Note){NOTE_MARKER, stream}));
+}
+
+void
+queue_create_table(Bookkeeping *books)
+{
+	Relation table = bookkeeping_create(books, QUEUE_TABLE, describe());
+
+	(void) bookkeeping_add_index(table, key_columns(), true);
+	insert_marker(table, books->stream);
+	table_close(table, NoLock);
 }
 
 static void
@@ -147,13 +166,11 @@ open_without_waiting(Oid queue)
 	return table;
 }
 
-/*
- * "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
- */
-void
-queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
+static void
+append(Oid stream, Oid queue, uint64 writers, int nrows, bytea *chunk)
 {
-	Datum writer = FullTransactionIdGetDatum(GetTopFullTransactionId());
+	Datum writer =
+		UInt64GetDatum(writers + U64FromFullTransactionId(GetTopFullTransactionId()));
 	Relation table = open_without_waiting(queue);
 	TupleDesc desc = table ? describe() : NULL;
 
@@ -165,6 +182,15 @@ queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
 		table_close(table, NoLock);
 }
 
+/*
+ * "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
+ */
+void
+queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
+{
+	append(stream, queue, 0, nrows, chunk);
+}
+
 /* Have a stream take a step, without touching anything that it locks. */
 void
 queue_nudge(Oid stream)
@@ -173,22 +199,25 @@ queue_nudge(Oid stream)
 	wake_at_commit();
 }
 
-/* Tell a stream that any row of its sources may have changed.  This wakes no worker. */
+/* Tell a stream what has happened to a table.  This wakes no worker. */
 void
-queue_note_unknown_change(Oid stream)
+queue_note(Oid stream, char tag, Oid table)
 {
-	queue_append(stream, bookkeeping_find(stream).tables[QUEUE_TABLE], 0,
-				 chunk_of_unknown_change());
+	append(stream, bookkeeping_find(stream).tables[QUEUE_TABLE], NOTE_WRITERS, 0,
+		   chunk_of_note((Note){tag, table}));
 }
 
+/* For the chunks of rows that the last step did not see. */
 static QueueScan *
 scan_open(const Bookkeeping *books, const Progress *progress, Snapshot snapshot,
 		  LOCKMODE lock)
 {
-	static const uint64 everyone = 0;
+	static const uint64 everyone = FIRST_WRITER;
 	QueueScan *scan = palloc0(sizeof(QueueScan));
 
 	scan->snapshot = snapshot;
+	scan->deleting = lock == RowExclusiveLock;
+	scan->last_writer = NOTE_WRITERS - 1;
 	scan->desc = describe();
 	scan->table = bookkeeping_open(books, QUEUE_TABLE, scan->desc, lock);
 	scan->index = bookkeeping_open_index(books, scan->table, key_columns(), true);
@@ -209,7 +238,7 @@ scan_next(QueueScan *scan)
 		HeapTuple tuple = scan->scan
 							  ? systable_getnext_ordered(scan->scan, ForwardScanDirection)
 							  : NULL;
-		ScanKeyData key;
+		ScanKeyData keys[2];
 		uint64 writer;
 
 		CHECK_FOR_INTERRUPTS();
@@ -222,12 +251,12 @@ scan_next(QueueScan *scan)
 			return NULL;
 
 		unpack_bytes(&scan->writers, &writer, sizeof(uint64));
-		scan_key_init(&key, QUEUE_WRITER + 1,
-					  --scan->nwriters > 0 ? BTEqualStrategyNumber
-										   : BTGreaterEqualStrategyNumber,
-					  XID8OID, UInt64GetDatum(writer));
+		scan_key_init(&keys[0], QUEUE_WRITER + 1, BTGreaterEqualStrategyNumber, XID8OID,
+					  UInt64GetDatum(writer));
+		scan_key_init(&keys[1], QUEUE_WRITER + 1, BTLessEqualStrategyNumber, XID8OID,
+					  UInt64GetDatum(--scan->nwriters > 0 ? writer : scan->last_writer));
 		scan->scan =
-			systable_beginscan_ordered(scan->table, scan->index, scan->snapshot, 1, &key);
+			systable_beginscan_ordered(scan->table, scan->index, scan->snapshot, 2, keys);
 	}
 }
 
@@ -283,6 +312,7 @@ queue_backlog(const Bookkeeping *books, const Progress *progress, Snapshot snaps
 	if (!OidIsValid(books->tables[QUEUE_TABLE]))
 		return backlog;
 	scan = scan_open(books, progress, snapshot, AccessShareLock);
+	scan->last_writer = PG_UINT64_MAX;
 	while (!(first_only && backlog.oldest != DT_NOEND) &&
 		   (tuple = scan_next(scan)) != NULL)
 		backlog_add(&backlog, column_of(scan, tuple, QUEUE_ROWS),
@@ -361,7 +391,17 @@ queue_begin(const Bookkeeping *books, const Progress *progress, Snapshot snapsho
 	return scan_open(books, progress, snapshot, RowExclusiveLock);
 }
 
-/* Delete the next chunk and return a copy of it, or NULL at the end. */
+/*
+ * Go through the same chunks a second time, which the step's snapshot still sees.
+ * "before" is the progress that queue_begin() was given.
+ */
+QueueScan *
+queue_begin_again(const Bookkeeping *books, const Progress *before, Snapshot snapshot)
+{
+	return scan_open(books, before, snapshot, AccessShareLock);
+}
+
+/* Delete the next chunk, the first time, and return a copy of it; or NULL at the end. */
 bytea *
 queue_take(QueueScan *scan)
 {
@@ -377,11 +417,63 @@ queue_take(QueueScan *scan)
 			return NULL;
 		stored = column_of(scan, tuple, QUEUE_CHUNK);
 		chunk = stored != (Datum) 0 ? DatumGetByteaPCopy(stored) : NULL;
-		CatalogTupleDelete(scan->table, &tuple->t_self);
-		queue_garbage += 256 + (chunk ? VARSIZE(chunk) : 0);
+		if (scan->deleting)
+		{
+			CatalogTupleDelete(scan->table, &tuple->t_self);
+			queue_garbage += 256 + (chunk ? VARSIZE(chunk) : 0);
+		}
 		if (chunk != NULL)
 			return chunk;
 	}
+}
+
+/* Add to a list the notes of the writers in a range. */
+static List *
+read_notes(QueueScan *scan, uint64 first, uint64 last, List *notes)
+{
+	bytea *chunk;
+
+	scan->writers = (const char *) &first;
+	scan->nwriters = 1;
+	scan->last_writer = last;
+	while ((chunk = queue_take(scan)) != NULL)
+	{
+		notes = lappend(notes, palloc(sizeof(Note)));
+		*(Note *) llast(notes) = chunk_read_note(chunk);
+	}
+	scan->writers = NULL;
+	return notes;
+}
+
+/* The notes in a stream's own queue, which are left there. */
+List *
+queue_read_notes(const Bookkeeping *books, Snapshot snapshot)
+{
+	QueueScan *scan = scan_open(books, &(Progress){0}, snapshot, AccessShareLock);
+	List *notes = read_notes(scan, NOTE_WRITERS, PG_UINT64_MAX, NIL);
+
+	scan_close(scan);
+	return notes;
+}
+
+/* Delete and return them.  After a restore, the marker or the lack of it is one too. */
+List *
+queue_take_notes(const Bookkeeping *books, Snapshot snapshot, bool restored)
+{
+	static const Note no_marker = {NOTE_UNKNOWN};
+	QueueScan *scan = scan_open(books, &(Progress){0}, snapshot, RowExclusiveLock);
+	List *notes = NIL;
+
+	if (restored)
+	{
+		notes = read_notes(scan, MARKER_WRITER, MARKER_WRITER, NIL);
+		if (notes == NIL)
+			notes = list_make1((Note *) &no_marker);
+		insert_marker(scan->table, books->stream);
+	}
+	notes = read_notes(scan, NOTE_WRITERS, PG_UINT64_MAX, notes);
+	scan_close(scan);
+	return notes;
 }
 
 /* Any transaction ID in a snapshot is less than 2^31 before the next one. */
@@ -392,7 +484,7 @@ widen(TransactionId xid, FullTransactionId next)
 		   (uint32) (XidFromFullTransactionId(next) - xid);
 }
 
-/* Call once every chunk has been taken. */
+/* Call once every chunk has been taken.  "progress" is NULL the second time. */
 void
 queue_end(QueueScan *scan, Progress *progress)
 {
@@ -411,7 +503,8 @@ queue_end(QueueScan *scan, Progress *progress)
 		pack_bytes(&unseen, &(uint64){widen(own, next)}, sizeof(uint64));
 	pack_bytes(&unseen, &(uint64){widen(snapshot->xmax, next)}, sizeof(uint64));
 
-	progress->drained = pack_finish(&unseen);
+	if (progress != NULL)
+		progress->drained = pack_finish(&unseen);
 	scan_close(scan);
 }
 

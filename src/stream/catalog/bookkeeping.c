@@ -1,7 +1,6 @@
 /*
  * bookkeeping.c
- *	  The three tables in which a stream keeps its progress, its queue and its open
- *	  windows.
+ *	  The tables in which a stream keeps its progress, its queue and its open windows.
  *
  * They are ordinary tables beside the stream's own, with the same owner.  So a dump that
  * has the stream has them, and whoever can dump or restore the one can do so with the
@@ -42,9 +41,9 @@
 
 /* The name of each table's label, and the end of the table's own. */
 static const char *const label_names[BOOKKEEPING_TABLES] = {
-	[PROGRESS_TABLE] = "windowing_progress",
-	[QUEUE_TABLE] = "windowing_queue",
-	[STATE_TABLE] = "windowing_state",
+	[PROGRESS_TABLE] = "windowing_progress", [QUEUE_TABLE] = "windowing_queue",
+	[STATE_TABLE] = "windowing_state",		 [VALUES_TABLE] = "windowing_values",
+	[RECENT_TABLE] = "windowing_recent",
 };
 
 /* NULL if it has been dropped. */
@@ -94,7 +93,7 @@ bookkeeping_find(Oid stream)
 			consider_label(&books, rules, ((Form_pg_depend) lfirst(cell))->refobjid,
 						   true);
 	}
-	for (int i = 0; i < BOOKKEEPING_TABLES; i++)
+	for (int i = 0; i < VALUES_TABLE; i++)
 		books.tied &= OidIsValid(books.tables[i]);
 
 	/* A restore does not bring the ties back. */
@@ -133,8 +132,8 @@ storage_parameters(BookkeepingTable which, bool for_toast)
 								   parameter("autovacuum_vacuum_scale_factor", "0"),
 								   parameter("autovacuum_vacuum_threshold", "10000")));
 
-	/* Leave room for a window's next version on the same page. */
-	if (which == STATE_TABLE && !for_toast)
+	/* Leave room for a row's next version on the same page. */
+	if ((which == STATE_TABLE || which == VALUES_TABLE) && !for_toast)
 		parameters = lappend(parameters, parameter("fillfactor", "70"));
 	return transformRelOptions((Datum) 0, parameters, NULL, NULL, false, false);
 }
@@ -187,6 +186,18 @@ check_unclaimed(Oid stream, BookkeepingTable which)
 					"Give them the same one with ALTER TABLE, or drop that table if it is not the stream's."));
 	}
 	table_close(rules, AccessShareLock);
+}
+
+/* A domain's constraints are other tables' business, so a column has its base type. */
+void
+bookkeeping_describe_column(TupleDesc desc, int position, const char *name,
+							Form_pg_attribute like)
+{
+	AttrNumber attnum = (AttrNumber) (position + 1);
+
+	TupleDescInitEntry(desc, attnum, name, getBaseType(like->atttypid), -1, 0);
+	if (OidIsValid(like->attcollation))
+		TupleDescInitEntryCollation(desc, attnum, like->attcollation);
 }
 
 /*
@@ -267,7 +278,7 @@ bookkeeping_warn_if_published(Oid stream)
 		ereport(
 			WARNING,
 			errmsg(
-				"a publication FOR ALL TABLES includes the three new bookkeeping tables of stream %s",
+				"a publication FOR ALL TABLES includes the new bookkeeping tables of stream %s",
 				relation_qualified_name(stream)),
 			errhint(
 				"Its subscribers stop until they have tables of the same names. Create those, or list the tables to publish."));

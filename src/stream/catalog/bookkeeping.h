@@ -1,7 +1,6 @@
 /*
  * bookkeeping.h
- *	  The three tables in which a stream keeps its progress, its queue and its open
- *	  windows.
+ *	  The tables in which a stream keeps its progress, its queue and its open windows.
  */
 #ifndef WINDOWING_BOOKKEEPING_H
 #define WINDOWING_BOOKKEEPING_H
@@ -15,6 +14,8 @@ typedef enum BookkeepingTable
 	PROGRESS_TABLE,
 	QUEUE_TABLE,
 	STATE_TABLE,
+	VALUES_TABLE, /* only if the stream has an aggregate that does not combine */
+	RECENT_TABLE, /* only if it has sliding windows */
 	BOOKKEEPING_TABLES
 } BookkeepingTable;
 
@@ -28,6 +29,8 @@ typedef struct Bookkeeping
 
 extern Bookkeeping bookkeeping_find(Oid stream);
 extern bool bookkeeping_try_lock(const Bookkeeping *books, BookkeepingTable which);
+extern void bookkeeping_describe_column(TupleDesc desc, int position, const char *name,
+										Form_pg_attribute like);
 extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
 								   TupleDesc desc);
 extern Oid bookkeeping_add_index(Relation table, List *columns, bool primary);

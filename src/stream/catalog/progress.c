@@ -10,6 +10,7 @@
 #include "catalog/indexing.h"
 #include "common/hashfn.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -23,7 +24,7 @@
 static const struct
 {
 	const char *name;
-	Oid type;
+	Oid type; /* invalid for windowing.aggregate_state */
 	Size offset;
 	const char *format_1_name; /* NULL if that format had no such column */
 } fields[] = {
@@ -38,6 +39,7 @@ static const struct
 	FIELD(zones, TEXTOID, NULL),
 	FIELD(zone_rules, INT8OID, NULL),
 	FIELD(has_windows, BOOLOID, NULL),
+	FIELD(has_recent, BOOLOID, NULL),
 	FIELD(recover, BOOLOID, NULL),
 	FIELD(rebuild, BOOLOID, "rebuild"),
 	FIELD(counts_only, BOOLOID, "recount"),
@@ -57,6 +59,11 @@ static const struct
 	FIELD(last_row_at, TIMESTAMPTZOID, "last_row_at"),
 	FIELD(stable_before, TIMESTAMPTZOID, "settled"),
 	FIELD(oldest_session, TIMESTAMPTZOID, NULL),
+	FIELD(purges, InvalidOid, NULL),
+	FIELD(partitions, BYTEAOID, NULL),
+	FIELD(next_xid, INT8OID, NULL),
+	FIELD(statistics_reset, TIMESTAMPTZOID, NULL),
+	FIELD(unsurveyed, TIMESTAMPTZOID, NULL),
 	FIELD(drained, BYTEAOID, NULL),
 	FIELD(longest_window, INT8OID, NULL),
 	FIELD(rows_in, INT8OID, "rows_in"),
@@ -95,8 +102,10 @@ describe(int count)
 	TupleDesc desc = CreateTemplateTupleDesc(count);
 
 	for (int i = 0; i < count; i++)
-		TupleDescInitEntry(desc, (AttrNumber) (i + 1), fields[i].name, fields[i].type, -1,
-						   0);
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), fields[i].name,
+						   OidIsValid(fields[i].type) ? fields[i].type
+													  : extension_type("aggregate_state"),
+						   -1, 0);
 	TupleDescAttr(desc, 0)->attnotnull = true;
 	return desc;
 }
@@ -130,7 +139,7 @@ blank_progress(Oid stream)
 	return progress;
 }
 
-/* Read a column into the field with a given number. */
+/* Read a column into the field with a given number.  Few readers want the big ones. */
 static void
 read_field(Progress *progress, int number, HeapTuple tuple, TupleDesc desc, int attnum)
 {
@@ -142,6 +151,9 @@ read_field(Progress *progress, int number, HeapTuple tuple, TupleDesc desc, int 
 		return;
 	if (fields[number].type == TEXTOID)
 		*(char **) field = TextDatumGetCString(value);
+	else if (field == &progress->purges || field == &progress->partitions)
+		*(struct varlena **) field =
+			(struct varlena *) DatumGetPointer(datumCopy(value, false, -1));
 	else if (fields[number].type == BYTEAOID)
 		*(bytea **) field = DatumGetByteaPCopy(value);
 	else
@@ -158,7 +170,7 @@ write_field(const void *field, Form_pg_attribute column, bool *isnull)
 		return (Datum) 0;
 	if (column->atttypid == TEXTOID)
 		return CStringGetTextDatum(*(char *const *) field);
-	if (column->atttypid == BYTEAOID)
+	if (!column->attbyval)
 		return PointerGetDatum(*(bytea *const *) field);
 
 	/* A time that could not be printed would fail a dump. */

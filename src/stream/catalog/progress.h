@@ -13,7 +13,7 @@
 #include "stream/catalog/bookkeeping.h"
 #include "window/window.h"
 
-/* Of the columns of all three bookkeeping tables.  Format 1 is that of release 0.1.0. */
+/* Of the columns of all the bookkeeping tables.  Format 1 is that of release 0.1.0. */
 #define BOOKKEEPING_FORMAT 2
 
 /* A time that has not come about yet is minus infinity, unless noted. */
@@ -28,6 +28,7 @@ typedef struct Progress
 	char *zones; /* see zones.c */
 	int64 zone_rules;
 	bool has_windows; /* were there any in the state table? */
+	bool has_recent;  /* has the table of recent rows been filled, and kept up since? */
 
 	/* Asked of the next step. */
 	bool recover;	  /* learn from the result table what lost bookkeeping knew */
@@ -52,6 +53,14 @@ typedef struct Progress
 	/* For the streams next to this one in a chain; see schedule.c. */
 	Timestamp stable_before;  /* no window that starts before this can still change */
 	Timestamp oldest_session; /* an open session holds that back to here; or infinity */
+
+	/* What has left the source unseen.  The first two may be toasted. */
+	struct varlena *purges;		/* see purges.c */
+	struct varlena *partitions; /* see partitions.c, as for the next two */
+	int64 next_xid;
+	TimestampTz statistics_reset;
+	Timestamp
+		unsurveyed; /* the purges of windows final by here are not known; see survey.c */
 
 	bytea *drained;		  /* see queue.c */
 	int64 longest_window; /* that has been shown, in microseconds; -1 if unknown */

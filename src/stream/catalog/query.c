@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/transam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -267,6 +268,7 @@ find_source(StreamQuery *result)
 		refuse("it reads ONLY a partitioned table, which has no rows of its own",
 			   "Leave out ONLY.");
 	source->relid = rte->relid;
+	source->is_partitioned = rte->relkind == RELKIND_PARTITIONED_TABLE;
 	source->is_stream =
 		OidIsValid(definition_rule(rte->relid)) && !result->processing_time;
 	result->sources = lappend(result->sources, source);
@@ -403,11 +405,20 @@ find_aggregates(StreamQuery *result)
 					   !reads_bounds(&result->windowed, (Node *) result->aggregates);
 }
 
-/* Must a step read the source again even when rows are only inserted? */
-bool
-query_recomputes(const StreamQuery *query)
+/* A step fixes the settings that PostgreSQL's own stable functions go by. */
+static bool
+may_read_other_data(Oid function, void *context)
 {
-	return !query->combines || window_is_row_aligned(query->spec.kind);
+	return func_volatile(function) != PROVOLATILE_IMMUTABLE &&
+		   (function >= FirstNormalObjectId || function == F_CURRENT_SETTING_TEXT ||
+			function == F_CURRENT_SETTING_TEXT_BOOL);
+}
+
+static bool
+reads_other_data(Node *node, void *context)
+{
+	return node != NULL && (check_functions_in_node(node, may_read_other_data, context) ||
+							expression_tree_walker(node, reads_other_data, context));
 }
 
 /*
@@ -457,6 +468,14 @@ query_analyze(Query *stored)
 		list_concat(result->having, make_ands_implicit((Expr *) query->havingQual));
 	find_outputs(result);
 	find_aggregates(result);
+	result->repeatable =
+		!result->joined &&
+		!reads_other_data((Node *) list_make5(query->jointree->quals,
+											  result->windowed.time,
+											  result->windowed.arguments,
+											  result->windowed.keys, result->aggregates),
+						  NULL);
+	result->keeps_recent = window_is_row_aligned(result->spec.kind) && result->repeatable;
 
 	for (int i = 1; i <= list_length(query->rtable); i++)
 	{
@@ -471,7 +490,8 @@ query_analyze(Query *stored)
 			refuse("something else in FROM reads a window's bounds",
 				   "Join it to the stream's table in a view.");
 	}
-	if (result->processing_time && query_recomputes(result))
+	if (result->processing_time &&
+		(!result->combines || window_is_row_aligned(result->spec.kind)))
 		refuse(
 			"on processing time, a window cannot be recomputed from the source, as sliding() and aggregates that do not combine need",
 			"Use a timestamp column with DEFAULT now() as the time.");

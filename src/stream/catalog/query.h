@@ -13,7 +13,8 @@ typedef struct Source
 	Oid relid;
 	Index index;	/* in the query's range table */
 	bool is_stream; /* whose clock we share? */
-	List *tables;	/* it and its partitions, once triggers_check() has found them */
+	bool is_partitioned;
+	List *tables; /* it and its partitions, once triggers_check() has found them */
 } Source;
 
 typedef struct StreamQuery
@@ -28,6 +29,8 @@ typedef struct StreamQuery
 	bool processing_time; /* is the time now()? */
 	bool per_row;		  /* does the zone or the origin vary? */
 	bool joined;		  /* is more than the source's row needed to evaluate it? */
+	bool repeatable;	  /* will the source's row always evaluate as it did? */
+	bool keeps_recent;	  /* see recent.c */
 	bool combines;		  /* can two states of each aggregate be merged? */
 
 	List *outputs;	  /* TargetEntries, one for each column of the table */
@@ -51,6 +54,5 @@ query_final_column(const StreamQuery *query)
 
 extern StreamQuery *query_analyze(Query *stored);
 extern Timestamp query_earliest_start(const StreamQuery *query, Timestamp time);
-extern bool query_recomputes(const StreamQuery *query);
 
 #endif

@@ -101,8 +101,11 @@ ties_record(const Definition *definition, const StreamQuery *query, Bookkeeping 
 							  DEPENDENCY_NORMAL);
 	}
 	for (int i = 0; i < BOOKKEEPING_TABLES; i++)
-		dependency_record(RewriteRelationId, definition->rule, RewriteRelationId,
-						  books->labels[i], DEPENDENCY_NORMAL);
+	{
+		if (OidIsValid(books->labels[i]))
+			dependency_record(RewriteRelationId, definition->rule, RewriteRelationId,
+							  books->labels[i], DEPENDENCY_NORMAL);
+	}
 	books->tied = true;
 }
 

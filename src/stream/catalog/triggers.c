@@ -252,6 +252,23 @@ triggers_arm(List *tuples)
 	return armed;
 }
 
+/* A copy of the trigger by which a table's rows reach a stream, or NULL. */
+const Trigger *
+triggers_find_for_rows(Relation table, Oid stream)
+{
+	TriggerDesc *triggers = CopyTriggerDesc(table->trigdesc);
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgfoid == trigger_function() && TRIGGER_FOR_ROW(trigger->tgtype) &&
+			trigger_stream(trigger->tgqual) == stream)
+			return trigger;
+	}
+	return NULL;
+}
+
 /* The streams whose source is a given table, which the caller has locked. */
 List *
 triggers_streams_over(Oid relid)

@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lockdefs.h"
+#include "utils/rel.h"
 
 #include "stream/catalog/query.h"
 
@@ -26,6 +27,7 @@ extern bool triggers_are_disturbed(Oid stream);
 extern void triggers_check_source(Oid source, Oid owner);
 extern void triggers_check(Oid stream, Source *source, List *triggers);
 extern bool triggers_arm(List *tuples);
+extern const Trigger *triggers_find_for_rows(Relation table, Oid stream);
 extern List *triggers_streams_over(Oid relid);
 
 #endif

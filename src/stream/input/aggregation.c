@@ -2,6 +2,12 @@
  * aggregation.c
  *	  Setting up the engine for a stream's query.
  *
+ * A window keeps what its aggregates need, so that no change has to read its other rows:
+ *
+ *	- a state, for one that combines.  The common ones can also subtract;
+ *	- a multiset of values, for a distinct count or sum, a percentile or a mode;
+ *	- a multiset of rows, for any other.  The query's other aggregates then read that too.
+ *
  * If a tumble's zone or origin varies, the engine cannot find the windows itself.
  * The evaluator finds each row's, and hands the engine its start as one more key
  * column and its end as the time, on a grid fine enough to keep ends apart.
@@ -14,6 +20,10 @@
 #include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
 
+#include "engine/general.h"
+#include "stream/aggregate/furthest.h"
+#include "stream/aggregate/numeric_sum.h"
+#include "stream/aggregate/reversible.h"
 #include "stream/input/aggregation.h"
 
 /* Add a column that is filled in later.  No expression in a query equals it. */
@@ -29,7 +39,7 @@ add_placeholder(Aggregation *aggregation, Oid type)
 
 /* count(*), or with an argument count(argument). */
 static Aggref *
-make_count(Aggregation *aggregation, Expr *argument)
+make_count(Expr *argument, Expr *filter)
 {
 	Aggref *count = makeNode(Aggref);
 
@@ -38,7 +48,8 @@ make_count(Aggregation *aggregation, Expr *argument)
 	count->aggkind = AGGKIND_NORMAL;
 	if (argument != NULL)
 		count->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
-	return aggregate_bind(count, &aggregation->columns);
+	count->aggfilter = filter;
+	return count;
 }
 
 /* Make each column of an expression an input by itself. */
@@ -56,32 +67,114 @@ bind_columns(Node *node, void *context)
 	return (Node *) inputs_bind(&aggregation->columns, (Expr *) node);
 }
 
+/* For PostgreSQL to run it over kept rows.  A constant is not worth keeping in each. */
+static Aggref *
+bind_to_rows(Aggregation *aggregation, Aggref *aggref)
+{
+	Aggref *bound;
+
+	if (reads_bounds(&aggregation->query->windowed, (Node *) aggref))
+		return (Aggref *) bind_columns((Node *) aggref, aggregation);
+
+	bound = aggregate_bind(aggref, &aggregation->columns);
+	bound->aggdirectargs =
+		(List *) bind_columns((Node *) bound->aggdirectargs, aggregation);
+	for (int i = 0; i < list_length(aggref->args); i++)
+	{
+		if (IsA(list_nth_node(TargetEntry, aggref->args, i)->expr, Const))
+			lfirst(list_nth_cell(bound->args, i)) = list_nth(aggref->args, i);
+	}
+	return bound;
+}
+
+/* The time comes first, so that aggregates with no ORDER BY see the rows in that order.
+ */
+static void
+keep_rows(Aggregation *aggregation)
+{
+	const StreamQuery *query = aggregation->query;
+	List *columns = list_make1_int(list_length(aggregation->columns) - 1);
+	ListCell *cell;
+
+	aggregation->bounds_column =
+		add_placeholder(aggregation, query->windowed.start->vartype);
+	add_placeholder(aggregation, query->windowed.end->vartype);
+	for (int i = 0; i < list_length(query->aggregates); i++)
+	{
+		Aggref *bound = bind_to_rows(aggregation, list_nth(query->aggregates, i));
+
+		aggregation->kept[i] = (Kept){bound, -1, 0};
+		foreach (cell, pull_var_clause((Node *) bound, PVC_RECURSE_AGGREGATES))
+		{
+			int column = lfirst_node(Var, cell)->varattno - 1;
+
+			if (column != aggregation->bounds_column &&
+				column != aggregation->bounds_column + 1)
+				columns = list_append_unique_int(columns, column);
+		}
+	}
+	aggregation->sets = list_make1(value_set_of_rows(
+		columns, aggregation->columns, query->query->rtable, &aggregation->types));
+}
+
+/* Is there an aggregate that can be computed only from whole rows? */
+bool
+aggregation_needs_rows(const StreamQuery *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->aggregates)
+	{
+		if (!general_combines(lfirst(cell)) &&
+			value_set_question(lfirst(cell), query->query->rtable) == ASKS_FOR_ROWS)
+			return true;
+	}
+	return reads_bounds(&query->windowed, (Node *) query->aggregates);
+}
+
+/* Returns how many of the engine's aggregates that takes, the hidden ones included. */
+static int
+keep_states_and_values(Aggregation *aggregation)
+{
+	const StreamQuery *query = aggregation->query;
+	int position = HIDDEN_AGGREGATES;
+
+	for (int i = 0; i < list_length(query->aggregates); i++)
+	{
+		Aggref *aggref = list_nth(query->aggregates, i);
+		Kept *kept = &aggregation->kept[i];
+		const ValueSet *set;
+
+		*kept = (Kept){aggregate_bind(aggref, &aggregation->columns), -1, -1};
+		if (general_combines(aggref))
+		{
+			kept->position = position++;
+			continue;
+		}
+		function_check_execute(aggref->aggfnoid, OBJECT_AGGREGATE);
+		set = value_set_for(&aggregation->sets, aggref, kept->bound, query->query->rtable,
+							&aggregation->types);
+		for (kept->set = 0; list_nth(aggregation->sets, kept->set) != set; kept->set++)
+			continue;
+	}
+	return position;
+}
+
 static void
 bind_aggregates(Aggregation *aggregation)
 {
-	const WindowedQuery *windowed = &aggregation->query->windowed;
+	int position = HIDDEN_AGGREGATES;
 	ListCell *cell;
 
-	if (!aggregation->query->combines)
-	{
-		aggregation->bounds_column =
-			add_placeholder(aggregation, windowed->start->vartype);
-		add_placeholder(aggregation, windowed->end->vartype);
-	}
-	foreach (cell, aggregation->query->aggregates)
-	{
-		Aggref *bound;
-
-		if (reads_bounds(windowed, lfirst(cell)))
-			bound = (Aggref *) bind_columns(lfirst(cell), aggregation);
-		else
-		{
-			bound = aggregate_bind(lfirst(cell), &aggregation->columns);
-			bound->aggdirectargs =
-				(List *) bind_columns((Node *) bound->aggdirectargs, aggregation);
-		}
-		aggregation->bound = lappend(aggregation->bound, bound);
-	}
+	aggregation->kept =
+		palloc(list_length(aggregation->query->aggregates) * sizeof(Kept));
+	aggregation->keeps_rows = aggregation_needs_rows(aggregation->query);
+	if (aggregation->keeps_rows)
+		keep_rows(aggregation);
+	else
+		position = keep_states_and_values(aggregation);
+	foreach (cell, aggregation->sets)
+		((ValueSet *) lfirst(cell))->position = position++;
 }
 
 static void
@@ -107,24 +200,78 @@ make_groupings(Aggregation *aggregation, int nkeys)
 	}
 }
 
-static void
-make_aggregates(Aggregation *aggregation, EState *estate)
+static List *
+hidden_aggregates(const Aggregation *aggregation)
 {
-	Expr *removed = (Expr *) makeVar(0, 1, BOOLOID, -1, InvalidOid, 0);
-	List *counts = list_make1(make_count(aggregation, NULL));
+	Var *doubt = makeVar(1, (AttrNumber) (aggregation->doubt_column + 1), BOOLOID, -1,
+						 InvalidOid, 0);
 
-	aggregation->removed_column = list_length(aggregation->columns);
-	counts = lappend(counts, make_count(aggregation, removed));
-	aggregation->counts = aggregates_create(counts, estate);
-	if (!aggregation->query->combines)
-		return;
-	aggregation->aggregates =
-		aggregates_create(list_concat_copy(counts, aggregation->bound), estate);
-	aggregation->merger = accumulator_create(aggregation->aggregates);
+	return list_make2(make_count(NULL, NULL), make_count((Expr *) doubt, NULL));
+}
+
+/* The best way that there is to run an aggregate which combines. */
+static Implementation
+implement(const StreamQuery *query, const Aggref *original, Aggref *bound, EState *estate,
+		  List **types)
+{
+	Implementation how = {reversible_lookup(bound->aggfnoid)};
+
+	if (how.kernel == NULL)
+		how.reducer = numeric_sum_create(bound, types);
+	if (how.kernel == NULL && how.reducer == NULL)
+		how.reducer = furthest_create(original, bound, query->query->rtable, types);
+	if (how.kernel == NULL && how.reducer == NULL)
+		how.reducer = general_create(bound, estate, types);
+	return how;
+}
+
+static Aggregates *
+compile(const Aggregation *aggregation, EState *estate, List **types)
+{
+	const StreamQuery *query = aggregation->query;
+	List *bound = hidden_aggregates(aggregation);
+	Implementation *how = palloc0((HIDDEN_AGGREGATES + list_length(query->aggregates)) *
+								  sizeof(Implementation));
+	Aggregates *aggregates;
+	ListCell *cell;
+
+	for (int i = 0; i < HIDDEN_AGGREGATES; i++)
+		how[i].kernel = kernel_lookup(F_COUNT_);
+	for (int i = 0; i < list_length(query->aggregates); i++)
+	{
+		const Kept *kept = &aggregation->kept[i];
+
+		if (kept->set >= 0)
+			continue;
+		how[kept->position] =
+			implement(query, list_nth(query->aggregates, i), kept->bound, estate, types);
+		bound = lappend(bound, kept->bound);
+	}
+
+	/* Of the Aggref that stands for a bag, only the filter matters. */
+	foreach (cell, aggregation->sets)
+	{
+		const ValueSet *set = lfirst(cell);
+
+		how[set->position].reducer = bag_create(set, aggregation->spool);
+		bound = lappend(bound, make_count(NULL, set->filter));
+	}
+	aggregates = aggregates_assemble(bound, how, estate);
+	aggregates->for_storage = true;
+	return aggregates;
+}
+
+/* A copy of the aggregation's aggregates, which can be thrown away after an error. */
+Aggregates *
+aggregation_compile(const Aggregation *aggregation, EState *estate)
+{
+	List *types = list_copy(aggregation->types);
+
+	return compile(aggregation, estate, &types);
 }
 
 /*
- * "zones" is as for zones_create().  The order of the columns is part of a state's shape.
+ * "zones" is as for zones_create().
  */
 Aggregation *
 aggregation_create(const StreamQuery *query, EState *estate, const char *zones)
@@ -147,33 +294,86 @@ aggregation_create(const StreamQuery *query, EState *estate, const char *zones)
 	bind_aggregates(aggregation);
 	aggregation->nfolded = list_length(aggregation->columns);
 
-	make_aggregates(aggregation, estate);
+	aggregation->doubt_column = list_length(aggregation->columns);
+	aggregation->columns =
+		lappend(aggregation->columns, makeNullConst(BOOLOID, -1, InvalidOid));
+	aggregation->spool = spool_create(estate);
+	aggregation->counts = aggregates_create(hidden_aggregates(aggregation), estate);
+	aggregation->aggregates = compile(aggregation, estate, &aggregation->types);
+	aggregation->merger = accumulator_create(aggregation->aggregates);
 	make_groupings(aggregation, nkeys);
 	return aggregation;
 }
 
-/* Merge two states that combine, of which the first may be NULL, into a new one. */
+bytea *
+state_copy(const bytea *state)
+{
+	return memcpy(palloc(VARSIZE(state)), state, VARSIZE(state));
+}
+
+/* Merge two states, of which the first may be NULL, into a new one. */
 bytea *
 aggregation_merge(const Aggregation *aggregation, const bytea *state, const bytea *other)
 {
-	Assert(aggregation->query->combines && other != NULL);
-	if (state != NULL)
-	{
-		accumulator_reset(aggregation->merger);
-		accumulator_merge(aggregation->merger, VARDATA(state));
-		accumulator_merge(aggregation->merger, VARDATA(other));
-		other = accumulator_pack(aggregation->merger);
-	}
-	return memcpy(palloc(VARSIZE(other)), other, VARSIZE(other));
+	Assert(other != NULL);
+	if (state == NULL)
+		return state_copy(other);
+	accumulator_reset(aggregation->merger);
+	accumulator_merge(aggregation->merger, VARDATA(state));
+	accumulator_merge(aggregation->merger, VARDATA(other));
+	return state_copy(accumulator_pack(aggregation->merger));
 }
 
-/* Every state starts with COUNT_OF_ROWS.  NULL is that of no rows. */
-int64
-state_count_rows(const bytea *state)
+/*
+ * Replace a state with one that has some rows more and some fewer.  Any of the three may
+ * be NULL.  Returns false, and leaves it alone, if only the remaining rows could tell the
+ * result.
+ */
+bool
+aggregation_subtract(const Aggregation *aggregation, bytea **state, const bytea *added,
+					 const bytea *removed)
+{
+	int64 left =
+		state_count_rows(*state) + state_count_rows(added) - state_count_rows(removed);
+
+	if (left < 0)
+		return false;
+	if (left == 0)
+	{
+		*state = NULL;
+		return true;
+	}
+
+	accumulator_reset(aggregation->merger);
+	if (*state != NULL)
+		accumulator_merge(aggregation->merger, VARDATA(*state));
+	if (added != NULL)
+		accumulator_merge(aggregation->merger, VARDATA(added));
+	if (removed != NULL && !accumulator_subtract(aggregation->merger, VARDATA(removed)))
+		return false;
+	*state = state_copy(accumulator_pack(aggregation->merger));
+	return true;
+}
+
+/* Every state starts with the hidden counts.  NULL is that of no rows. */
+static int64
+hidden_count(const bytea *state, int which)
 {
 	int64 count = 0;
 
 	if (state != NULL)
-		memcpy(&count, VARDATA(state), sizeof(int64));
+		memcpy(&count, VARDATA(state) + which * sizeof(int64), sizeof(int64));
 	return count;
+}
+
+int64
+state_count_rows(const bytea *state)
+{
+	return hidden_count(state, COUNT_OF_ROWS);
+}
+
+int64
+state_count_doubtful(const bytea *state)
+{
+	return hidden_count(state, COUNT_OF_DOUBTFUL);
 }

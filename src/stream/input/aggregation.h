@@ -7,16 +7,25 @@
 
 #include "engine/aggregate.h"
 #include "engine/grouping.h"
+#include "stream/aggregate/bag.h"
 #include "stream/catalog/query.h"
 #include "stream/input/zones.h"
 
 /* The engine's aggregates start with these two of our own. */
 enum
 {
-	COUNT_OF_ROWS,	  /* old images included */
-	COUNT_OF_REMOVED, /* old images alone */
+	COUNT_OF_ROWS,
+	COUNT_OF_DOUBTFUL, /* changes that a state cannot take; none in a window's own */
 	HIDDEN_AGGREGATES
 };
+
+/* Where the result of one of the query's aggregates comes from. */
+typedef struct Kept
+{
+	Aggref *bound; /* reading the aggregation's columns */
+	int position;  /* among the engine's aggregates, if it combines; otherwise ... */
+	int set;	   /* ... among the value sets, or else -1 */
+} Kept;
 
 /* What is the same for the rows of every source, once they have been evaluated. */
 typedef struct Aggregation
@@ -28,25 +37,36 @@ typedef struct Aggregation
 	 * inputs.
 	 */
 	List *columns;
-	int nfolded;		/* leading columns that windows are made from */
-	int bounds_column;	/* two of those, for aggregates that do not combine */
-	int removed_column; /* IMAGE_REMOVED */
+	int nfolded;	   /* leading columns that windows are made from */
+	int bounds_column; /* two of those, if whole rows are kept */
+	int doubt_column;  /* not NULL for a row that COUNT_OF_DOUBTFUL is to count */
 
 	Grouping *grouping;
 	Grouping *fold_grouping; /* these two differ if the zone or the origin varies */
 	WindowSpec fold_spec;
 	Zones *zones;
 
-	List *bound;			/* the query's Aggrefs, reading those columns */
+	Kept *kept;		 /* for each of the query's aggregates */
+	List *sets;		 /* of ValueSet; NIL if they all combine */
+	bool keeps_rows; /* is there one set, of rows, which all of them read? */
+	List *types;	 /* of the items in states and multisets */
+	Spool *spool;
+
 	Aggregates *counts;		/* the hidden ones alone */
-	Aggregates *aggregates; /* and with the query's; NULL if those do not combine */
+	Aggregates *aggregates; /* those, the ones that combine, and a bag for each set */
 	Accumulator *merger;
 } Aggregation;
 
+extern bool aggregation_needs_rows(const StreamQuery *query);
 extern Aggregation *aggregation_create(const StreamQuery *query, EState *estate,
 									   const char *zones);
+extern Aggregates *aggregation_compile(const Aggregation *aggregation, EState *estate);
+extern bool aggregation_subtract(const Aggregation *aggregation, bytea **state,
+								 const bytea *added, const bytea *removed);
 extern bytea *aggregation_merge(const Aggregation *aggregation, const bytea *state,
 								const bytea *other);
+extern bytea *state_copy(const bytea *state);
 extern int64 state_count_rows(const bytea *state);
+extern int64 state_count_doubtful(const bytea *state);
 
 #endif

@@ -15,14 +15,12 @@ typedef struct Fold
 
 	const Aggregation *aggregation;
 	MemoryContext memory;
-	Aggregates *aggregates; /* if these combine, rows go into ... */
+	Aggregates *aggregates;
 	struct PaneTable *panes;
-	struct SortedRows *sorted; /* ... and otherwise into this */
 	struct Windower *windower;
 } Fold;
 
-extern Fold *fold_create(const Aggregation *aggregation, Snapshot snapshot,
-						 bool counts_only);
+extern Fold *fold_create(const Aggregation *aggregation, bool counts_only);
 extern void fold_add(Fold *fold, const Batch *batch);
 extern bool fold_next(Fold *fold);
 extern bytea *fold_state(Fold *fold);

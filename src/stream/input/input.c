@@ -42,6 +42,33 @@ image_columns(const Input *input)
 	return columns;
 }
 
+/* A restore can put a table's columns in another order, but leaves the query as it is. */
+static int *
+find_read_order(const Input *input)
+{
+	const Layout *layout = input->layout;
+	const StreamQuery *query = input->aggregation->query;
+	int *order = palloc(layout->nread * sizeof(int));
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach (cell, list_concat(pull_vars_of_level((Node *) query->query, 0),
+							   pull_vars_of_level((Node *) query->having, 0)))
+	{
+		for (int i = 0; i < layout->nread; i++)
+		{
+			if ((Index) lfirst_node(Var, cell)->varno == input->source->index &&
+				lfirst_node(Var, cell)->varattno == layout->columns[i].attnum)
+				found = list_append_unique_int(found, i);
+		}
+	}
+	for (int i = 0; i < layout->nread; i++)
+		found = list_append_unique_int(found, i);
+	for (int i = 0; i < layout->nread; i++)
+		order[i] = list_nth_int(found, i);
+	return order;
+}
+
 /* "rule" is the stream's.  On processing time, every row has the time "arrival". */
 Input *
 input_create(const Aggregation *aggregation, const Source *source, Oid rule,
@@ -56,10 +83,14 @@ input_create(const Aggregation *aggregation, const Source *source, Oid rule,
 	input->layout = layout_create(rule, source->relid);
 	input->image_desc = layout_describe(input->layout);
 	input->source_columns = count_source_columns(source);
+	if (query->keeps_recent)
+		input->read_order = find_read_order(input);
 	image = image_columns(input);
 
 	input->columns = list_copy(aggregation->columns);
-	lfirst(list_nth_cell(input->columns, aggregation->removed_column)) =
+
+	/* A new row is in no doubt.  This saves making a column of NULLs to say so. */
+	lfirst(list_nth_cell(input->columns, aggregation->doubt_column)) =
 		list_nth(image, IMAGE_REMOVED);
 	input->time_column = inputs_bind(&input->columns, query->windowed.time)->varattno - 1;
 	if (query->processing_time)

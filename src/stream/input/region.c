@@ -50,7 +50,7 @@ ranges_hull(Ranges *set)
 void
 ranges_add(Ranges *set, Window range, MemoryContext memory)
 {
-	Window *last = set->ranges ? &set->ranges[set->count - 1] : NULL;
+	Window *last = set->count > 0 ? &set->ranges[set->count - 1] : NULL;
 
 	if (last != NULL && last->start <= range.start && range.start <= last->end)
 	{
@@ -67,6 +67,38 @@ ranges_add(Ranges *set, Window range, MemoryContext memory)
 	}
 	set->ranges[set->count++] = range;
 	set->sorted = false;
+}
+
+void
+ranges_remove(Ranges *set, Window range, MemoryContext memory)
+{
+	Ranges left = {0};
+
+	for (int i = 0; i < set->count; i++)
+	{
+		Window old = set->ranges[i];
+
+		if (old.start < range.start)
+			ranges_add(&left, (Window){old.start, Min(old.end, range.start)}, memory);
+		if (old.end > range.end)
+			ranges_add(&left, (Window){Max(old.start, range.end), old.end}, memory);
+	}
+	*set = left;
+}
+
+/* Close the narrowest gaps, until there are no more than some number of ranges. */
+void
+ranges_coarsen(Ranges *set, int count)
+{
+	for (uint64 gap = 1; ranges_sort(set)->count > count; gap = gap * 2 + 1)
+	{
+		for (int i = 1; i < set->count; i++)
+		{
+			if ((uint64) set->ranges[i].start - (uint64) set->ranges[i - 1].end <= gap)
+				set->ranges[i - 1].end = set->ranges[i].start;
+		}
+		set->sorted = false;
+	}
 }
 
 /* The first range that overlaps some times, or NULL. */
@@ -95,7 +127,7 @@ ranges_meet(Ranges *set, Window times)
 	return ranges_find(set, times) != NULL;
 }
 
-static bool
+bool
 ranges_cover(Ranges *set, Window times)
 {
 	const Window *range = ranges_find(set, times);
@@ -183,6 +215,13 @@ regions_meet(Regions *regions, Key key, Window times)
 {
 	return ranges_meet(&regions->all_keys.rows, times) ||
 		   ranges_meet(&region_of(regions, key)->rows, times);
+}
+
+/* The range of a key's own rows that holds a time.  There must be one. */
+Window
+regions_run(Regions *regions, Key key, Timestamp time)
+{
+	return *ranges_find(&region_of(regions, key)->rows, (Window){time, time + 1});
 }
 
 /* Are all of them? */

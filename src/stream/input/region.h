@@ -49,12 +49,16 @@ regions_have_all_keys(const Regions *regions)
 extern void ranges_add(Ranges *set, Window range, MemoryContext memory);
 extern Ranges *ranges_sort(Ranges *set);
 extern Window ranges_hull(Ranges *set);
+extern void ranges_remove(Ranges *set, Window range, MemoryContext memory);
+extern void ranges_coarsen(Ranges *set, int count);
+extern bool ranges_cover(Ranges *set, Window times);
 extern bool ranges_meet(Ranges *set, Window times);
 
 extern Regions *regions_create(const Grouping *grouping);
 extern void regions_add(Regions *regions, const Key *key, Window touched, Window rows);
 extern bool regions_are_full(const Regions *regions);
 extern bool regions_meet(Regions *regions, Key key, Window times);
+extern Window regions_run(Regions *regions, Key key, Timestamp time);
 extern bool regions_hold(Regions *regions, Key key, Window times);
 extern bool regions_touch(Regions *regions, Key key, Window times);
 

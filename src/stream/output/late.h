@@ -11,6 +11,7 @@
 
 #define REASON_LATE "late"
 #define REASON_PARTLY_LATE "partly_late"
+#define REASON_PURGED "purged"
 
 typedef struct LateWriter LateWriter;
 
@@ -19,6 +20,10 @@ extern LateWriter *late_writer_create(Targets *targets, LatePolicy policy,
 extern void late_count(LateWriter *writer);
 extern void late_record(LateWriter *writer, const Input *input, Image image,
 						NullableDatum time, const char *reason);
+extern void late_write(LateWriter *writer, const Input *input, Image image,
+					   NullableDatum time, const char *reason);
+extern void late_record_operation(LateWriter *writer, const char *operation,
+								  Timestamp time, const char *reason);
 extern void late_clear(Targets *targets, const Clock *clock, Window repaired);
 
 #endif

@@ -12,8 +12,10 @@
 #include "utils/datum.h"
 
 #include "stream/catalog/columns.h"
+#include "stream/output/answer.h"
 #include "stream/output/result.h"
 #include "stream/state/kind.h"
+#include "stream/state/values.h"
 
 /* The select list and HAVING, ready to run. */
 typedef struct Compiled
@@ -22,6 +24,8 @@ typedef struct Compiled
 	int ncolumns;	/* of the query */
 	Storage *storage;
 	Accumulator *accumulator;
+	Row finished;		/* what that gives */
+	Answerer *answerer; /* NULL if all the aggregates combine */
 
 	/* They read the key, the bounds and the aggregates. */
 	List *scanned;
@@ -35,6 +39,7 @@ typedef struct Compiled
 struct ResultMaker
 {
 	const Aggregation *aggregation;
+	Forest *forest;
 	Timestamp since;
 	MemoryContext memory;
 	Compiled *compiled; /* NULL until needed */
@@ -69,11 +74,12 @@ result_context_over(EState *estate, List *columns)
 
 /* Windows that start before "since" have no row. */
 ResultMaker *
-result_maker_create(const Aggregation *aggregation, Timestamp since)
+result_maker_create(Forest *forest, Timestamp since)
 {
 	ResultMaker *maker = palloc(sizeof(ResultMaker));
 
-	*maker = (ResultMaker){aggregation, since, CurrentMemoryContext, NULL};
+	*maker = (ResultMaker){forest_aggregation(forest), forest, since,
+						   CurrentMemoryContext, NULL};
 	return maker;
 }
 
@@ -100,16 +106,13 @@ get_compiled(ResultMaker *maker)
 		list_truncate(list_copy(aggregation->columns), compiled->bounds_at);
 	compiled->scanned =
 		lappend(lappend(compiled->scanned, query->windowed.start), query->windowed.end);
-	for (int i = 0; i < HIDDEN_AGGREGATES; i++)
-		compiled->scanned =
-			lappend(compiled->scanned,
-					makeVar(0, (AttrNumber) (i + 1), INT8OID, -1, InvalidOid, 0));
 	compiled->aggregates_at = list_length(compiled->scanned);
 	compiled->scanned = list_concat(compiled->scanned, query->aggregates);
 	compiled->context = result_context_over(estate, compiled->scanned);
-	if (query->combines)
-		compiled->accumulator =
-			accumulator_create(aggregates_create(aggregation->aggregates->bound, estate));
+	compiled->accumulator = accumulator_create(aggregation_compile(aggregation, estate));
+	compiled->finished = row_create(compiled->accumulator->aggregates->count);
+	if (aggregation->sets != NIL)
+		compiled->answerer = answerer_create(aggregation);
 
 	columns = get_tlist_exprs(query->outputs, false);
 	compiled->ncolumns = list_length(columns);
@@ -132,6 +135,8 @@ get_compiled(ResultMaker *maker)
 void
 result_maker_reset(ResultMaker *maker)
 {
+	if (maker->compiled != NULL && maker->compiled->answerer != NULL)
+		answerer_destroy(maker->compiled->answerer);
 	if (maker->compiled != NULL)
 		FreeExecutorState(maker->compiled->estate);
 	maker->compiled = NULL;
@@ -144,33 +149,37 @@ result_create_row(const StreamQuery *query)
 }
 
 static void
-load_aggregates(Compiled *compiled, const bytea *state, TupleTableSlot *slot)
+load_aggregates(ResultMaker *maker, const OpenWindow *window, const bytea *state,
+				TupleTableSlot *slot)
 {
-	const char *in = state ? VARDATA(state) : NULL;
+	Compiled *compiled = maker->compiled;
+	const Kept *kept = maker->aggregation->kept;
+	Row results = {slot->tts_values + compiled->aggregates_at,
+				   slot->tts_isnull + compiled->aggregates_at};
+	MemoryContext caller;
 
-	if (compiled->accumulator != NULL)
+	accumulator_reset(compiled->accumulator);
+	if (state != NULL)
+		accumulator_merge(compiled->accumulator, VARDATA(state));
+	accumulator_finish(compiled->accumulator, compiled->finished.values,
+					   compiled->finished.nulls);
+	for (int i = 0; i < slot->tts_nvalid - compiled->aggregates_at; i++)
 	{
-		int first = compiled->aggregates_at - HIDDEN_AGGREGATES;
-
-		accumulator_reset(compiled->accumulator);
-		if (state != NULL)
-			accumulator_merge(compiled->accumulator, in);
-		accumulator_finish(compiled->accumulator, slot->tts_values + first,
-						   slot->tts_isnull + first);
+		if (kept[i].set >= 0)
+			continue;
+		results.values[i] = compiled->finished.values[kept[i].position];
+		results.nulls[i] = compiled->finished.nulls[kept[i].position];
+	}
+	if (compiled->answerer == NULL)
 		return;
-	}
 
-	/* Only aggregates that combine can be asked for a part, let alone an empty one. */
-	if (in == NULL)
-		elog(ERROR, "window has no state");
-	in += sizeof(int64);
-	for (int i = compiled->aggregates_at; i < slot->tts_nvalid; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, i);
-
-		slot->tts_values[i] = unpack_nullable(
-			&in, &slot->tts_isnull[i], (Storage){column->attlen, column->attbyval});
-	}
+	/* Only aggregates that combine can be asked for a part. */
+	Assert(state == window->state);
+	caller = MemoryContextSwitchTo(compiled->context->ecxt_per_tuple_memory);
+	answerer_run(compiled->answerer,
+				 values_read(maker->forest, window, compiled->accumulator),
+				 window->bounds, compiled->context, results);
+	MemoryContextSwitchTo(caller);
 }
 
 /*
@@ -195,7 +204,7 @@ result_compute(ResultMaker *maker, const OpenWindow *window, const bytea *state,
 	slot->tts_values[compiled->bounds_at + 1] = TimestampGetDatum(window->bounds.end);
 	slot->tts_isnull[compiled->bounds_at] = slot->tts_isnull[compiled->bounds_at + 1] =
 		false;
-	load_aggregates(compiled, state, slot);
+	load_aggregates(maker, window, state, slot);
 
 	if (whole && compiled->having != NULL &&
 		(!DatumGetBool(

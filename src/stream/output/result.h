@@ -6,6 +6,7 @@
 #define WINDOWING_RESULT_H
 
 #include "stream/base/row.h"
+#include "stream/state/forest.h"
 #include "stream/state/open_window.h"
 
 typedef struct ResultMaker ResultMaker;
@@ -16,7 +17,7 @@ result_is_final(const StreamQuery *query, const Row *row)
 	return DatumGetBool(row->values[query_final_column(query)]);
 }
 
-extern ResultMaker *result_maker_create(const Aggregation *aggregation, Timestamp since);
+extern ResultMaker *result_maker_create(Forest *forest, Timestamp since);
 extern void result_maker_reset(ResultMaker *maker);
 extern bool result_compute(ResultMaker *maker, const OpenWindow *window,
 						   const bytea *state, Row row);

@@ -85,6 +85,7 @@ make_row(Settler *settler, const OpenWindow *window, Row row, const Row **old)
 	{
 		memcpy(row.values, (*old)->values, ncolumns * sizeof(Datum));
 		memcpy(row.nulls, (*old)->nulls, ncolumns * sizeof(bool));
+		result_identify(settler->query, window->key, window->bounds, row);
 	}
 	return !frozen || *old != NULL;
 }
@@ -114,8 +115,11 @@ emit(Settler *settler, OpenWindow *window, bool final, bool fired)
 	}
 	row.values[query_final_column(query)] = BoolGetDatum(final);
 	was_final = old != NULL && result_is_final(query, old);
-	differs = old == NULL || !result_equal(settler->results, old, &row) ||
-			  (was_final && !final);
+
+	/* A repair changes no row that verify() would not show. */
+	differs =
+		old == NULL || (was_final ? !final || !rows_agree(settler->comparer, old, &row)
+								  : !result_equal(settler->results, old, &row));
 
 	/* A discarding feed has news in any new row, and a new feed in any open window. */
 	type = settler_emission_type(
@@ -178,8 +182,8 @@ window_fire(Settler *settler, OpenWindow *window, Firing firing)
 }
 
 /* Do the options want the table to show an open window's present value? */
-static bool
-is_showing(const Settler *settler, const OpenWindow *window)
+bool
+window_is_showing(const Settler *settler, const OpenWindow *window)
 {
 	return settler->options->emit == EMIT_CONTINUOUS ||
 		   (settler->options->emit == EMIT_ON_TIME &&
@@ -221,9 +225,13 @@ settle_open(Settler *settler, OpenWindow *window)
 	Firing firing =
 		has_rows_to_show(settler, window) ? window_test(settler, window) : HOLD;
 
+	/* Rows no longer reach it, so it starts afresh if "since" is ever lowered again. */
+	if (window->bounds.start < settler->options->since && !settler->rules->merges)
+		window_replace_state(window, NULL);
+
 	if (firing != HOLD)
 		window_fire(settler, window, firing);
-	else if (is_showing(settler, window) &&
+	else if (window_is_showing(settler, window) &&
 			 window->bounds.start >= settler->options->since)
 	{
 		if (needs_emitting(settler, window))
@@ -305,13 +313,14 @@ keep_while_needed(Settler *settler, OpenWindow *window)
 	}
 }
 
-/* A stale window is recomputed only once someone could tell that it had not been. */
+/* Store a window that a later part of the step is to come back to. */
 static void
-settle_stale(Settler *settler, OpenWindow *window, bool final)
+set_aside(Settler *settler, OpenWindow *window)
 {
-	if (final || is_showing(settler, window) || settler->conditions != NULL ||
-		window_is(window, WINDOW_SHOWN | WINDOW_URGENT))
+	if (window_is(window, WINDOW_STALE))
 		requests_add(settler->requests, SCOPE_STALE, &window->key, window->bounds);
+	if (window_is(window, WINDOW_FINAL))
+		window_drop_state(window);
 	wait_until_due(settler, window);
 }
 
@@ -350,8 +359,10 @@ window_settle(Settler *settler, OpenWindow *window)
 	trace_window(&window->key, &window->bounds);
 	if (!final && !clock_has_reached_end(settler->clock, window->bounds))
 		window_note_ahead_of_clock(window);
-	if (window_is(window, WINDOW_STALE))
-		settle_stale(settler, window, final);
+	values_empty_bags(store_forest(settler->store), window,
+					  !final || window_is(window, WINDOW_STALE | WINDOW_HELD));
+	if (window_is(window, WINDOW_STALE | WINDOW_HELD))
+		set_aside(settler, window);
 	else
 		settle_current(settler, window, final);
 	trace_window(NULL, NULL);

@@ -5,6 +5,7 @@
 #ifndef WINDOWING_SETTLE_H
 #define WINDOWING_SETTLE_H
 
+#include "stream/output/compare.h"
 #include "stream/output/condition.h"
 #include "stream/output/feed.h"
 #include "stream/state/clock.h"
@@ -22,6 +23,7 @@ typedef struct Settler
 	Requests *requests;
 	Targets *targets;
 	ResultMaker *results;
+	Comparer *comparer;
 	Conditions *conditions; /* NULL if there are none */
 	Feed feed;
 	MemoryContext scratch; /* reset between windows */
@@ -43,12 +45,21 @@ typedef enum Firing
 	FIRE_AND_CLOSE
 } Firing;
 
+/* Can new rows go into a window with these bounds?  A session's rows have been judged. */
+static inline bool
+settler_takes_rows(const Settler *settler, Window bounds)
+{
+	return settler->rules->merges || (!clock_was_final(settler->clock, bounds) &&
+									  bounds.start >= settler->options->since);
+}
+
 extern OpenWindow *settler_window_of_row(Settler *settler, Key key, Window bounds,
 										 bool final);
 extern const Row *settler_find_row(Settler *settler, const OpenWindow *window);
 extern const char *settler_emission_type(const Settler *settler, const OpenWindow *window,
 										 bool has_news);
 
+extern bool window_is_showing(const Settler *settler, const OpenWindow *window);
 extern Firing window_test(Settler *settler, const OpenWindow *window);
 extern void window_fire(Settler *settler, OpenWindow *window, Firing firing);
 extern void window_discard(Settler *settler, OpenWindow *window);

@@ -50,6 +50,20 @@ clock_prior_horizon(const Clock *clock)
 	return clock->prior_horizon;
 }
 
+/* No sliding window that a horizon has yet to pass has rows from before this. */
+static inline Timestamp
+clock_recent_from(const Clock *clock, Timestamp horizon)
+{
+	return time_add(horizon, -clock->query->spec.size.usecs - 1);
+}
+
+/* No window that was closed early ends after this. */
+static inline Timestamp
+clock_closed_until(const Clock *clock)
+{
+	return clock->progress->closed_until;
+}
+
 /* Retention has removed the windows up to here. */
 static inline Timestamp
 clock_expired(const Clock *clock)
@@ -80,6 +94,13 @@ static inline bool
 clock_has_expired(const Clock *clock, Window window)
 {
 	return clock_is_past(clock, window, clock_expired(clock));
+}
+
+/* Was a window final before the stream began to keep track of purges?  See survey.c. */
+static inline bool
+clock_is_unsurveyed(const Clock *clock, Window window)
+{
+	return clock_is_past(clock, window, clock->progress->unsurveyed);
 }
 
 static inline bool

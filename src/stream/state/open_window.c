@@ -31,6 +31,7 @@ window_of_row(Key key, Window bounds, TimestampTz now, bool final, bool past_end
 
 	window_note_shown(window, final || past_end);
 	set_flag(window, WINDOW_FINAL, final);
+	window->rows = ROWS_UNKNOWN;
 	return window;
 }
 
@@ -49,13 +50,19 @@ window_is_consistent(const OpenWindow *window)
 	bool final = window_is(window, WINDOW_FINAL);
 
 	return window->bounds.start <= window->bounds.end &&
-		   implies(window->delta != NULL, has_state) &&
-		   implies(window_is(window, WINDOW_URGENT), stale) &&
+		   implies(window->delta != NULL || window->roots != NULL, has_state) &&
+		   implies(window_is(window, WINDOW_BEHIND), stale) &&
 		   implies(stale, window_is(window, WINDOW_CHANGED)) &&
 		   implies(window_is(window, WINDOW_REOPENED), window_is(window, WINDOW_SHOWN)) &&
 		   implies(window_is(window, WINDOW_FROZEN), !has_state && !final) &&
 		   implies(final, !has_state && !stale) &&
 		   implies(window->awaits == AWAITS_RETENTION, final);
+}
+
+static void
+forget_state(OpenWindow *window)
+{
+	window->state = window->delta = window->roots = NULL;
 }
 
 /* Merge in the state of some more rows, of which "new_rows" have yet to be counted. */
@@ -65,26 +72,79 @@ window_add_state(OpenWindow *window, const Aggregation *aggregation, const bytea
 {
 	Assert(!window_is(window, WINDOW_FINAL));
 	if (window_is(window, WINDOW_FROZEN))
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("the stored state of a window has been altered by hand"),
-				errhint("Drop the stream and create it again."));
+	{
+		if (aggregation->query->processing_time)
+			item_is_malformed();
+		window_fall_behind(window, new_rows, 0);
+		return;
+	}
 
 	window->new_rows += new_rows;
+	window->rows += new_rows;
 	window->flags |= WINDOW_CHANGED;
-	if (window_is(window, WINDOW_STALE))
-		return;
 	window->state = aggregation_merge(aggregation, window->state, state);
 	if (with_delta)
 		window->delta = aggregation_merge(aggregation, window->delta, state);
 }
 
-/* Note a change that only the source can account for. */
+/* While it is held, a window is only stored: no condition is tested, and nothing emitted.
+ */
 void
-window_go_stale(OpenWindow *window, int64 new_rows, bool urgent)
+window_hold(OpenWindow *window, bool held)
+{
+	set_flag(window, WINDOW_HELD, held);
+}
+
+/*
+ * Take all a step's updates and deletes, given the states of their new and their old
+ * images. Either may be NULL.  If the state cannot take them all, it takes none.
+ */
+void
+window_revise(OpenWindow *window, const Aggregation *aggregation, const bytea *added,
+			  const bytea *removed)
 {
 	Assert(!window_is(window, WINDOW_FINAL));
-	window->new_rows += new_rows;
-	window->flags |= WINDOW_STALE | WINDOW_CHANGED | (urgent ? WINDOW_URGENT : 0);
+	if (window_is(window, WINDOW_FROZEN) ||
+		(window_is(window, WINDOW_COARSE) && removed != NULL) ||
+		state_count_doubtful(added) + state_count_doubtful(removed) > 0 ||
+		!aggregation_subtract(aggregation, &window->state, added, removed))
+	{
+		window_fall_behind(window, state_count_rows(added), state_count_rows(removed));
+		return;
+	}
+
+	window->new_rows += state_count_rows(added);
+	window->rows += state_count_rows(added) - state_count_rows(removed);
+	window->flags |= WINDOW_CHANGED | WINDOW_WHOLE;
+	window->delta = NULL;
+	if (window->state == NULL)
+		forget_state(window);
+}
+
+/* Note that some rows have come and gone, and that the state has not taken them. */
+void
+window_fall_behind(OpenWindow *window, int64 added, int64 removed)
+{
+	window_go_stale(window);
+	window->new_rows += added;
+	window->rows += added - removed;
+	window->flags |= WINDOW_BEHIND;
+}
+
+/* The state is kept meanwhile, in case the source should prove to lack some rows. */
+void
+window_go_stale(OpenWindow *window)
+{
+	Assert(!window_is(window, WINDOW_FINAL));
+	window->flags |= WINDOW_STALE | WINDOW_CHANGED;
+}
+
+/* It is not to be recomputed after all. */
+void
+window_keep_state(OpenWindow *window, bool purged)
+{
+	set_flag(window, WINDOW_STALE | WINDOW_BEHIND, false);
+	window->flags |= purged ? WINDOW_PURGED : 0;
 }
 
 /*
@@ -93,13 +153,12 @@ window_go_stale(OpenWindow *window, int64 new_rows, bool urgent)
 void
 window_lose_state(OpenWindow *window, bool for_good)
 {
-	window->state = window->delta = NULL;
+	forget_state(window);
 	if (window_is(window, WINDOW_FINAL))
 		return;
-	if (for_good)
-		window->flags |= WINDOW_FROZEN;
-	else
-		window_go_stale(window, 0, true);
+	window->flags |= WINDOW_FROZEN;
+	if (!for_good)
+		window_go_stale(window);
 }
 
 /* Take a state that was recomputed from the source; NULL if that has no rows for it. */
@@ -110,10 +169,32 @@ window_replace_state(OpenWindow *window, bytea *state)
 	if (!window_is(window, WINDOW_STALE))
 		window->new_rows +=
 			Max(state_count_rows(state) - state_count_rows(window->state), 0);
+	forget_state(window);
 	window->state = state;
-	window->delta = NULL;
-	set_flag(window, WINDOW_STALE | WINDOW_URGENT, false);
+	window->rows = state_count_rows(state);
+	set_flag(window,
+			 WINDOW_STALE | WINDOW_BEHIND | WINDOW_FROZEN | WINDOW_PURGED | WINDOW_COARSE,
+			 false);
 	window->flags |= WINDOW_CHANGED | WINDOW_WHOLE;
+}
+
+/* Values have moved between the state and the multisets; see values.c. */
+void
+window_set_values(OpenWindow *window, bytea *state, bytea *roots, int64 grove)
+{
+	window->state = state;
+	window->roots = roots;
+	window->grove = grove;
+}
+
+/* Of two sessions that are to merge, it makes no difference which has which rows. */
+void
+window_swap_contents(OpenWindow *window, OpenWindow *other)
+{
+	OpenWindow first = *window;
+
+	window_set_values(window, other->state, other->roots, other->grove);
+	window_set_values(other, first.state, first.roots, first.grove);
 }
 
 /*
@@ -133,17 +214,26 @@ window_prefer(OpenWindow *window, OpenWindow *other)
 	}
 }
 
-/* Take over the rows of another session, which must be gone from the table and store. */
+/*
+ * Take over the rows of another session.  That must be gone from the table and the store,
+ * and have all its values in its state.
+ */
 void
 window_absorb(OpenWindow *window, const OpenWindow *other, const Aggregation *aggregation)
 {
 	Assert(!window_is(other, WINDOW_SHOWN | WINDOW_FINAL) && other->stored == NULL);
 	window->bounds = window_hull(window->bounds, other->bounds);
 	window->waiting_since = Min(window->waiting_since, other->waiting_since);
-	if (window_is(other, WINDOW_STALE) || !aggregation->query->combines)
-		window_go_stale(window, other->new_rows, window_is(other, WINDOW_URGENT));
+	Assert(other->roots == NULL);
+	window->new_rows += other->new_rows;
+	window->rows = Max(window->rows + other->rows, ROWS_UNKNOWN);
+	window->flags |= other->flags & (WINDOW_STALE | WINDOW_BEHIND | WINDOW_HELD |
+									 WINDOW_PURGED | WINDOW_COARSE);
+	window->flags |= WINDOW_CHANGED;
+	if (window_is(window, WINDOW_FROZEN) || window_is(other, WINDOW_FROZEN))
+		window_lose_state(window, aggregation->query->processing_time);
 	else if (other->state != NULL)
-		window_add_state(window, aggregation, other->state, other->new_rows, false);
+		window_add_state(window, aggregation, other->state, 0, false);
 }
 
 /* Give a window the bounds that a zone's new rules do.  A final one keeps its row. */
@@ -217,9 +307,9 @@ void
 window_drop_state(OpenWindow *window)
 {
 	window_close(window);
-	set_flag(window, WINDOW_FROZEN | WINDOW_STALE | WINDOW_URGENT | WINDOW_REOPENED,
+	set_flag(window, WINDOW_FROZEN | WINDOW_STALE | WINDOW_BEHIND | WINDOW_REOPENED,
 			 false);
-	window->state = window->delta = NULL;
+	forget_state(window);
 }
 
 /* In a repair, leave it to the clock to say whether the window is final. */

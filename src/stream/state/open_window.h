@@ -12,19 +12,26 @@
 
 #include "stream/input/aggregation.h"
 
+/* For a window's "rows".  No number of changes brings it up to zero. */
+#define ROWS_UNKNOWN (PG_INT64_MIN / 4)
+
 /* These numbers are stored. */
 typedef enum WindowFlag
 {
-	WINDOW_SHOWN = 0x01,	 /* it has a row in the table, with the bounds "shown_as" */
-	WINDOW_IN_FEED = 0x02,	 /* the feed has an emission of it that still stands */
-	WINDOW_ON_TIME = 0x04,	 /* it has been emitted since the clock reached its end */
-	WINDOW_CHANGED = 0x08,	 /* since it was last emitted */
-	WINDOW_STALE = 0x10,	 /* its state is void until recomputed from the source */
-	WINDOW_WHOLE = 0x20,	 /* "delta" does not account for the change */
-	WINDOW_FINAL = 0x40,	 /* only a repair can change it */
-	WINDOW_FROZEN = 0x80,	 /* its state is lost for good, and its row is all there is */
-	WINDOW_URGENT = 0x100,	 /* it is stale, and must not wait until it is due */
+	WINDOW_SHOWN = 0x01,   /* it has a row in the table, with the bounds "shown_as" */
+	WINDOW_IN_FEED = 0x02, /* the feed has an emission of it that still stands */
+	WINDOW_ON_TIME = 0x04, /* it has been emitted since the clock reached its end */
+	WINDOW_CHANGED = 0x08, /* since it was last emitted */
+	WINDOW_STALE = 0x10,  /* it must be recomputed from the source before the step ends */
+	WINDOW_WHOLE = 0x20,  /* "delta" does not account for the change */
+	WINDOW_FINAL = 0x40,  /* only a repair can change it */
+	WINDOW_FROZEN = 0x80, /* its state is lost, and its row is all there is */
+	WINDOW_HELD = 0x100,  /* the step has updates or deletes for it still to come */
 	WINDOW_REOPENED = 0x200, /* its row still says final, though a repair reopened it */
+	WINDOW_BEHIND = 0x400, /* it is stale because its state could not take some changes */
+	WINDOW_PURGED = 0x800, /* the source is known to lack some of its rows */
+	WINDOW_COARSE =
+		0x1000, /* its state, from release 0.1.0, is not fit to subtract from */
 } WindowFlag;
 
 /* What a stored window waits for to reach its "due".  These numbers are stored. */
@@ -41,6 +48,10 @@ typedef struct OpenWindow
 	Window bounds;
 	bytea *state; /* NULL if it has no rows */
 	bytea *delta; /* the same for those since the last emission, if discarding */
+	bytea *roots; /* of its multisets; NULL if those are empty */
+	int64 grove;  /* that has their other nodes; zero for none */
+	int64 rows;	  /* that the source has for it, unless some are purged; below zero if
+					 unknown */
 	int flags;
 	Window shown_as;
 
@@ -68,6 +79,7 @@ static inline void
 window_count_row(OpenWindow *window)
 {
 	window->new_rows++;
+	window->rows++;
 }
 
 extern OpenWindow *window_create(Key key, Window bounds, TimestampTz now);
@@ -77,7 +89,15 @@ extern bool window_is_consistent(const OpenWindow *window);
 
 extern void window_add_state(OpenWindow *window, const Aggregation *aggregation,
 							 const bytea *state, int64 new_rows, bool with_delta);
-extern void window_go_stale(OpenWindow *window, int64 new_rows, bool urgent);
+extern void window_hold(OpenWindow *window, bool held);
+extern void window_revise(OpenWindow *window, const Aggregation *aggregation,
+						  const bytea *added, const bytea *removed);
+extern void window_fall_behind(OpenWindow *window, int64 added, int64 removed);
+extern void window_go_stale(OpenWindow *window);
+extern void window_keep_state(OpenWindow *window, bool purged);
+extern void window_set_values(OpenWindow *window, bytea *state, bytea *roots,
+							  int64 grove);
+extern void window_swap_contents(OpenWindow *window, OpenWindow *other);
 extern void window_lose_state(OpenWindow *window, bool for_good);
 extern void window_replace_state(OpenWindow *window, bytea *state);
 extern void window_prefer(OpenWindow *window, OpenWindow *other);

@@ -13,7 +13,7 @@
 
 #include "stream/state/request.h"
 
-/* Beyond this many, the ranges for all keys become one.  A repair asks for just a few. */
+/* Beyond this many, the ranges for all keys become one.  Repairs ask for few. */
 #define MAX_RANGES 4096
 
 typedef struct ScopeRequests

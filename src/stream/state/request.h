@@ -14,6 +14,7 @@ typedef enum Scope
 {
 	SCOPE_OPEN,	 /* those that overlap the times and were not final */
 	SCOPE_STALE, /* the one that has the times as its bounds, if it is still stale */
+	SCOPE_LATE,	 /* the final ones that overlap the times, for late rows to be taken in */
 	SCOPE_ALL,	 /* all that overlap the times: a repair */
 	SCOPE_COUNT
 } Scope;

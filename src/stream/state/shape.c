@@ -1,57 +1,31 @@
 /*
  * shape.c
- *	  Stored aggregate states, and all that their bytes depend on.
+ *	  All that the bytes of a stream's states and multisets depend on.
  *
- * PostgreSQL lets some things change although a rule depends on them: an aggregate's
- * state and functions, and a row type's fields.  And the owner of a state table can copy
- * states into it from any other.  Reading packed bytes as what they are not could crash
- * the server.  So a value of the type windowing.aggregate_state is
- *
- *		the format						1 byte
- *		where it comes from				1 byte
- *		a digest of its shape			16 bytes
- *		the packed state				see engine/aggregate.h, or else fold.c
- *
- * and is read only by a step whose aggregates have that very shape.  Its text is that of
- * a bytea.  Anyone can write such text, so the input function marks what it makes.  A
- * marked state is believed only if it consists of plain numbers, which any bytes are.
+ * PostgreSQL lets an aggregate's functions change although a rule depends on it.  A state
+ * must not be read after that, and yet must be after a restore, which gives every object
+ *of the user's a new OID.  So a function is described by its source.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "access/htup_details.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type_d.h"
 #include "funcapi.h"
+#include "mb/pg_wchar.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "engine/general.h"
-#include "engine/kernel.h"
-#include "stream/base/extension.h"
 #include "stream/base/types.h"
 #include "stream/state/shape.h"
 
-PG_FUNCTION_INFO_V1(windowing_aggregate_state_in);
-
-/* Format 1, of release 0.1.0, was the packed state alone. */
-#define STATE_FORMAT 2
-
-#define FROM_A_STEP 'S'
-#define FROM_TEXT 'T'
-
-/* Enough that no one can find two shapes with one digest. */
-#define DIGEST_BYTES 16
-
-typedef struct StateHeader
-{
-	char format;
-	char origin;
-	char digest[DIGEST_BYTES];
-} StateHeader;
-
-static void
-describe_type(StringInfo out, Oid type)
+void
+shape_describe_type(StringInfo out, Oid type)
 {
 	ListCell *cell;
 
@@ -60,163 +34,123 @@ describe_type(StringInfo out, Oid type)
 }
 
 /* An anonymous row's type says nothing of its fields, so look at what it is made of. */
-static void
-describe_input(StringInfo out, Node *input)
+void
+shape_describe_input(StringInfo out, Node *input)
 {
 	ListCell *cell;
 
-	describe_type(out, exprType(input));
+	shape_describe_type(out, exprType(input));
 	if (IsA(input, RowExpr))
 	{
 		foreach (cell, ((RowExpr *) input)->args)
-			describe_input(out, lfirst(cell));
+			shape_describe_input(out, lfirst(cell));
 	}
 	else if (exprType(input) == RECORDOID)
 	{
 		TupleDesc fields = get_expr_result_tupdesc(input, true);
 
 		for (int i = 0; fields != NULL && i < fields->natts; i++)
-			describe_type(out, TupleDescAttr(fields, i)->atttypid);
+			shape_describe_type(out, TupleDescAttr(fields, i)->atttypid);
 	}
 }
 
 static void
-describe_support(StringInfo out, const Aggref *aggref)
+describe_column(StringInfo out, int cache, HeapTuple tuple, AttrNumber column)
 {
-	HeapTuple tuple = aggregate_tuple(aggref);
-	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
 	bool isnull;
-	Datum initial =
-		SysCacheGetAttr(AGGFNOID, tuple, Anum_pg_aggregate_agginitval, &isnull);
+	Datum value = SysCacheGetAttr(cache, tuple, column, &isnull);
+	char *string = isnull ? "" : TextDatumGetCString(value);
 
-	describe_type(out, form->aggtranstype);
-	appendStringInfo(out, " %u %u %u %u %u %s", form->aggtransfn, form->aggcombinefn,
-					 form->aggserialfn, form->aggdeserialfn, form->aggfinalfn,
-					 isnull ? "NULL" : quote_literal_cstr(TextDatumGetCString(initial)));
+	appendStringInfo(out, " %d:%s", isnull ? -1 : (int) strlen(string), string);
+}
+
+static void
+describe_function(StringInfo out, Oid function)
+{
+	HeapTuple tuple;
+
+	if (function < FirstGenbkiObjectId)
+	{
+		appendStringInfo(out, " %u", function);
+		return;
+	}
+	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	describe_column(out, PROCOID, tuple, Anum_pg_proc_prosrc);
+	if (!heap_attisnull(tuple, Anum_pg_proc_prosqlbody, NULL))
+		appendStringInfoString(out, NameStr(((Form_pg_proc) GETSTRUCT(tuple))->proname));
 	ReleaseSysCache(tuple);
 }
 
-static void
-describe_aggregate(StringInfo out, const Aggregation *aggregation, Aggref *aggref)
-{
-	ListCell *cell;
-
-	appendStringInfo(out, "; %u %u %d", aggref->aggfnoid, aggref->inputcollid,
-					 aggref->aggfilter != NULL);
-	describe_type(out, aggref->aggtype);
-	if (aggref->aggfnoid >= FirstGenbkiObjectId)
-		describe_support(out, aggref);
-	foreach (cell,
-			 pull_var_clause((Node *) list_make2(aggref->args, aggref->aggfilter), 0))
-	{
-		int column = lfirst_node(Var, cell)->varattno - 1;
-
-		appendStringInfo(out, ", %d", column);
-
-		/* A kernel, such as count(), keeps none of its input. */
-		if (kernel_lookup(aggref->aggfnoid) == NULL)
-			describe_input(out, list_nth(aggregation->columns, column));
-	}
-}
-
-/*
- * Release 0.1.0 stored this text, and upgrade.c compares with it, so it must not change.
+/* What such an aggregate serializes may name its arguments' types, or hold their values.
  */
-char *
-shape_describe(const Aggregation *aggregation)
+static bool
+takes_any_type(Oid aggregate)
 {
-	const StreamQuery *query = aggregation->query;
-	StringInfoData out;
-	ListCell *cell;
+	Oid *types;
+	int ntypes;
 
-	initStringInfo(&out);
-	appendStringInfo(&out, "%s %d", query->spec.kind->name, query->combines);
-	if (aggregation->aggregates != NULL)
-		appendStringInfo(&out, " %d %d", aggregation->aggregates->flat_size,
-						 aggregation->aggregates->size);
-	foreach (cell, query->carried)
-		describe_input(&out, lfirst(cell));
-	foreach (cell, aggregation->bound)
-		describe_aggregate(&out, aggregation, lfirst(cell));
-	return out.data;
+	(void) get_func_signature(aggregate, &types, &ntypes);
+	for (int i = 0; i < ntypes; i++)
+	{
+		if (get_typtype(types[i]) == TYPTYPE_PSEUDO)
+			return true;
+	}
+	return false;
 }
 
-/* Kernels' states have a form that is ours to keep, and mean the same on any server. */
-static char *
-describe_kernels(const Aggregates *aggregates)
+/* Returns true if the aggregate's state is one that its own function serializes. */
+static bool
+describe_aggregate(StringInfo out, const Aggregation *aggregation, int number)
 {
-	StringInfoData out;
+	const Aggref *aggref = list_nth(aggregation->query->aggregates, number);
+	const Kept *kept = &aggregation->kept[number];
+	HeapTuple tuple = aggregate_tuple(aggref);
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	bool opaque = kept->set < 0 && form->aggtranstype == INTERNALOID &&
+				  general_is(aggregates_reducer(aggregation->aggregates, kept->position));
 	ListCell *cell;
 
-	initStringInfo(&out);
-	appendStringInfo(&out, "kernels %d, first byte %d:", aggregates->size,
-					 *(const char *) &(int){1});
-	foreach (cell, aggregates->bound)
-		appendStringInfo(&out, " %u", lfirst_node(Aggref, cell)->aggfnoid);
-	return out.data;
+	appendStringInfo(out, "; %d %d", kept->set, aggref->aggfilter != NULL);
+	if (aggref->aggfnoid < FirstGenbkiObjectId)
+		appendStringInfo(out, " %u", aggref->aggfnoid);
+	else if (kept->set < 0)
+	{
+		Oid functions[] = {form->aggtransfn, form->aggcombinefn, form->aggserialfn,
+						   form->aggdeserialfn, form->aggfinalfn};
+
+		for (size_t i = 0; i < lengthof(functions); i++)
+			describe_function(out, functions[i]);
+		describe_column(out, AGGFNOID, tuple, Anum_pg_aggregate_agginitval);
+	}
+	ReleaseSysCache(tuple);
+
+	if (opaque)
+		appendStringInfo(out, " %s", GetDatabaseEncodingName());
+	foreach (cell, opaque && takes_any_type(aggref->aggfnoid) ? aggref->args : NIL)
+		shape_describe_input(out, (Node *) lfirst_node(TargetEntry, cell)->expr);
+	return opaque;
 }
 
 Shape
 shape_of(const Aggregation *aggregation)
 {
-	const Aggregates *aggregates = aggregation->aggregates;
-	bool plain = aggregates != NULL && aggregates->size == aggregates->flat_size;
-	char *description = plain ? describe_kernels(aggregates)
-							  : psprintf("%s; server %d", shape_describe(aggregation),
-										 PG_VERSION_NUM / 10000);
-	bytea *digest = DatumGetByteaP(
-		DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(description)));
+	const StreamQuery *query = aggregation->query;
+	StringInfo out = makeStringInfo();
+	bool opaque = false;
+	Shape shape = {0};
 
-	SET_VARSIZE(digest, VARHDRSZ + DIGEST_BYTES);
-	return (Shape){digest, plain ? aggregates->size : -1};
-}
-
-/* Make a packed state a value of windowing.aggregate_state. */
-Datum
-shape_seal(const Shape *shape, const bytea *state)
-{
-	Size length = VARSIZE(state) - VARHDRSZ;
-	bytea *sealed = palloc(VARSIZE(state) + sizeof(StateHeader));
-	StateHeader *header = (StateHeader *) VARDATA(sealed);
-
-	SET_VARSIZE(sealed, VARSIZE(state) + sizeof(StateHeader));
-	header->format = STATE_FORMAT;
-	header->origin = FROM_A_STEP;
-	memcpy(header->digest, VARDATA(shape->digest), DIGEST_BYTES);
-	memcpy(header + 1, VARDATA(state), length);
-	return PointerGetDatum(sealed);
-}
-
-/* The packed state in a value of that type, or NULL if it must not be read. */
-bytea *
-shape_unseal(const Shape *shape, Datum value)
-{
-	bytea *sealed = DatumGetByteaPP(value);
-	const StateHeader *header = (const StateHeader *) VARDATA_ANY(sealed);
-	int length = (int) VARSIZE_ANY_EXHDR(sealed) - (int) sizeof(StateHeader);
-	bytea *state;
-
-	if (header->format != STATE_FORMAT)
-		extension_unknown_format("a window's state", header->format);
-	if (length < 0 || memcmp(header->digest, VARDATA(shape->digest), DIGEST_BYTES) != 0 ||
-		(header->origin != FROM_A_STEP && length != shape->plain_size))
-		return NULL;
-
-	state = palloc(VARHDRSZ + length);
-	SET_VARSIZE(state, VARHDRSZ + length);
-	memcpy(VARDATA(state), header + 1, length);
-	return state;
-}
-
-Datum
-windowing_aggregate_state_in(PG_FUNCTION_ARGS)
-{
-	bytea *sealed = DatumGetByteaP(DirectFunctionCall1(byteain, PG_GETARG_DATUM(0)));
-
-	if (VARSIZE(sealed) < VARHDRSZ + offsetof(StateHeader, digest))
-		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				errmsg("invalid input syntax for type %s", "windowing.aggregate_state"),
-				errhint("Values of this type are for a stream's own use."));
-	((StateHeader *) VARDATA(sealed))->origin = FROM_TEXT;
-	PG_RETURN_POINTER(sealed);
+	for (int i = 0; i < list_length(query->aggregates); i++)
+		opaque |= describe_aggregate(out, aggregation, i);
+	shape.state = seal_create(psprintf("state%s", out->data), aggregation->types,
+							  aggregation->aggregates->flat_size, opaque);
+	if (aggregation->sets != NIL)
+	{
+		shape.roots =
+			seal_create(psprintf("roots%s", out->data), aggregation->types, 0, false);
+		shape.node =
+			seal_create(psprintf("node%s", out->data), aggregation->types, 0, false);
+	}
+	return shape;
 }

@@ -1,21 +1,22 @@
 /*
  * shape.h
- *	  Stored aggregate states, and all that their bytes depend on.
+ *	  All that the bytes of a stream's states and multisets depend on.
  */
 #ifndef WINDOWING_SHAPE_H
 #define WINDOWING_SHAPE_H
 
 #include "stream/input/aggregation.h"
+#include "stream/state/seal.h"
 
 typedef struct Shape
 {
-	bytea *digest;
-	int plain_size; /* of a state, if it consists of plain numbers; otherwise -1 */
+	Seal state;
+	Seal roots; /* these two only if there are value sets; see values.c */
+	Seal node;
 } Shape;
 
-extern char *shape_describe(const Aggregation *aggregation);
 extern Shape shape_of(const Aggregation *aggregation);
-extern Datum shape_seal(const Shape *shape, const bytea *state);
-extern bytea *shape_unseal(const Shape *shape, Datum value);
+extern void shape_describe_input(StringInfo out, Node *input);
+extern void shape_describe_type(StringInfo out, Oid type);
 
 #endif

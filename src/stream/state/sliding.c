@@ -3,7 +3,7 @@
  *	  A stream's rules for sliding windows.
  *
  * A row brings about new windows, whose other rows no stored state has kept apart.  So
- * every row has the windows around it recomputed.
+ * every row has the windows around it recomputed, as a rule from recent.c's copy.
  */
 #include "postgres.h"
 

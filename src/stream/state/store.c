@@ -19,7 +19,6 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -39,10 +38,13 @@ enum
 	STATE_NEW_ROWS,
 	STATE_WAITING_SINCE,
 	STATE_TEST_AT,
+	STATE_ROWS,
+	STATE_GROVE,
 	STATE_AWAITS,
 	STATE_FLAGS,
 	STATE_STATE,
 	STATE_DELTA,
+	STATE_ROOTS,
 	STATE_KEY /* the first of its columns, if it has any */
 };
 
@@ -60,10 +62,13 @@ static const struct
 	[STATE_NEW_ROWS] = {"new_rows", INT8OID},
 	[STATE_WAITING_SINCE] = {"waiting_since", TIMESTAMPTZOID},
 	[STATE_TEST_AT] = {"test_at", TIMESTAMPTZOID},
+	[STATE_ROWS] = {"source_rows", INT8OID},
+	[STATE_GROVE] = {"grove", INT8OID},
 	[STATE_AWAITS] = {"awaits", INT2OID},
 	[STATE_FLAGS] = {"flags", INT2OID},
 	[STATE_STATE] = {"state", InvalidOid},
 	[STATE_DELTA] = {"delta", InvalidOid},
+	[STATE_ROOTS] = {"roots", InvalidOid},
 };
 
 struct StoreScan
@@ -78,6 +83,7 @@ struct Store
 	const Bookkeeping *books;
 	const Aggregation *aggregation;
 	Shape shape;
+	Forest *forest;
 	MemoryContext memory;
 
 	Relation table;
@@ -93,7 +99,6 @@ struct Store
 	StoreScan prior_key_scan;
 };
 
-/* A domain's constraints are the result table's business, so keys have its base type. */
 static TupleDesc
 describe(const Grouping *grouping)
 {
@@ -105,15 +110,8 @@ describe(const Grouping *grouping)
 						   OidIsValid(columns[i].type) ? columns[i].type : state_type, -1,
 						   0);
 	for (int i = 0; i < grouping->ncolumns; i++)
-	{
-		Form_pg_attribute key = TupleDescAttr(grouping->desc, i);
-		AttrNumber attnum = (AttrNumber) (STATE_KEY + i + 1);
-
-		TupleDescInitEntry(desc, attnum, psprintf("key_%d", i + 1),
-						   getBaseType(key->atttypid), -1, 0);
-		if (OidIsValid(key->attcollation))
-			TupleDescInitEntryCollation(desc, attnum, key->attcollation);
-	}
+		bookkeeping_describe_column(desc, STATE_KEY + i, psprintf("key_%d", i + 1),
+									TupleDescAttr(grouping->desc, i));
 	return desc;
 }
 
@@ -151,6 +149,7 @@ store_open(const Bookkeeping *books, const Aggregation *aggregation, Snapshot pr
 	store->books = books;
 	store->aggregation = aggregation;
 	store->shape = shape_of(aggregation);
+	store->forest = forest_open(books, aggregation, &store->shape.node);
 	store->memory = CurrentMemoryContext;
 	store->desc = describe(aggregation->grouping);
 	store->table = bookkeeping_open(books, STATE_TABLE, store->desc, RowExclusiveLock);
@@ -166,6 +165,12 @@ const Shape *
 store_shape(const Store *store)
 {
 	return &store->shape;
+}
+
+Forest *
+store_forest(const Store *store)
+{
+	return store->forest;
 }
 
 /* Has the table never had a row, since it was made or truncated? */
@@ -196,6 +201,7 @@ store_close(Store *store)
 		if (store->indexes[i] != NULL)
 			index_close(store->indexes[i], NoLock);
 	}
+	forest_close(store->forest);
 	ExecDropSingleTupleTableSlot(store->found);
 	table_close(store->table, NoLock);
 }
@@ -355,12 +361,17 @@ read_states(const Store *store, OpenWindow *window, Row row)
 {
 	bool has_state = !row.nulls[STATE_STATE];
 	bool has_delta = has_state && !row.nulls[STATE_DELTA];
+	bool has_roots =
+		has_state && !row.nulls[STATE_ROOTS] && store->aggregation->sets != NIL;
 
 	if (has_state)
-		window->state = shape_unseal(&store->shape, row.values[STATE_STATE]);
+		window->state = seal_unwrap(&store->shape.state, row.values[STATE_STATE]);
 	if (has_delta)
-		window->delta = shape_unseal(&store->shape, row.values[STATE_DELTA]);
-	if ((has_state && window->state == NULL) || (has_delta && window->delta == NULL))
+		window->delta = seal_unwrap(&store->shape.state, row.values[STATE_DELTA]);
+	if (has_roots)
+		window->roots = seal_unwrap(&store->shape.roots, row.values[STATE_ROOTS]);
+	if ((has_state && window->state == NULL) || (has_delta && window->delta == NULL) ||
+		(has_roots && window->roots == NULL))
 		window_lose_state(window, store->aggregation->query->processing_time);
 }
 
@@ -377,6 +388,8 @@ window_from_tuple(Store *store, HeapTuple tuple)
 		.key = {row.values + STATE_KEY, row.nulls + STATE_KEY},
 		.bounds = {DatumGetTimestamp(row.values[STATE_START]),
 				   DatumGetTimestamp(row.values[STATE_END])},
+		.grove = DatumGetInt64(row.values[STATE_GROVE]),
+		.rows = DatumGetInt64(row.values[STATE_ROWS]),
 		.flags = DatumGetInt16(row.values[STATE_FLAGS]),
 		.shown_as = {DatumGetTimestamp(row.values[STATE_SHOWN_START]),
 					 DatumGetTimestamp(row.values[STATE_SHOWN_END])},
@@ -433,6 +446,14 @@ store_fetch(Store *store, ItemPointer place)
 }
 
 static void
+fill_sealed(Row row, int column, const Seal *seal, const bytea *packed)
+{
+	row.nulls[column] = packed == NULL;
+	if (packed != NULL)
+		row.values[column] = seal_wrap(seal, packed);
+}
+
+static void
 fill_row(const Store *store, const OpenWindow *window, Row row)
 {
 	int nkeys = store->aggregation->grouping->ncolumns;
@@ -446,15 +467,14 @@ fill_row(const Store *store, const OpenWindow *window, Row row)
 	row.values[STATE_NEW_ROWS] = Int64GetDatum(window->new_rows);
 	row.values[STATE_WAITING_SINCE] = TimestampTzGetDatum(window->waiting_since);
 	row.values[STATE_TEST_AT] = TimestampTzGetDatum(window->test_at);
+	row.values[STATE_ROWS] = Int64GetDatum(window->rows);
+	row.values[STATE_GROVE] = Int64GetDatum(window->grove);
 	row.values[STATE_AWAITS] = Int16GetDatum((int16) window->awaits);
 	row.values[STATE_FLAGS] = Int16GetDatum((int16) window->flags);
 
-	row.nulls[STATE_STATE] = window->state == NULL;
-	row.nulls[STATE_DELTA] = window->delta == NULL;
-	if (window->state != NULL)
-		row.values[STATE_STATE] = shape_seal(&store->shape, window->state);
-	if (window->delta != NULL)
-		row.values[STATE_DELTA] = shape_seal(&store->shape, window->delta);
+	fill_sealed(row, STATE_STATE, &store->shape.state, window->state);
+	fill_sealed(row, STATE_DELTA, &store->shape.state, window->delta);
+	fill_sealed(row, STATE_ROOTS, &store->shape.roots, window->roots);
 
 	memcpy(row.values + STATE_KEY, window->key.values, nkeys * sizeof(Datum));
 	memcpy(row.nulls + STATE_KEY, window->key.nulls, nkeys * sizeof(bool));
@@ -478,13 +498,15 @@ is_unchanged(Store *store, HeapTuple stored, Row row)
 	return true;
 }
 
-/* Insert or update a window, which must not be used afterwards. */
+/* Insert or update a window, whose bags must be empty.  It must not be used afterwards.
+ */
 void
 store_write(Store *store, OpenWindow *window)
 {
 	HeapTuple tuple;
 
 	Assert(window_is_consistent(window));
+	values_clear_unused(store->forest, window);
 	fill_row(store, window, store->row);
 	if (window->stored != NULL && is_unchanged(store, window->stored, store->row))
 		return;
@@ -510,6 +532,8 @@ store_write(Store *store, OpenWindow *window)
 void
 store_delete(Store *store, OpenWindow *window)
 {
+	window_set_values(window, window->state, NULL, window->grove);
+	values_clear_unused(store->forest, window);
 	if (window->stored == NULL)
 		return;
 	command_pass(HeapTupleHeaderGetRawCommandId(window->stored->t_data));

@@ -8,8 +8,7 @@
 #include "storage/itemptr.h"
 
 #include "stream/catalog/bookkeeping.h"
-#include "stream/state/open_window.h"
-#include "stream/state/shape.h"
+#include "stream/state/values.h"
 
 typedef struct Store Store;
 typedef struct StoreScan StoreScan;
@@ -28,6 +27,7 @@ extern void store_create_table(Bookkeeping *books, const Grouping *grouping);
 extern Store *store_open(const Bookkeeping *books, const Aggregation *aggregation,
 						 Snapshot prior);
 extern const Shape *store_shape(const Store *store);
+extern Forest *store_forest(const Store *store);
 extern bool store_is_blank(const Store *store);
 extern void store_close(Store *store);
 

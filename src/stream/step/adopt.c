@@ -59,13 +59,35 @@ pass_frozen_windows(Settler *settler)
 }
 
 /*
+ * Another server may put values in another order.  This also finds out if any are
+ * missing.
+ */
+static void
+sort_values_afresh(Settler *settler)
+{
+	Forest *forest = store_forest(settler->store);
+	StoreScan *scan = store_scan_open(settler->store);
+	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
+	OpenWindow *window;
+
+	for (; (window = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
+	{
+		values_refill_bags(forest, window);
+		values_empty_bags(forest, window, true);
+		store_write(settler->store, window);
+	}
+	MemoryContextSwitchTo(caller);
+	store_end_scan(scan);
+}
+
+/*
  * A state that cannot be read is lost as soon as the store reads it.  So if there could
  * be any, it is enough to have this step settle every window.
  */
 void
 adopt_windows(Progress *progress, Settler *settler)
 {
-	bytea *shape = store_shape(settler->store)->digest;
+	bytea *shape = store_shape(settler->store)->state.header;
 
 	if (progress->longest_window < 0)
 		progress->longest_window = measure_longest(settler);
@@ -75,8 +97,8 @@ adopt_windows(Progress *progress, Settler *settler)
 					   false, -1))
 		return;
 
-	/* Some queued rows are in no dump: those in the spare queue, for one. */
-	progress->rebuild |= progress_awaits_restore(progress);
+	if (progress_awaits_restore(progress) && !settler->query->combines)
+		sort_values_afresh(settler);
 	progress->written_on = progress_server(progress->stream);
 	progress->state_shape = shape;
 	progress->resettle = true;
@@ -112,10 +134,10 @@ bounds_today(const WindowSpec *spec, Window old)
 
 /*
  * Returns true if any stored window's bounds have moved.  One that cannot be recomputed,
- * being closed or on processing time, is given the new bounds as it is.
+ * being closed, purged or on processing time, is given the new bounds as it is.
  */
 static bool
-move_windows(Settler *settler)
+move_windows(Settler *settler, Purges *purges)
 {
 	const StreamQuery *query = settler->query;
 	StoreScan *scan = store_scan_open(settler->store);
@@ -131,7 +153,8 @@ move_windows(Settler *settler)
 		if (distance(bounds, window->bounds) == 0)
 			continue;
 		moved = true;
-		if (!(closed || query->processing_time) ||
+		if (!(closed || query->processing_time ||
+			  purges_affect(purges, &window->key, window->bounds, false)) ||
 			store_find(settler->store, window->key, bounds) != NULL)
 			continue;
 		window_move(window, bounds);
@@ -164,7 +187,7 @@ horizon_is_near_an_end(const Settler *settler)
  * rules give.  If each row has its own zone, we cannot tell which have moved.
  */
 bool
-adopt_zones(Progress *progress, Settler *settler, Zones *zones)
+adopt_zones(Progress *progress, Settler *settler, Zones *zones, Purges *purges)
 {
 	const StreamQuery *query = settler->query;
 	bool changed = zones_hash_rules(zones) != progress->zone_rules;
@@ -172,7 +195,8 @@ adopt_zones(Progress *progress, Settler *settler, Zones *zones)
 	zones_note(zones, query->spec.zone);
 	if (!changed || !progress->loaded || !query->spec.kind->on_grid)
 		return false;
-	if (!query->per_row && !move_windows(settler) && !horizon_is_near_an_end(settler))
+	if (!query->per_row && !move_windows(settler, purges) &&
+		!horizon_is_near_an_end(settler))
 		return false;
 	if (query->processing_time)
 		return false;

@@ -318,8 +318,7 @@ static void
 insert_window(WindowCache *cache, CachedKey *key, int position, OpenWindow *window)
 {
 	const Aggregates *aggregates = cache->aggregation->aggregates;
-	CachedWindow *cached =
-		palloc(offsetof(CachedWindow, live) + (aggregates ? aggregates->size : 0));
+	CachedWindow *cached = palloc(offsetof(CachedWindow, live) + aggregates->size);
 
 	/* The columns that a key only carries are as the newest rows have them. */
 	window->key = key->key;
@@ -376,6 +375,12 @@ merge_next(WindowCache *cache, CachedKey *key, int position)
 	cache_sync(cache, first);
 	cache_sync(cache, second);
 	window_prefer(first->window, second->window);
+
+	/* One session's values must be added to the other's, so let those be the fewer. */
+	if (second->window->roots != NULL && second->window->rows > first->window->rows &&
+		!window_is(first->window, WINDOW_FROZEN))
+		window_swap_contents(first->window, second->window);
+	values_refill_bags(store_forest(cache->settler->store), second->window);
 	window_discard(cache->settler, second->window);
 	window_absorb(first->window, second->window, cache->aggregation);
 	key->windows = list_delete_nth_cell(key->windows, position + 1);
@@ -445,7 +450,7 @@ cache_flush(WindowCache *cache)
 			cache_sync(cache, lfirst(cell));
 			if (!window_is(window, WINDOW_FINAL) &&
 				cache_will_be_recomputed(cache, window))
-				window_go_stale(window, 0, false);
+				window_go_stale(window);
 			window_settle(settler, window);
 			MemoryContextReset(settler->scratch);
 		}

@@ -9,9 +9,8 @@
  * instead if a condition has to see each arrive, or has closed a window that they may
  * miss.
  *
- * An old image, from an update or a delete, is judged like a new one and goes the
- * same way.  No aggregate can take a row back, so any window that it reaches goes
- * stale, and is later recomputed from the source.
+ * An old image, from an update or a delete, is judged like a new one.  Those and the new
+ * images of updates are always folded, and each window takes them last; see changes.c.
  */
 #include "postgres.h"
 
@@ -19,7 +18,7 @@
 
 #include "stream/capture/drain.h"
 #include "stream/state/trace.h"
-#include "stream/step/cache.h"
+#include "stream/step/changes.h"
 #include "stream/step/intake.h"
 #include "stream/step/pair.h"
 
@@ -30,18 +29,24 @@ typedef struct Intake
 {
 	Settler *settler;
 	LateWriter *late;
-	bool counts_only; /* recompute the windows of new rows, and do not aggregate those */
+	Refusals *refusals;
 	const Sources *sources;
 	const StreamQuery *query;
 	const Input *input;
 	Evaluator *evaluator;
 
 	WindowCache *cache;
-	Fold *fold; /* NULL if rows are taken one by one */
+	Changes *changes;
+	bool one_by_one;
 	bool conditions_read_row;
 
-	Key key;		  /* scratch */
-	Timestamp latest; /* of the times that may move the clock */
+	Key key; /* scratch */
+	Key other_key;
+	Column *doubts;		/* in the place of the aggregation's doubt_column */
+	Timestamp earliest; /* of the new rows, if the source is partitioned */
+	Timestamp
+		attached_late; /* the first row of a partition to miss a window; or infinity */
+	Timestamp latest;  /* of the times that may move the clock */
 	int64 rows_in;
 
 	/* See handle_doubtful(). */
@@ -69,6 +74,24 @@ request_for_unknown_key(Intake *intake, NullableDatum time)
 					 settler->rules->touched_by(intake->query, at));
 }
 
+/* So that old rows can be purged while their windows stay. */
+static bool
+is_ignored_if_late(const Intake *intake, Image image)
+{
+	return image_tag(image) == RECORD_DELETE && !intake->settler->options->late_deletes &&
+		   !intake->input->source->is_stream;
+}
+
+static void
+note_ignored(Intake *intake, const Key *key, Timestamp time)
+{
+	if (IS_VALID_TIMESTAMP(time))
+		purges_mark(intake->refusals->purges, MARK_DELETED, key,
+					intake->query->spec.kind->on_grid
+						? intake->settler->rules->touched_by(intake->query, time)
+						: (Window){time, time + 1});
+}
+
 /* Before a batch is evaluated, deal with the changes that evaluating would not show. */
 static void
 watch_queue(void *arg, const Batch *images, bool unknown)
@@ -79,7 +102,10 @@ watch_queue(void *arg, const Batch *images, bool unknown)
 	if (intake->query->processing_time)
 		return;
 	if (unknown)
+	{
 		request_for_unknown_key(intake, (NullableDatum){.isnull = true});
+		refusals_note_unseen(intake->refusals, "UNKNOWN", ALL_TIME);
+	}
 
 	/* What a removed row joined to when it came is not known, so neither is its key. */
 	for (int i = 0; intake->query->joined && i < images->count; i++)
@@ -89,8 +115,12 @@ watch_queue(void *arg, const Batch *images, bool unknown)
 								 ? evaluator_time(intake->evaluator, image)
 								 : (NullableDatum){.isnull = true};
 
-		if (!time.isnull)
-			request_for_unknown_key(intake, time);
+		if (time.isnull)
+			continue;
+		request_for_unknown_key(intake, time);
+		if (is_ignored_if_late(intake, image) &&
+			DatumGetTimestamp(time.value) < clock_prior_horizon(intake->settler->clock))
+			note_ignored(intake, NULL, DatumGetTimestamp(time.value));
 	}
 }
 
@@ -158,6 +188,7 @@ reject_row(void *arg, const Rejection *rejection)
 	if (image_is_removed(rejection->image))
 		return;
 	intake->rows_in++;
+	refusals_note_late(intake->refusals, rejection->image, false);
 	if (is_first_report(intake, rejection->image))
 		late_record(intake->late, rejection->input, rejection->image, rejection->time,
 					rejection->reason);
@@ -169,26 +200,34 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, bool 
 {
 	Settler *settler = intake->settler;
 	Image image = input_image(intake->input, batch, row);
-	bool chained = intake->input->source->is_stream;
-	bool repair = settler->options->on_late == LATE_REPAIR || chained;
+	bool repair =
+		settler->options->on_late == LATE_REPAIR || intake->input->source->is_stream;
+	NullableDatum at = {TimestampGetDatum(time), false};
 
-	if (image_tag(image) == RECORD_DELETE && !settler->options->late_deletes && !chained)
-		return;
-	if (repair)
+	input_key(intake->input, batch, row, intake->key);
+	if (is_ignored_if_late(intake, image))
 	{
-		input_key(intake->input, batch, row, intake->key);
-		requests_add(settler->requests, SCOPE_ALL, &intake->key,
-					 settler->rules->touched_by(intake->query, time));
-	}
-
-	if (!is_first_report(intake, image))
+		note_ignored(intake, &intake->key, time);
 		return;
-	if (repair && clock_time_is_intact(settler->clock, time))
+	}
+	refusals_note_late(intake->refusals, image, true);
+	if (repair)
+		requests_add(settler->requests, SCOPE_LATE, &intake->key,
+					 settler->rules->touched_by(intake->query, time));
+	if (repair && image_is_removed(image))
+		refusals_note_removal(intake->refusals, intake->key, time);
+
+	if (image_tag(image) == RECORD_ATTACH)
+		intake->attached_late = Min(intake->attached_late, time);
+	else if (!is_first_report(intake, image))
+		return;
+	else if (!repair)
+		late_record(intake->late, intake->input, image, at,
+					counted ? REASON_PARTLY_LATE : REASON_LATE);
+	else if (clock_time_is_intact(settler->clock, time))
 		late_count(intake->late);
 	else
-		late_record(intake->late, intake->input, image,
-					(NullableDatum){TimestampGetDatum(time), false},
-					counted ? REASON_PARTLY_LATE : REASON_LATE);
+		late_record(intake->late, intake->input, image, at, REASON_PURGED);
 }
 
 static Verdict
@@ -212,21 +251,6 @@ judge(Intake *intake, const Batch *batch, int row, Timestamp time)
 	return verdict;
 }
 
-/* Can new rows go into a window with these bounds?  A session's rows have been judged. */
-static bool
-takes_rows(const Settler *settler, Window bounds)
-{
-	return settler->rules->merges || (!clock_was_final(settler->clock, bounds) &&
-									  bounds.start >= settler->options->since);
-}
-
-/* A session that has lost a row may have split, and a part of it be final by now. */
-static void
-go_stale(const Intake *intake, OpenWindow *window, int64 new_rows, bool lost_rows)
-{
-	window_go_stale(window, new_rows, lost_rows && intake->settler->rules->merges);
-}
-
 static void
 fire(Intake *intake, CachedWindow *cached, Firing firing)
 {
@@ -240,27 +264,28 @@ fire(Intake *intake, CachedWindow *cached, Firing firing)
 	MemoryContextReset(settler->scratch);
 }
 
-/* Add a row to one window, and test the conditions.  Returns false if that is closed. */
+/*
+ * Add a row to one window, and test the conditions.  If the row is to be folded, the
+ * window only waits for it.  Returns false if the window is closed.
+ */
 static bool
-add_row(Intake *intake, CachedWindow *cached, Image image)
+add_row(Intake *intake, CachedWindow *cached, Image image, bool folded)
 {
 	OpenWindow *window = cached->window;
 	Firing firing;
 
-	if (window_is(window, WINDOW_FINAL))
-		return false;
+	if (folded)
+		window_hold(window, true);
+	if (window_is(window, WINDOW_FINAL) || folded)
+		return !window_is(window, WINDOW_FINAL);
+	cache_add_row(intake->cache, cached, (RowNumber) image.row);
 
 	/* Test no condition on a state that holds a row which is gone, or is about to be. */
-	if (image_tag(image) != RECORD_INSERT || intake->counts_only ||
-		window_is(window, WINDOW_STALE) ||
+	if (!intake->query->combines ||
+		window_is(window, WINDOW_HELD | WINDOW_STALE | WINDOW_FROZEN) ||
 		cache_will_be_recomputed(intake->cache, window))
-	{
-		go_stale(intake, window, image_is_removed(image) ? 0 : 1,
-				 image_is_removed(image));
 		return true;
-	}
 
-	cache_add_row(intake->cache, cached, (RowNumber) image.row);
 	trace_window(&window->key, &window->bounds);
 	if (intake->conditions_read_row)
 		cache_sync(intake->cache, cached);
@@ -276,7 +301,8 @@ add_row(Intake *intake, CachedWindow *cached, Image image)
  * passed.  The verdict says whether it missed any, for being closed early.
  */
 static Verdict
-add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time)
+add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time,
+			   bool folded)
 {
 	const WindowSpec *spec = &intake->query->spec;
 	WindowCache *cache = intake->cache;
@@ -289,20 +315,20 @@ add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time)
 	if (recent != NULL && spec->kind == &tumble_kind && !intake->query->per_row &&
 		window_holds(recent->window->bounds, time) && !cache_is_full(cache))
 	{
-		verdict.counted = add_row(intake, recent, image);
+		verdict.counted = add_row(intake, recent, image, folded);
 		return (Verdict){verdict.counted, !verdict.counted};
 	}
 
 	intake->settler->rules->first_window(intake->input, batch, image.row, time, &cursor);
 	do
 	{
-		if (!takes_rows(intake->settler, cursor.window))
+		if (!settler_takes_rows(intake->settler, cursor.window))
 			continue;
 		if (cache_is_full(cache))
 			cache_flush(cache);
 		if (add_row(intake,
 					cache_window(cache, cache_key_of_row(cache, position), cursor.window),
-					image))
+					image, folded))
 			verdict.counted = true;
 		else
 			verdict.missed = true;
@@ -314,138 +340,176 @@ add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time)
 static void
 request_around(Intake *intake, const Batch *batch, int row, Timestamp time)
 {
+	Image image = input_image(intake->input, batch, row);
+	Recent *recent = intake->sources->recent;
 	Settler *settler = intake->settler;
 
-	if (window_reach(&intake->query->spec, (Window){time, time + 1}).end <=
-		clock_prior_horizon(settler->clock))
+	if (time < clock_recent_from(settler->clock, clock_prior_horizon(settler->clock)))
 		return;
 	input_key(intake->input, batch, row, intake->key);
+	if (recent != NULL && image_tag(image) == RECORD_ATTACH &&
+		refusals_is_revision(intake->refusals, image, intake->key, time))
+	{
+		intake->refusals->attached_from = Min(intake->refusals->attached_from, time);
+		return;
+	}
+	if (recent != NULL)
+		recent_take(recent, batch, row, time);
 	requests_add(settler->requests, SCOPE_OPEN, &intake->key,
 				 settler->rules->touched_by(intake->query, time));
 }
 
-static void
-add_to_fold(Intake *intake, const Batch *batch)
-{
-	trace_aggregating(true);
-	fold_add(intake->fold, batch);
-	trace_aggregating(false);
-}
-
-/* Is there a row that is behind the horizon, or an old image? */
+/* Is there a row that is behind the horizon, or is no plain insert? */
 static bool
 needs_judging(const Intake *intake, const Batch *batch, const Timestamp *times)
 {
-	const Column *removed = batch->columns[intake->input->image_column + IMAGE_REMOVED];
 	Timestamp horizon = clock_prior_horizon(intake->settler->clock);
 	bool needed = false;
 
 	for (int i = 0; i < batch->count; i++)
-		needed |= (times[batch->rows[i]] < horizon) | !removed->nulls[batch->rows[i]];
+		needed |= (times[batch->rows[i]] < horizon) |
+				  (image_tag(input_image(intake->input, batch, batch->rows[i])) !=
+				   RECORD_INSERT);
 	return needed;
 }
 
+/* Is an old image that of an update which has left its row's key and time as they were?
+ */
+static bool
+stays_in_place(Intake *intake, const Batch *batch, int position, const Timestamp *times)
+{
+	const Input *input = intake->input;
+	int row = batch->rows[position];
+	int before = position > 0 ? batch->rows[position - 1] : -1;
+
+	if (before < 0 || times[before] != times[row] ||
+		image_event(input_image(input, batch, before)) !=
+			image_event(input_image(input, batch, row)))
+		return false;
+	input_key(input, batch, before, intake->other_key);
+	return key_compare(input->aggregation->grouping, intake->key, intake->other_key) == 0;
+}
+
+/* Does it take the source to tell what a revision does?  Its key is in intake->key. */
+static bool
+is_doubtful(Intake *intake, const Batch *batch, int position, const Timestamp *times)
+{
+	Image image = input_image(intake->input, batch, batch->rows[position]);
+	Timestamp time = times[image.row];
+
+	if (image_tag(image) == RECORD_ATTACH || !intake->query->repeatable)
+		return true;
+	if (!image_is_removed(image))
+		return false;
+
+	/* A session that loses a row may split, or shrink. */
+	if (intake->settler->rules->merges && !stays_in_place(intake, batch, position, times))
+		return true;
+	return purges_are_marked(intake->refusals->purges, MARK_UNCOUNTED, &intake->key,
+							 (Window){time, time + 1});
+}
+
+/* For a row that counts.  This also says in intake->doubts whether it is doubtful. */
+static Route
+choose_route(Intake *intake, const Batch *batch, int position, const Timestamp *times)
+{
+	Image image = input_image(intake->input, batch, batch->rows[position]);
+	bool revision = image_tag(image) != RECORD_INSERT;
+
+	if (revision)
+	{
+		input_key(intake->input, batch, image.row, intake->key);
+		revision =
+			refusals_is_revision(intake->refusals, image, intake->key, times[image.row]);
+	}
+	column_set(intake->doubts, image.row, BoolGetDatum(true),
+			   !(revision && is_doubtful(intake, batch, position, times)));
+	return !revision				 ? ROUTE_ARRIVED
+		   : image_is_removed(image) ? ROUTE_REMOVED
+									 : ROUTE_REVISED;
+}
+
+/* The rows of a batch that are to be folded. */
+typedef struct Routed
+{
+	int counts[ROUTES];
+	RowNumber rows[ROUTES][BATCH_ROWS];
+} Routed;
+
 /*
- * Each row is judged first, by how things stood before the step.  One that counts goes on
- * to its windows, where it may yet find one closed.  Only then is it known what it has
+ * A row is judged first, by how things stood before the step.  If it counts it goes on to
+ * its windows, where it may yet find one closed.  Only then is it known what it has
  * missed.
  */
 static void
-take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
+take_row(Intake *intake, const Batch *batch, int position, const Timestamp *times,
+		 Routed *routed)
 {
-	bool adds_rows = intake->settler->rules->first_window != NULL;
-	bool one_by_one = adds_rows && intake->fold == NULL;
-	RowNumber rows[BATCH_ROWS];
-	Batch counted = {batch->ncolumns, batch->columns, 0, rows};
+	RowNumber row = batch->rows[position];
+	Verdict verdict = judge(intake, batch, row, times[row]);
 
-	clock_observe(intake->settler->clock, intake->input, batch, times, &intake->latest);
-	if (intake->fold != NULL && !needs_judging(intake, batch, times))
+	intake->rows_in += !image_is_removed(input_image(intake->input, batch, row));
+	if (intake->settler->rules->first_window == NULL)
+		request_around(intake, batch, row, times[row]);
+	else if (verdict.counted)
 	{
-		intake->rows_in += batch->count;
-		add_to_fold(intake, batch);
-		return;
-	}
+		Route route = choose_route(intake, batch, position, times);
+		bool folded = !intake->one_by_one || route != ROUTE_ARRIVED ||
+					  intake->refusals->counts_only;
 
-	if (one_by_one)
-		cache_begin_batch(intake->cache, batch);
-	for (int i = 0; i < batch->count; i++)
-	{
-		int position = one_by_one ? cache_next_position(intake->cache) : i;
-		RowNumber row = batch->rows[position];
-		bool removed = image_is_removed(input_image(intake->input, batch, row));
-		Verdict verdict;
-
-		if (removed && intake->query->processing_time)
-			continue;
-		intake->rows_in += !removed;
-		verdict = judge(intake, batch, row, times[row]);
-		if (!adds_rows)
-			request_around(intake, batch, row, times[row]);
-		else if (verdict.counted && one_by_one)
+		if (folded)
+			routed->rows[route][routed->counts[route]++] = row;
+		if (intake->one_by_one)
 		{
-			Verdict added = add_to_windows(intake, batch, position, times[row]);
+			Verdict added = add_to_windows(intake, batch, position, times[row], folded);
 
 			verdict = (Verdict){added.counted, verdict.missed || added.missed};
 		}
-		else if (verdict.counted)
-			rows[counted.count++] = row;
-		if (verdict.missed)
-			handle_missed(intake, batch, row, times[row], verdict.counted);
 	}
-	if (one_by_one)
+	if (verdict.missed)
+		handle_missed(intake, batch, row, times[row], verdict.counted);
+}
+
+static void
+take_rows(Intake *intake, const Batch *batch, const Timestamp *times)
+{
+	Column **columns = memcpy(palloc(batch->ncolumns * sizeof(Column *)), batch->columns,
+							  batch->ncolumns * sizeof(Column *));
+	Routed routed;
+
+	memset(routed.counts, 0, sizeof(routed.counts));
+	if (intake->one_by_one)
+		cache_begin_batch(intake->cache, batch);
+	for (int i = 0; i < batch->count; i++)
+		take_row(intake, batch,
+				 intake->one_by_one ? cache_next_position(intake->cache) : i, times,
+				 &routed);
+	if (intake->one_by_one)
 		cache_end_batch(intake->cache);
-	else if (adds_rows)
-		add_to_fold(intake, &counted);
+
+	columns[intake->input->aggregation->doubt_column] = intake->doubts;
+	for (Route route = 0; route < ROUTES; route++)
+		changes_add(
+			intake->changes, route,
+			&(Batch){batch->ncolumns, columns, routed.counts[route], routed.rows[route]});
+	pfree(columns);
 }
 
-/* Add what the fold has for its current window. */
 static void
-add_folded(Intake *intake, CachedWindow *cached)
+take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 {
-	OpenWindow *window = cached->window;
-	bytea *state;
-	int64 removed;
+	clock_observe(intake->settler->clock, intake->input, batch, times, &intake->latest);
+	for (int i = 0; intake->input->source->is_partitioned && i < batch->count; i++)
+		intake->earliest = Min(intake->earliest, times[batch->rows[i]]);
 
-	trace_window(&window->key, &window->bounds);
-	trace_aggregating(true);
-	state = fold_state(intake->fold);
-	trace_aggregating(false);
-
-	removed =
-		aggregates_read_count(intake->fold->aggregates, VARDATA(state), COUNT_OF_REMOVED);
-	if (removed > 0 || intake->counts_only)
-		go_stale(intake, window, state_count_rows(state) - removed, removed > 0);
+	if (intake->one_by_one || intake->settler->rules->first_window == NULL ||
+		needs_judging(intake, batch, times))
+		take_rows(intake, batch, times);
 	else
-		cache_add_state(intake->cache, cached, state, state_count_rows(state));
-	trace_window(NULL, NULL);
-}
-
-/*
- * The fold gives windows in order, so the cache need hold just one.  It must wait to see
- * the next, though, because a stored session can link two runs of new rows.
- */
-static void
-empty_fold(Intake *intake)
-{
-	Fold *fold = intake->fold;
-	CachedKey *key = NULL;
-
-	while (fold_next(fold))
 	{
-		OpenWindow *last = key ? cache_recent_window(key)->window : NULL;
-
-		if (!takes_rows(intake->settler, fold->window))
-			continue;
-		if (last == NULL ||
-			intake->settler->rules->locate(last->bounds, fold->window) != 0 ||
-			key_compare(fold->aggregation->grouping, last->key, fold->key) != 0)
-		{
-			cache_flush(intake->cache);
-			key = cache_only_key(intake->cache, fold->key);
-		}
-		add_folded(intake, cache_window(intake->cache, key, fold->window));
+		intake->rows_in += batch->count;
+		changes_add(intake->changes, ROUTE_ARRIVED, batch);
 	}
-	fold_destroy(fold);
 }
 
 static void
@@ -475,43 +539,55 @@ drain_queue(Intake *intake, QueueScan *queue, Snapshot snapshot)
 /*
  * Drain the queue, move the clock, and settle the windows that the rows have reached. The
  * clock moves before those are settled, so that one which it makes final is emitted once.
+ *
+ * Returns the earliest time of any row if the source is partitioned, or else infinity.
  */
-void
-intake_run(const Bookkeeping *books, Progress *progress, const Sources *sources,
-		   Settler *settler, LateWriter *late, bool repairing)
+Timestamp
+intake_run(const Bookkeeping *books, Progress *progress, Refusals *refusals)
 {
+	Settler *settler = refusals->settler;
+	const Sources *sources = refusals->sources;
 	const Aggregation *aggregation = sources->aggregation;
 	Intake intake = {
 		.settler = settler,
-		.late = late,
+		.late = refusals->late,
+		.refusals = refusals,
 		.sources = sources,
 		.query = aggregation->query,
 		.input = linitial(sources->inputs),
 		.cache = cache_create(settler, aggregation, settler->targets->estate),
 		.conditions_read_row = conditions_read_row(settler->conditions),
 		.key = key_create(aggregation->grouping),
+		.other_key = key_create(aggregation->grouping),
+		.doubts = column_create(),
+		.earliest = DT_NOEND,
+		.attached_late = DT_NOEND,
 		.latest = DT_NOBEGIN,
 	};
 	QueueScan *queue;
 
 	/* A query is refused if it has more, so all the queue's rows are this source's. */
 	Assert(list_length(sources->inputs) == 1);
-
-	/* Rows whose sum overflows must not stop the repair that would put them right. */
-	intake.counts_only = !intake.query->combines || progress->counts_only ||
-						 progress->rebuild || repairing;
+	intake.changes =
+		changes_create(settler, aggregation, intake.cache, refusals->counts_only);
 
 	/* The fold cannot tell which of a window's rows have come after it was closed. */
-	if (settler->rules->first_window != NULL && settler->conditions == NULL &&
-		!clock_has_closed_windows(settler->clock))
-		intake.fold = fold_create(aggregation, sources->snapshot, intake.counts_only);
+	intake.one_by_one = settler->rules->first_window != NULL &&
+						((settler->conditions != NULL && intake.query->combines) ||
+						 clock_has_closed_windows(settler->clock));
 
 	queue = queue_begin(books, progress, sources->snapshot);
 	drain_queue(&intake, queue, sources->snapshot);
 	queue_end(queue, progress);
+	if (sources->recent != NULL)
+		recent_end_changes(sources->recent);
 	clock_tick(settler->clock, intake.latest, intake.rows_in > 0);
-	if (intake.fold != NULL)
-		empty_fold(&intake);
-	cache_flush(intake.cache);
+	changes_apply(intake.changes);
+
 	progress->rows_in += intake.rows_in;
+	if (intake.attached_late != DT_NOEND && settler->options->on_late == LATE_REPAIR)
+		late_count(intake.late);
+	else if (intake.attached_late != DT_NOEND)
+		late_record_operation(intake.late, "ATTACH", intake.attached_late, REASON_LATE);
+	return intake.earliest;
 }

@@ -5,12 +5,9 @@
 #ifndef WINDOWING_INTAKE_H
 #define WINDOWING_INTAKE_H
 
-#include "stream/output/late.h"
-#include "stream/output/settle.h"
-#include "stream/step/reread.h"
+#include "stream/step/refusal.h"
 
-extern void intake_run(const Bookkeeping *books, Progress *progress,
-					   const Sources *sources, Settler *settler, LateWriter *late,
-					   bool repairing);
+extern Timestamp intake_run(const Bookkeeping *books, Progress *progress,
+							Refusals *refusals);
 
 #endif

@@ -261,7 +261,7 @@ load_run(const Bookkeeping *books, Progress *progress, const Sources *sources,
 
 	if (progress->load_changed.start < progress->load_changed.end)
 		requests_add(settler->requests, SCOPE_ALL, NULL, progress->load_changed);
-	recompute_requested(settler, sources, SCOPE_ALL, false);
+	recompute_requested(settler, sources, SCOPE_ALL, NULL, false);
 	progress->loaded = progress->resettle = true;
 	progress->load_fraction = 1;
 }

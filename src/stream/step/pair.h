@@ -42,6 +42,14 @@ typedef struct KnownWindow
 /* One of the two may be NULL.  The current memory context is reset after each call. */
 typedef void (*PairVisitor)(void *arg, Fold *computed, KnownWindow *known);
 
+/* Neither verify() nor a repair looks at such a pair. */
+static inline bool
+pair_is_before(Timestamp since, const Fold *computed, const KnownWindow *known)
+{
+	return (computed == NULL || computed->window.start < since) &&
+		   (known == NULL || known->bounds.start < since);
+}
+
 extern void pair_add_times(const StreamQuery *query, Regions *regions, const Key *key,
 						   Window times);
 extern void pair_widen_to_sessions(const Pairing *pairing, Regions *regions);

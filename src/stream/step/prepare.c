@@ -14,6 +14,7 @@
 #include "stream/capture/buffer.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/ties.h"
+#include "stream/state/recent.h"
 #include "stream/state/store.h"
 #include "stream/step/prepare.h"
 #include "stream/step/reread.h"
@@ -28,23 +29,36 @@ input_of(const Stream *stream)
 		sources_create(aggregation, stream->definition->rule, NULL, 0).inputs);
 }
 
-/* Returns true if any was missing. */
 static bool
-create_missing_tables(Bookkeeping *books, const Grouping *grouping)
+is_missing(const Stream *stream, BookkeepingTable which)
 {
+	return !OidIsValid(stream->books.tables[which]) &&
+		   (which != VALUES_TABLE || !stream->query->combines) &&
+		   (which != RECENT_TABLE || stream->query->keeps_recent);
+}
+
+/* Returns true if any was missing that every stream has. */
+static bool
+create_missing_tables(Stream *stream, const Input *input)
+{
+	Bookkeeping *books = &stream->books;
 	bool missing = false;
 
 	for (BookkeepingTable which = 0; which < BOOKKEEPING_TABLES; which++)
 	{
-		if (OidIsValid(books->tables[which]))
+		if (!is_missing(stream, which))
 			continue;
-		missing = true;
+		missing |= which < VALUES_TABLE;
 		if (which == PROGRESS_TABLE)
 			progress_create_table(books);
 		else if (which == QUEUE_TABLE)
 			queue_create_table(books);
+		else if (which == STATE_TABLE)
+			store_create_table(books, input->aggregation->grouping);
+		else if (which == VALUES_TABLE)
+			forest_create_table(books);
 		else
-			store_create_table(books, grouping);
+			recent_create_table(books, input);
 	}
 	return missing;
 }
@@ -59,11 +73,11 @@ prepare_stream(Stream *stream)
 	extension_check_current();
 	ties_follow_owner(stream->definition, &stream->books);
 	progress = progress_read_latest(&stream->books);
-	if (outdated || !stream->books.tied)
+	if (outdated || !stream->books.tied || is_missing(stream, VALUES_TABLE) ||
+		is_missing(stream, RECENT_TABLE))
 	{
 		const Input *input = input_of(stream);
-		bool created =
-			create_missing_tables(&stream->books, input->aggregation->grouping);
+		bool created = create_missing_tables(stream, input);
 
 		if (outdated)
 			upgrade_stream(stream, input, &progress);

@@ -2,9 +2,9 @@
  * recompute.c
  *	  Answering requests: making windows match the sources.
  *
- * This one routine serves the first load, updates and deletes, aggregates that do
- * not combine, sliding windows, restores and repairs.  It reads the sources with
- * the snapshot that drained the queue, so it sees exactly the changes taken in.
+ * This one routine serves the first load, sliding windows, repairs, and whatever change a
+ * window's state cannot take.  Only a repair may lose purged rows.  It reads the sources
+ *with the snapshot that drained the queue, so it sees exactly the changes taken in.
  *
  * No late row can creep into an open window this way.  On a grid, no row is late
  * for a window that is still open.  A session is read only from its own first row
@@ -16,13 +16,25 @@
 
 #include "stream/state/trace.h"
 #include "stream/step/recompute.h"
+#include "stream/step/survey.h"
 
 typedef struct Recompute
 {
 	Settler *settler;
 	Scope scope;
 	Pairing pairing;
+	Refusals *refusals; /* NULL in the first load */
+
+	/* Sessions that are linked, as they are or would be, stand or fall together. */
+	Regions *runs;	  /* NULL if none can lack rows */
+	Regions *lacking; /* the sessions that do */
 } Recompute;
+
+static bool
+reaches_final_windows(Scope scope)
+{
+	return scope == SCOPE_LATE || scope == SCOPE_ALL;
+}
 
 /* May a window be made that the stream does not have?  A session may have split. */
 static bool
@@ -33,14 +45,17 @@ may_create(const Recompute *recompute, Window bounds)
 	if (settler->rules->merges)
 		return true;
 	return bounds.start >= settler->options->since && recompute->scope != SCOPE_STALE &&
-		   (recompute->scope == SCOPE_ALL || !clock_was_final(settler->clock, bounds));
+		   (reaches_final_windows(recompute->scope) ||
+			!clock_was_final(settler->clock, bounds));
 }
 
 /* May one that it has be replaced? */
 static bool
 may_replace(const Recompute *recompute, const OpenWindow *window)
 {
-	if (recompute->scope == SCOPE_ALL)
+	if (recompute->scope == SCOPE_LATE && !recompute->settler->rules->merges)
+		return window_is(window, WINDOW_FINAL);
+	if (reaches_final_windows(recompute->scope))
 		return true;
 	if (recompute->scope == SCOPE_STALE && !recompute->settler->rules->merges)
 		return window_is(window, WINDOW_STALE);
@@ -75,7 +90,7 @@ is_reopened(const Settler *settler, const OpenWindow *window)
 }
 
 static void
-replace(Settler *settler, OpenWindow *window, Fold *computed)
+replace(Settler *settler, OpenWindow *window, const Fold *computed, bytea *state)
 {
 	if (computed != NULL)
 	{
@@ -83,10 +98,128 @@ replace(Settler *settler, OpenWindow *window, Fold *computed)
 		window->bounds = computed->window;
 	}
 	trace_window(&window->key, &window->bounds);
-	window_replace_state(window, computed ? fold_state(computed) : NULL);
+	window_replace_state(window, state);
 	if (is_reopened(settler, window))
 		window_reopen(window);
 	window_settle(settler, window);
+}
+
+/* NULL if "known" is. */
+static OpenWindow *
+fetch_known(Settler *settler, KnownWindow *known)
+{
+	if (known == NULL)
+		return NULL;
+	return known->in_store
+			   ? store_fetch(settler->store, &known->place)
+			   : settler_window_of_row(settler, known->key, known->bounds, true);
+}
+
+/* Could a late row have missed a window?  If so it was final, or closed, as the row came.
+ */
+static bool
+could_be_missed(const Settler *settler, Window bounds)
+{
+	return settler->rules->merges || clock_was_final(settler->clock, bounds) ||
+		   settler->options->has_close_when || clock_has_closed_windows(settler->clock);
+}
+
+/* Is a pair none of the recompute's business?  "window" is that of "known". */
+static bool
+is_left_alone(const Recompute *recompute, const Fold *computed, const KnownWindow *known,
+			  const OpenWindow *window)
+{
+	if (recompute->scope == SCOPE_LATE &&
+		!could_be_missed(recompute->settler, known ? known->bounds : computed->window))
+		return true;
+	if (window == NULL)
+		return !may_create(recompute, computed->window);
+	return !may_replace(recompute, window) ||
+		   (window_is(window, WINDOW_FINAL) && window_is(window, WINDOW_SHOWN) &&
+			pair_is_before(recompute->settler->options->since, computed, known));
+}
+
+static void
+add_to_run(Recompute *recompute, Key key, Window session, const OpenWindow *window,
+		   bool concerned)
+{
+	regions_add(recompute->runs, &key, session, session);
+	if (concerned && refusals_lacks_rows(recompute->refusals, recompute->scope, key,
+										 session, window, ROWS_NOT_COUNTED))
+		regions_add(recompute->lacking, &key, session, session);
+}
+
+static void
+find_runs(void *arg, Fold *computed, KnownWindow *known)
+{
+	Recompute *recompute = arg;
+	OpenWindow *window = fetch_known(recompute->settler, known);
+	Key key = known ? known->key : computed->key;
+	bool concerned = !is_left_alone(recompute, computed, known, window);
+
+	if (computed != NULL)
+		add_to_run(recompute, key, computed->window, NULL, concerned);
+	if (known != NULL)
+		add_to_run(recompute, key, known->bounds, window, concerned);
+}
+
+/* If the regions may have sessions that lack rows, find those and the ones linked to
+ * them. */
+static void
+survey_sessions(Recompute *recompute, Regions *regions)
+{
+	const Sources *sources = recompute->pairing.sources;
+	Fold *fold;
+
+	recompute->runs = NULL;
+	if (!recompute->settler->rules->merges ||
+		(recompute->scope != SCOPE_OPEN && recompute->scope != SCOPE_LATE) ||
+		!purges_affect(
+			recompute->refusals->purges, NULL,
+			window_reach(&sources->aggregation->query->spec, ranges_hull(&regions->rows)),
+			recompute->scope == SCOPE_LATE))
+		return;
+	recompute->runs = regions_create(sources->aggregation->grouping);
+	recompute->lacking = regions_create(sources->aggregation->grouping);
+	fold = reread_regions(sources, regions, true, NULL);
+	pair_windows(&recompute->pairing, regions, fold, find_runs, recompute);
+	fold_destroy(fold);
+}
+
+/* Returns true if a window has been left as it is, so as not to lose purged rows. */
+static bool
+refuse_if_purged(const Recompute *recompute, const Fold *computed, OpenWindow *window,
+				 bytea *state)
+{
+	Refusals *refusals = recompute->refusals;
+	Key key = window ? window->key : computed->key;
+	Window bounds = window ? window->bounds : computed->window;
+	bool lacks_rows;
+
+	if (refusals == NULL || recompute->pairing.sources->from_recent ||
+		(recompute->scope == SCOPE_ALL && window == NULL))
+		return false;
+	if (recompute->settler->rules->merges && recompute->scope != SCOPE_ALL)
+		lacks_rows = recompute->runs != NULL &&
+					 regions_meet(recompute->lacking, key,
+								  regions_run(recompute->runs, key, bounds.start));
+	else
+		lacks_rows = refusals_lacks_rows(refusals, recompute->scope, key, bounds, window,
+										 state_count_rows(state));
+
+	if (recompute->scope == SCOPE_ALL)
+	{
+		lacks_rows |= clock_is_unsurveyed(recompute->settler->clock, bounds);
+		refusals->lowered +=
+			lacks_rows && survey_would_lower(recompute->settler, window, computed, state);
+		return false;
+	}
+
+	/* The late rows may lie outside the session that they would have joined. */
+	if (lacks_rows && window != NULL && computed != NULL &&
+		recompute->scope == SCOPE_LATE)
+		(void) refusals_refuse(refusals, SCOPE_LATE, key, computed->window, NULL);
+	return lacks_rows && refusals_refuse(refusals, recompute->scope, key, bounds, window);
 }
 
 static void
@@ -94,26 +227,28 @@ apply_pair(void *arg, Fold *computed, KnownWindow *known)
 {
 	const Recompute *recompute = arg;
 	Settler *settler = recompute->settler;
-	OpenWindow *window;
+	OpenWindow *window = fetch_known(settler, known);
+	bytea *state;
 
-	if (known == NULL)
+	if (is_left_alone(recompute, computed, known, window))
 	{
-		if (may_create(recompute, computed->window))
-			replace(settler,
-					window_create(computed->key, computed->window, settler->clock->now),
-					computed);
+		if (window != NULL && computed != NULL &&
+			!reaches_final_windows(recompute->scope))
+			keep_final(settler, window, computed->window);
 		return;
 	}
 
-	window = known->in_store
-				 ? store_fetch(settler->store, &known->place)
-				 : settler_window_of_row(settler, known->key, known->bounds, true);
-	if (may_replace(recompute, window) && known->superseded)
+	state = computed ? fold_state(computed) : NULL;
+	if (refuse_if_purged(recompute, computed, window, state))
+		return;
+	if (window == NULL)
+		replace(settler,
+				window_create(computed->key, computed->window, settler->clock->now),
+				computed, state);
+	else if (known->superseded)
 		window_discard(settler, window);
-	else if (may_replace(recompute, window))
-		replace(settler, window, computed);
-	else if (computed != NULL)
-		keep_final(settler, window, computed->window);
+	else
+		replace(settler, window, computed, state);
 }
 
 static Recompute
@@ -126,7 +261,7 @@ recompute_create(Settler *settler, const Sources *sources, Scope scope)
 						.targets = settler->targets,
 						.longest = *settler->longest,
 						.store = settler->store,
-						.with_final_rows = scope == SCOPE_ALL,
+						.with_final_rows = reaches_final_windows(scope),
 						.ceiling = DT_NOEND}};
 }
 
@@ -157,8 +292,9 @@ recompute_regions(Recompute *recompute, Regions *regions)
 	recompute->pairing.longest = *recompute->settler->longest;
 	if (!regions_are_empty(regions))
 	{
-		if (recompute->scope == SCOPE_ALL)
+		if (reaches_final_windows(recompute->scope))
 			pair_widen_to_sessions(&recompute->pairing, regions);
+		survey_sessions(recompute, regions);
 		fold = reread_regions(recompute->pairing.sources, regions, false, NULL);
 		pair_windows(&recompute->pairing, regions, fold, apply_pair, recompute);
 		fold_destroy(fold);
@@ -194,19 +330,56 @@ add_open_sessions(Settler *settler, Regions *regions)
 	store_end_scan(scan);
 }
 
+/* One that is known to lack rows is settled without a look at the source. */
+static void
+add_stale(const Recompute *recompute, Regions *regions, OpenWindow *window)
+{
+	if (recompute->pairing.sources->from_recent ||
+		!refusals_lacks_rows(recompute->refusals, SCOPE_STALE, window->key,
+							 window->bounds, window, ROWS_NOT_COUNTED) ||
+		!refusals_refuse(recompute->refusals, SCOPE_STALE, window->key, window->bounds,
+						 window))
+		add_window(recompute->settler, regions, window);
+}
+
+/* A request for all keys comes of a change that the recent rows have not had. */
+static void
+renew_recent(const Recompute *recompute, Window times)
+{
+	const Clock *clock = recompute->settler->clock;
+	bool repairing = recompute->scope == SCOPE_ALL;
+
+	if (repairing)
+		times = window_reach(&clock->query->spec, times);
+	else if (times.start <= clock_prior_horizon(clock))
+		times.start = DT_NOBEGIN;
+	times.start = Max(
+		times.start,
+		clock_recent_from(clock, Min(clock_prior_horizon(clock), clock_horizon(clock))));
+	if (times.start >= times.end)
+		return;
+	reread_into_recent(recompute->pairing.sources, times,
+					   repairing ? NULL : recompute->refusals->purges);
+	if (!repairing)
+		refusals_keep_recent(recompute->refusals, times);
+}
+
 static void
 add_request(const Recompute *recompute, Regions *regions, const Request *request)
 {
 	Settler *settler = recompute->settler;
 	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
 
+	if (recompute->pairing.sources->recent != NULL && request->key == NULL &&
+		recompute->scope != SCOPE_LATE)
+		renew_recent(recompute, request->times);
 	if (recompute->scope == SCOPE_STALE)
 	{
 		/* Since it asked, it may have grown, or been recomputed with others. */
 		OpenWindow *window = store_find(settler->store, *request->key, request->times);
 
 		if (window != NULL && window_is(window, WINDOW_STALE))
-			add_window(settler, regions, window);
+			add_stale(recompute, regions, window);
 	}
 	else if (recompute->scope == SCOPE_OPEN && settler->rules->merges)
 	{
@@ -229,14 +402,17 @@ add_request(const Recompute *recompute, Regions *regions, const Request *request
  */
 void
 recompute_requested(Settler *settler, const Sources *sources, Scope scope,
-					bool with_final_rows)
+					Refusals *refusals, bool with_final_rows)
 {
-	Recompute recompute = recompute_create(settler, sources, scope);
+	Sources chosen = *sources;
+	Recompute recompute = recompute_create(settler, &chosen, scope);
 	bool one_round =
 		scope == SCOPE_OPEN || (scope == SCOPE_STALE && !settler->rules->merges);
 	Regions *regions = NULL;
 	Request request;
 
+	chosen.from_recent = sources->recent != NULL && !reaches_final_windows(scope);
+	recompute.refusals = refusals;
 	recompute.pairing.with_final_rows |= with_final_rows;
 	while (requests_take(settler->requests, scope, &request))
 	{

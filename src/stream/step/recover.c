@@ -156,6 +156,8 @@ recover_from_tables(Progress *progress, Settler *settler, const Aggregation *agg
 
 	progress->last_late_id = Max(progress->last_late_id, last_late);
 	progress->last_emission_id = Max(progress->last_emission_id, last_emission);
+	if (!settler->query->combines && store_is_blank(settler->store))
+		forest_clear_all(store_forest(settler->store));
 	progress->load_from = progress->load_done = DT_NOBEGIN;
 	progress->loaded |= survey.has_rows && !was_loading;
 	if (!progress->loaded)
@@ -163,6 +165,8 @@ recover_from_tables(Progress *progress, Settler *settler, const Aggregation *agg
 
 	progress->rebuild = true;
 	clock_start_at(settler->clock, least_horizon(settler, &survey));
+	if (progress->partitions == NULL)
+		progress->unsurveyed = clock_horizon(settler->clock);
 	restore_windows(settler, aggregation);
 }
 
@@ -231,7 +235,7 @@ visit_session(void *arg, Fold *computed, KnownWindow *known)
 		return;
 	cached =
 		cache_window(search->cache, cache_only_key(search->cache, computed->key), bounds);
-	window_go_stale(cached->window, 0, true);
+	window_go_stale(cached->window);
 	cache_flush(search->cache);
 }
 

@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "stream/input/scan.h"
 #include "stream/step/reread.h"
 
@@ -23,16 +25,19 @@ sources_create(const Aggregation *aggregation, Oid rule, Snapshot snapshot,
 	return sources;
 }
 
-/* A scan may let in more than it is asked for, so each row is looked at again. */
+/* A scan may let in more than it is asked for.  "fold" may be NULL. */
 static void
-reread_source(const Input *input, Snapshot snapshot, Regions *regions,
+reread_source(const Sources *sources, const Input *input, Regions *regions,
 			  const RereadWatcher *watcher, Fold *fold)
 {
 	Window hull = ranges_hull(&regions->rows);
 	bool one_range = regions->nkeys == 0 && regions->rows.count == 1;
 	Rejecter reject = watcher ? watcher->reject : NULL;
+	Snapshot snapshot = sources->snapshot;
 	Reader *scan =
-		scan_open(input, snapshot, regions, reject != NULL && hull.end == DT_NOEND);
+		sources->from_recent
+			? recent_read(sources->recent, regions)
+			: scan_open(input, snapshot, regions, reject != NULL && hull.end == DT_NOEND);
 	Evaluator *evaluator = evaluator_create(input, snapshot, scan, BLAME_ROW, reject,
 											watcher ? watcher->arg : NULL);
 	Key key = key_create(input->aggregation->grouping);
@@ -58,10 +63,12 @@ reread_source(const Input *input, Snapshot snapshot, Regions *regions,
 		}
 		if (watcher != NULL)
 			watcher->watch(watcher->arg, input, &wanted, times);
-		fold_add(fold, &wanted);
+		if (fold != NULL)
+			fold_add(fold, &wanted);
 	}
 	evaluator_destroy(evaluator);
-	scan_close(scan);
+	if (!sources->from_recent)
+		scan_close(scan);
 }
 
 /* The regions must not be empty.  "watcher" may be NULL. */
@@ -69,11 +76,52 @@ Fold *
 reread_regions(const Sources *sources, Regions *regions, bool counts_only,
 			   const RereadWatcher *watcher)
 {
-	Fold *fold = fold_create(sources->aggregation, sources->snapshot, counts_only);
+	Fold *fold = fold_create(sources->aggregation, counts_only);
 	ListCell *cell;
 
 	Assert(!regions_are_empty(regions) && !sources->aggregation->query->processing_time);
 	foreach (cell, sources->inputs)
-		reread_source(lfirst(cell), sources->snapshot, regions, watcher, fold);
+		reread_source(sources, lfirst(cell), regions, watcher, fold);
 	return fold;
+}
+
+typedef struct Copying
+{
+	Recent *recent;
+	Purges *keeping;
+} Copying;
+
+static void
+copy_batch(void *arg, const Input *input, const Batch *batch, const Timestamp *times)
+{
+	const Copying *copying = arg;
+
+	for (int i = 0; i < batch->count; i++)
+	{
+		Timestamp time = times[batch->rows[i]];
+
+		if (copying->keeping == NULL ||
+			!purges_are_marked(copying->keeping, MARK_LOST, NULL,
+							   (Window){time, time + 1}))
+			recent_take(copying->recent, batch, batch->rows[i], time);
+	}
+}
+
+/* Make the recent rows match the source at some times.  "keeping" is as for
+ * recent_clear(). */
+void
+reread_into_recent(const Sources *sources, Window times, Purges *keeping)
+{
+	Regions *regions = regions_create(sources->aggregation->grouping);
+	MemoryContext caller = MemoryContextSwitchTo(regions->memory);
+	Sources real = *sources;
+
+	real.from_recent = false;
+	regions_add(regions, NULL, times, times);
+	recent_clear(sources->recent, times, keeping);
+	reread_source(
+		&real, linitial(real.inputs), regions,
+		&(RereadWatcher){copy_batch, NULL, &(Copying){sources->recent, keeping}}, NULL);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(regions->memory);
 }

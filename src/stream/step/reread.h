@@ -7,7 +7,7 @@
 
 #include "stream/input/evaluate.h"
 #include "stream/input/fold.h"
-#include "stream/input/region.h"
+#include "stream/state/recent.h"
 
 /* A stream's sources, as one snapshot sees them. */
 typedef struct Sources
@@ -15,6 +15,8 @@ typedef struct Sources
 	const Aggregation *aggregation;
 	List *inputs; /* an Input for each */
 	Snapshot snapshot;
+	Recent *recent;	  /* in a step of a stream that keeps recent rows */
+	bool from_recent; /* read those instead? */
 } Sources;
 
 /*
@@ -32,5 +34,6 @@ extern Sources sources_create(const Aggregation *aggregation, Oid rule, Snapshot
 							  TimestampTz arrival);
 extern Fold *reread_regions(const Sources *sources, Regions *regions, bool counts_only,
 							const RereadWatcher *watcher);
+extern void reread_into_recent(const Sources *sources, Window times, Purges *keeping);
 
 #endif

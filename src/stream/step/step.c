@@ -27,11 +27,13 @@
 #include "stream/step/adopt.h"
 #include "stream/step/intake.h"
 #include "stream/step/load.h"
+#include "stream/step/notes.h"
 #include "stream/step/prepare.h"
 #include "stream/step/recompute.h"
 #include "stream/step/recover.h"
 #include "stream/step/schedule.h"
 #include "stream/step/step.h"
+#include "stream/step/survey.h"
 
 typedef struct Step
 {
@@ -42,6 +44,9 @@ typedef struct Step
 	Aggregation *aggregation;
 	Sources sources;
 	Settler settler;
+	Purges *purges;
+	Partitions *partitions; /* NULL on processing time */
+	List *notes;
 	bool bounds_moved; /* have a zone's rules changed since the last step? */
 } Step;
 
@@ -71,13 +76,15 @@ make_settler(Step *step)
 		.requests = requests_create(step->aggregation->grouping),
 		.targets = targets_begin(stream->definition, stream->query, stream->estate,
 								 step->snapshot),
-		.results = result_maker_create(step->aggregation, stream->options->since),
 		.scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing window",
 										 ALLOCSET_DEFAULT_SIZES),
 		.longest = &step->progress.longest_window,
 		.earliest_written = DT_NOEND,
 		.earliest_open = DT_NOEND,
 	};
+	settler->results =
+		result_maker_create(store_forest(settler->store), stream->options->since);
+	settler->comparer = comparer_create(stream->query, settler->results);
 	settler->conditions = conditions_create(stream->definition, stream->query,
 											settler->results, stream->estate);
 	settler->feed = (Feed){stream->options->changes,
@@ -98,6 +105,7 @@ take_over(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	const StreamQuery *query = settler->query;
+	bool restored = progress_awaits_restore(progress);
 	bool recovering;
 
 	/* A dump can leave out the rows of one table. */
@@ -106,7 +114,8 @@ take_over(Step *step)
 	if (recovering)
 		recover_from_tables(progress, settler, step->aggregation);
 	adopt_windows(progress, settler);
-	step->bounds_moved = adopt_zones(progress, settler, step->aggregation->zones);
+	step->bounds_moved =
+		adopt_zones(progress, settler, step->aggregation->zones, step->purges);
 	progress->recover = false;
 
 	/*
@@ -115,6 +124,11 @@ take_over(Step *step)
 	step->sources =
 		sources_create(step->aggregation, step->stream->definition->rule, step->snapshot,
 					   Max(settler->clock->now, clock_time(settler->clock)));
+	if (query->keeps_recent)
+		step->sources.recent =
+			recent_open(&step->stream->books, linitial(step->sources.inputs));
+	progress->has_recent &=
+		query->keeps_recent && !(restored && recent_is_blank(step->sources.recent));
 	if (query->processing_time)
 	{
 		progress->loaded = true;
@@ -131,27 +145,49 @@ take_over(Step *step)
 							((Input *) linitial(step->sources.inputs))->layout,
 							step->snapshot))
 		step->snapshot->curcid = GetCurrentCommandId(false);
+
+	step->notes = queue_take_notes(&step->stream->books, step->snapshot, restored);
+	if (!query->processing_time)
+		step->partitions =
+			partitions_review(progress, query, step->notes, restored, step->purges);
+}
+
+static void
+take_queue(Step *step, Refusals *refusals)
+{
+	Progress *progress = &step->progress;
+	Settler *settler = &step->settler;
+	Timestamp earliest;
+
+	refusals->counts_only = progress->counts_only || step->request->counts_only;
+	refusals->counts_differ = progress->rebuild || step->bounds_moved;
+	if (progress->rebuild || (settler->query->keeps_recent && !progress->has_recent))
+		requests_add(settler->requests, SCOPE_OPEN, NULL,
+					 (Window){clock_prior_horizon(settler->clock), DT_NOEND});
+	if (step->partitions != NULL)
+		notes_apply(step->notes, step->partitions, refusals);
+	earliest = intake_run(&step->stream->books, progress, refusals);
+	if (step->partitions != NULL && earliest != DT_NOEND)
+		partitions_note_row(step->partitions, earliest);
 }
 
 /* Take in the queue, or the next slice of the first load, and move the clock. */
 static void
-take_rows(Step *step)
+take_rows(Step *step, Refusals *refusals)
 {
 	const StepRequest *request = step->request;
-	const Bookkeeping *books = &step->stream->books;
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	Clock *clock = settler->clock;
-	LateWriter *late = late_writer_create(settler->targets, settler->options->on_late,
-										  progress, clock->now);
 
-	if (progress->loaded && progress->rebuild)
-		requests_add(settler->requests, SCOPE_OPEN, NULL,
-					 (Window){clock_prior_horizon(clock), DT_NOEND});
 	if (progress->loaded)
-		intake_run(books, progress, &step->sources, settler, late, is_repair(request));
+		take_queue(step, refusals);
 	else
-		load_run(books, progress, &step->sources, settler, late, request->by_hand);
+	{
+		progress->rebuild |= notes_change_rows(step->notes);
+		load_run(&step->stream->books, progress, &step->sources, settler, refusals->late,
+				 request->by_hand);
+	}
 	if (request->advance_to != DT_NOBEGIN)
 		clock_advance(clock, request->advance_to);
 
@@ -160,6 +196,62 @@ take_rows(Step *step)
 		requests_add(settler->requests, SCOPE_ALL, NULL,
 					 (Window){query_earliest_start(settler->query, clock_horizon(clock)),
 							  clock_prior_horizon(clock)});
+}
+
+/* The times of the rows all of whose windows a repair of some range has put right. */
+static Window
+repaired_times(const Settler *settler, Window range)
+{
+	const StreamQuery *query = settler->query;
+	Timestamp since = settler->options->since;
+
+	if (!query->spec.kind->on_grid || query->per_row)
+		return (Window){Max(range.start, since), range.end};
+
+	/* A row outside the range is taken in too, if its one window is in it. */
+	if (query->spec.kind->disjoint)
+		range = window_reach(&query->spec, range);
+	if (since != DT_NOBEGIN && query->spec.kind->disjoint)
+		since = window_reach(&query->spec, (Window){since - 1, since}).end;
+	return (Window){Max(range.start, since), range.end};
+}
+
+static void
+repair(Step *step, Refusals *refusals)
+{
+	Settler *settler = &step->settler;
+	Window times = repaired_times(settler, step->request->repair);
+
+	refusals->lowered = 0;
+	requests_add(settler->requests, SCOPE_ALL, NULL, step->request->repair);
+	recompute_requested(settler, &step->sources, SCOPE_ALL, refusals, false);
+	if (times.start < times.end)
+	{
+		late_clear(settler->targets, settler->clock, times);
+		purges_forget(step->purges, times);
+		partitions_forget(step->partitions, times);
+	}
+	if (refusals->lowered > 0)
+		ereport(
+			WARNING,
+			errmsg_plural("the repair has lowered %lld window whose rows were purged",
+						  "the repair has lowered %lld windows whose rows were purged",
+						  refusals->lowered, (long long) refusals->lowered),
+			errhint(
+				"If that was not meant, roll back. windowing.verify() shows what a repair would change."));
+}
+
+/* The first load makes its windows from the source, and leaves these to be filled. */
+static void
+trim_recent(Step *step, bool just_loaded)
+{
+	const Clock *clock = step->settler.clock;
+	Timestamp from = clock_recent_from(clock, clock_horizon(clock));
+
+	if (just_loaded)
+		reread_into_recent(&step->sources, (Window){from, DT_NOEND}, NULL);
+	recent_clear(step->sources.recent, (Window){DT_NOBEGIN, from}, NULL);
+	step->progress.has_recent = true;
 }
 
 /*
@@ -175,12 +267,16 @@ update_windows(Step *step)
 	const StepRequest *request = step->request;
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
-	bool repairing = is_repair(request);
+	const Progress before = *progress;
+	Refusals *refusals =
+		refusals_create(settler, &step->sources, step->purges,
+						late_writer_create(settler->targets, settler->options->on_late,
+										   progress, settler->clock->now));
 
-	take_rows(step);
+	take_rows(step, refusals);
 
 	/* A final window that has just left the store must not be taken for a new one. */
-	recompute_requested(settler, &step->sources, SCOPE_OPEN,
+	recompute_requested(settler, &step->sources, SCOPE_OPEN, refusals,
 						settler->released || step->bounds_moved);
 	if (progress->resettle)
 		settle_all(settler);
@@ -188,14 +284,18 @@ update_windows(Step *step)
 		settle_due(settler);
 	if (request->by_hand || progress->poll_at <= settler->clock->now)
 		schedule_poll(progress, settler);
-	recompute_requested(settler, &step->sources, SCOPE_STALE, false);
+	recompute_requested(settler, &step->sources, SCOPE_STALE, refusals, false);
 
-	if (repairing)
-		requests_add(settler->requests, SCOPE_ALL, NULL, request->repair);
-	recompute_requested(settler, &step->sources, SCOPE_ALL, false);
-	if (repairing)
-		late_clear(settler->targets, settler->clock, request->repair);
+	if (progress->unsurveyed != DT_NOBEGIN && settler->options->on_late == LATE_REPAIR)
+		survey_run(progress, settler, &step->sources, step->purges);
+	recompute_requested(settler, &step->sources, SCOPE_LATE, refusals, false);
+	refusals_record(refusals, &step->stream->books, &before);
+	recompute_requested(settler, &step->sources, SCOPE_ALL, NULL, false);
+	if (is_repair(request))
+		repair(step, refusals);
 	progress->rebuild = progress->counts_only = progress->resettle = false;
+	if (step->sources.recent != NULL && progress->loaded)
+		trim_recent(step, !before.loaded);
 }
 
 /* The same, and if the feed has been off or in another mode, make up for that. */
@@ -246,7 +346,12 @@ begin_step(Step *step)
 	List *triggers = stream_check_capture(stream);
 
 	step->progress = prepare_stream(stream);
-	step->progress.rebuild |= triggers_arm(triggers);
+
+	/* A restore turns the triggers off and on again, but writes no new row meanwhile. */
+	if (triggers_arm(triggers))
+		queue_note(stream->relid,
+				   progress_awaits_restore(&step->progress) ? NOTE_SUSPECT : NOTE_UNKNOWN,
+				   InvalidOid);
 	step->aggregation =
 		aggregation_create(stream->query, stream->estate, step->progress.zones);
 	trace_set_grouping(step->aggregation->grouping,
@@ -255,6 +360,23 @@ begin_step(Step *step)
 	step->snapshot = snapshot_take();
 	PushActiveSnapshot(step->snapshot);
 	make_settler(step);
+	step->purges = purges_open(&step->progress, step->aggregation);
+}
+
+/* Every row that the stream has seen is behind the clock, or in a stored window. */
+static Timestamp
+find_end_of_rows(Settler *settler)
+{
+	StoreScan *scan = store_scan_open(settler->store);
+	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
+	Timestamp end = time_add(clock_time(settler->clock), 1);
+	OpenWindow *window;
+
+	for (; (window = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
+		end = Max(end, window_extent(&settler->query->spec, window->bounds).end);
+	MemoryContextSwitchTo(caller);
+	store_end_scan(scan);
+	return end;
 }
 
 static void
@@ -263,6 +385,11 @@ end_step(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 
+	if (step->partitions != NULL)
+		partitions_save(step->partitions, partitions_have_losses(step->partitions)
+											  ? find_end_of_rows(settler)
+											  : DT_NOEND);
+	purges_save(step->purges, progress->stable_before);
 	adopt_note_zones(progress, step->aggregation->zones);
 	progress->last_step_at = settler->clock->now;
 	progress->failures = progress->unfinished = 0;
@@ -273,6 +400,8 @@ end_step(Step *step)
 
 	result_maker_reset(settler->results);
 	store_close(settler->store);
+	if (step->sources.recent != NULL)
+		recent_close(step->sources.recent);
 	PopActiveSnapshot();
 	snapshot_release(step->snapshot);
 }

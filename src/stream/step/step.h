@@ -12,6 +12,7 @@ typedef struct StepRequest
 	bool by_hand;		  /* finish any first load, and test every condition */
 	Timestamp advance_to; /* minus infinity to leave the clock be */
 	Window repair;		  /* empty for none */
+	bool counts_only;	  /* as in Progress */
 } StepRequest;
 
 extern const StepRequest plain_step;

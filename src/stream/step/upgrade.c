@@ -25,11 +25,16 @@
 #include "stream/base/types.h"
 #include "stream/catalog/shared.h"
 #include "stream/state/store.h"
+#include "stream/step/old_state.h"
 #include "stream/step/upgrade.h"
+
+/* The flags that had the numbers which they have today. */
+#define FORMAT_1_FLAGS (0xFF | WINDOW_REOPENED)
 
 typedef struct Upgrade
 {
 	const Aggregation *aggregation;
+	OldStates *states; /* NULL if the aggregates do not combine */
 	bool keys_readable;
 	bool states_readable;
 
@@ -49,9 +54,9 @@ describe_keys(const Grouping *grouping)
 }
 
 static char *
-describe_states(const Input *input)
+describe_states(const Upgrade *upgrade, const Input *input)
 {
-	char *shape = shape_describe(input->aggregation);
+	char *shape = old_states_describe(upgrade->states);
 
 	for (int i = 0; i < input->layout->nread; i++)
 	{
@@ -89,8 +94,9 @@ take_shapes(Upgrade *upgrade, const Input *input, const Progress *progress,
 								 has_shape(scan, tuple, "key_shape",
 										   describe_keys(upgrade->aggregation->grouping));
 		upgrade->states_readable =
-			has_shape(scan, tuple, "state_shape", describe_states(input)) &&
-			(upgrade->keys_readable || shape_of(upgrade->aggregation).plain_size >= 0);
+			upgrade->states != NULL &&
+			has_shape(scan, tuple, "state_shape", describe_states(upgrade, input)) &&
+			(upgrade->keys_readable || old_states_are_portable(upgrade->states));
 	}
 	shared_end(scan);
 }
@@ -143,9 +149,19 @@ read_state(const Upgrade *upgrade, const char *name)
 	return state.isnull ? NULL : DatumGetByteaP(state.value);
 }
 
-/*
- * Its flags had the numbers that they have today.  The first step finds what it awaits.
- */
+static void
+convert_states(Upgrade *upgrade, OpenWindow *window)
+{
+	bool coarse = false;
+
+	if (window->state != NULL)
+		window->state = old_states_convert(upgrade->states, window->state, &coarse);
+	if (window->delta != NULL)
+		window->delta = old_states_convert(upgrade->states, window->delta, &coarse);
+	window->flags |= coarse ? WINDOW_COARSE : 0;
+}
+
+/* The first step finds what it awaits. */
 static OpenWindow *
 read_window(Upgrade *upgrade)
 {
@@ -157,7 +173,7 @@ read_window(Upgrade *upgrade)
 							   DatumGetTimestamp(column(upgrade, "window_end"))},
 					  DatumGetTimestampTz(column(upgrade, "waiting_since")));
 
-	window->flags = DatumGetInt16(column(upgrade, "flags"));
+	window->flags = DatumGetInt16(column(upgrade, "flags")) & FORMAT_1_FLAGS;
 	window->shown_as = (Window){DatumGetTimestamp(column(upgrade, "shown_start")),
 								DatumGetTimestamp(column(upgrade, "shown_end"))};
 	window->emissions = DatumGetInt64(column(upgrade, "emissions"));
@@ -167,9 +183,14 @@ read_window(Upgrade *upgrade)
 	window->awaits = AWAITS_HORIZON;
 	window->due = window_limit(query->spec.kind, window->bounds.end);
 
-	if (window_is(window, WINDOW_STALE))
-		window_go_stale(window, 0, false);
-	if (!upgrade->states_readable)
+	/* Every state began with its count of rows, but a stale window's was void. */
+	window->rows =
+		window_is(window, WINDOW_STALE) ? ROWS_UNKNOWN : state_count_rows(window->state);
+	if (upgrade->states_readable && !window_is(window, WINDOW_STALE))
+		convert_states(upgrade, window);
+	else if (upgrade->states_readable)
+		window_lose_state(window, false);
+	else
 	{
 		/*
 		 * The carried columns may be as unreadable as the state, and come back with it.
@@ -223,9 +244,11 @@ upgrade_stream(Stream *stream, const Input *input, Progress *progress)
 	FeedMode mode = stream->options->changes;
 
 	Assert(stream->definition->format == 1);
+	if (stream->query->combines)
+		upgrade.states = old_states_create(input->aggregation, stream->estate);
 	take_shapes(&upgrade, input, progress, snapshot);
 	progress->recover |= !move_windows(&upgrade, store, stream->relid, snapshot);
-	progress->rebuild |= !upgrade.states_readable && progress->last_step_at != DT_NOBEGIN;
+	progress->unsurveyed = Max(progress->horizon, progress->closed_until);
 	progress->resettle = true;
 	store_close(store);
 	snapshot_release(snapshot);
