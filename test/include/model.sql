@@ -437,6 +437,7 @@ BEGIN
     DELETE FROM model_refused;
     DELETE FROM model_were_late;
     DELETE FROM model_returning;
+    UPDATE model_marks SET is_new = false WHERE is_new;
 END $$;
 
 --

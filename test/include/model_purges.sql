@@ -1,7 +1,7 @@
 -- The part of the model that recomputes windows from the source, unless that would lose purged rows.  model.sql includes it.
 
 -- What a stream knows of rows that have gone unseen.  "lost" is for all keys, and so is a partition that is away.
-CREATE TABLE model_marks (mark text, key int, times int4range);
+CREATE TABLE model_marks (mark text, key int, times int4range, is_new boolean DEFAULT true);
 CREATE TABLE model_away (partition text, times int4range);
 
 -- Notes for the current step.
@@ -152,6 +152,15 @@ END $$;
 -- Final windows
 --
 
+-- The runs of sessions, old or new, and of late rows.  One with a purged row in it, or within a gap of it, stays as it is.
+CREATE FUNCTION linked_sessions(computed model_windows[]) RETURNS TABLE (key int, span numrange, is_refused boolean) STABLE BEGIN ATOMIC
+    SELECT key, span, is_marked('{lost,deleted}', key, lower(span)::int - 6, upper(span)::int + 2)
+    FROM (SELECT key, unnest(range_agg(span)) AS span
+          FROM (SELECT key, numrange(window_start, window_end, '[]') FROM unnest(computed || ARRAY(SELECT w FROM model_windows w))
+                UNION ALL SELECT key, lone_session(micros) FROM model_repairs WHERE number IS NOT NULL) spans (key, span)
+          GROUP BY key) runs;
+END;
+
 -- The windows that the rows in model_repairs touch, as they are or would be, and whether each may have purged rows.
 CREATE FUNCTION touched_windows(options settings, old_horizon int, computed model_windows[])
 RETURNS TABLE (key int, window_start int, window_end int, is_refused boolean) STABLE BEGIN ATOMIC
@@ -169,13 +178,11 @@ RETURNS TABLE (key int, window_start int, window_end int, is_refused boolean) ST
         FROM (SELECT key, numrange(window_start, window_end, '[]') FROM known
               UNION ALL SELECT key, lone_session(micros) FROM model_repairs) spans (key, span)
         WHERE options.kind = 'session' GROUP BY key),
-    linked AS (
-        SELECT key, unnest(range_agg(numrange(window_start, window_end, '[]'))) AS span FROM known
-        WHERE options.kind = 'session' GROUP BY key)
+    linked AS (SELECT * FROM linked_sessions(computed) WHERE options.kind = 'session')
 
     SELECT key, window_start, window_end, CASE options.kind
         WHEN 'session' THEN (
-            SELECT is_marked('{lost,deleted}', key, lower(span)::int - 6, upper(span)::int + 2) FROM linked
+            SELECT is_refused FROM linked
             WHERE linked.key IS NOT DISTINCT FROM known.key AND span @> window_start::numeric)
         ELSE is_marked('{lost,deleted}', key, extent(options.kind, window_start, window_end))
             AND (is_stored OR options.kind = 'sliding' OR options.having_clause IS NOT NULL) END
@@ -194,6 +201,23 @@ CREATE FUNCTION windows_of_source(kind text) RETURNS model_windows[] STABLE RETU
     SELECT (key, window_start, window_end, list, is_final(key, window_start, window_end), cardinality(list), false)::model_windows
     FROM windows_of(kind, ARRAY(SELECT source FROM source)));
 
+-- Does the table, the source or the stream's own state tell of a window?
+CREATE FUNCTION is_visible(options settings, of_key int, start int, stop int, computed model_windows[]) RETURNS boolean STABLE RETURN
+    EXISTS (SELECT FROM unnest(computed) WHERE (key, window_start, window_end) IS NOT DISTINCT FROM (of_key, start, stop))
+    OR NOT EXISTS (SELECT FROM model_windows WHERE (key, window_start, window_end) IS NOT DISTINCT FROM (of_key, start, stop)
+                                               AND is_final AND NOT passes(options.having_clause, list));
+
+-- A late row is also recorded if its own partition has just gone, or if HAVING may hide a window of purged rows near it.
+CREATE FUNCTION may_be_unseen(options settings, old_horizon int, of_key int, micros int) RETURNS boolean STABLE RETURN
+    EXISTS (SELECT FROM model_marks WHERE mark = 'lost' AND is_new AND times @> micros)
+    OR EXISTS (SELECT FROM model_away WHERE times @> micros)
+    OR (options.having_clause IS NOT NULL AND is_marked('{lost,deleted}', of_key, CASE options.kind
+        WHEN 'session' THEN int4range(micros - 6, micros + 7)
+        WHEN 'sliding' THEN int4range(micros - 7, micros + 8)
+        ELSE (SELECT int4range(min(window_start),
+                               least(max(window_end), greatest(old_horizon, (SELECT max(window_end) FROM model_closed))))
+              FROM grid_windows(options.kind, micros)) END));
+
 -- Make the windows that late rows have touched match the source.  Returns the earliest start among them.
 CREATE FUNCTION repair_late_rows(options settings, old_horizon int) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
@@ -201,21 +225,18 @@ DECLARE
     earliest int;
 BEGIN
     WITH touched AS (SELECT * FROM touched_windows(options, old_horizon, computed)),
+    linked AS MATERIALIZED (SELECT * FROM linked_sessions(computed)),
     repaired AS (SELECT (key, window_start, window_end)::text FROM touched WHERE NOT is_refused),
     removed AS (DELETE FROM model_windows WHERE (key, window_start, window_end)::text IN (TABLE repaired)),
     added AS (INSERT INTO model_windows SELECT * FROM unnest(computed) WHERE (key, window_start, window_end)::text IN (TABLE repaired)),
     refused AS (
         SELECT number, is_old FROM model_repairs late
         WHERE EXISTS (SELECT FROM touched WHERE is_refused AND touched.key IS NOT DISTINCT FROM late.key
-                                            AND extent(options.kind, window_start, window_end) @> micros)
-
-            -- HAVING may hide a window that has nothing left but purged rows.
-            OR (options.having_clause IS NOT NULL AND EXISTS (
-                SELECT FROM model_repairs old
-                WHERE old.is_old AND (old.key, old.micros) IS NOT DISTINCT FROM (late.key, late.micros))
-                AND is_marked('{lost,deleted}', key, CASE options.kind
-                    WHEN 'session' THEN int4range(micros - 6, micros + 7) WHEN 'sliding' THEN int4range(micros - 7, micros + 8)
-                    ELSE (SELECT int4range(min(window_start), max(window_end)) FROM grid_windows(options.kind, micros)) END))),
+                                            AND extent(options.kind, window_start, window_end) @> micros
+                                            AND is_visible(options, key, window_start, window_end, computed))
+            OR (number IS NOT NULL AND options.kind = 'session' AND EXISTS (
+                SELECT FROM linked WHERE is_refused AND linked.key IS NOT DISTINCT FROM late.key AND span @> micros::numeric))
+            OR (number IS NOT NULL AND may_be_unseen(options, old_horizon, key, micros))),
     noted AS (INSERT INTO model_refused SELECT * FROM refused WHERE number IS NOT NULL),
     in_bulk AS (INSERT INTO model_bulk_late SELECT 'returning', 'purged' FROM refused WHERE number IS NULL ON CONFLICT DO NOTHING)
     SELECT min(window_start) INTO earliest FROM touched;
@@ -245,6 +266,9 @@ BEGIN
     SELECT DISTINCT ON (number) replace(operation, 'MOVE', 'UPDATE'), (event).id, (event).micros, 'purged'
     FROM model_refused JOIN model_queue USING (number), LATERAL (SELECT CASE WHEN is_old THEN old_row ELSE new_row END) e (event)
     WHERE operation <> 'ATTACH' ORDER BY number, is_old;
+    INSERT INTO model_marks
+    SELECT 'deleted', (old_row).key, pane_of('session', (old_row).micros) FROM model_refused JOIN model_queue USING (number)
+    WHERE is_old AND options.kind = 'session';
     INSERT INTO model_bulk_late
     SELECT 'queued', 'purged' FROM model_refused JOIN model_queue USING (number) WHERE operation = 'ATTACH' ON CONFLICT DO NOTHING;
 

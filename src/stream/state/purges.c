@@ -217,13 +217,19 @@ purges_mark_for_now(Purges *purges, Window times)
 		ranges_add(&purges->for_now, times, purges->memory);
 }
 
+bool
+purges_are_marked_for_now(Purges *purges, Window times)
+{
+	return ranges_meet(&purges->for_now, times);
+}
+
 /* Here a NULL key stands for any. */
 bool
 purges_are_marked(Purges *purges, Mark mark, const Key *key, Window times)
 {
 	KeyEntry *entry;
 
-	if (mark == MARK_LOST && ranges_meet(&purges->for_now, times))
+	if (mark == MARK_LOST && purges_are_marked_for_now(purges, times))
 		return true;
 	if (purges->progress->purges == NULL && purges->marks_memory == NULL)
 		return false;

@@ -23,6 +23,7 @@ typedef struct Purges Purges;
 extern Purges *purges_open(Progress *progress, const Aggregation *aggregation);
 extern void purges_mark(Purges *purges, Mark mark, const Key *key, Window times);
 extern void purges_mark_for_now(Purges *purges, Window times);
+extern bool purges_are_marked_for_now(Purges *purges, Window times);
 extern bool purges_are_marked(Purges *purges, Mark mark, const Key *key, Window times);
 extern bool purges_affect(Purges *purges, const Key *key, Window times, bool final);
 extern void purges_forget(Purges *purges, Window times);

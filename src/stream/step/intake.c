@@ -188,7 +188,7 @@ reject_row(void *arg, const Rejection *rejection)
 	if (image_is_removed(rejection->image))
 		return;
 	intake->rows_in++;
-	refusals_note_late(intake->refusals, rejection->image, false);
+	refusals_note_late(intake->refusals, rejection->image, NULL);
 	if (is_first_report(intake, rejection->image))
 		late_record(intake->late, rejection->input, rejection->image, rejection->time,
 					rejection->reason);
@@ -210,12 +210,10 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, bool 
 		note_ignored(intake, &intake->key, time);
 		return;
 	}
-	refusals_note_late(intake->refusals, image, true);
+	refusals_note_late(intake->refusals, image, repair ? &time : NULL);
 	if (repair)
 		requests_add(settler->requests, SCOPE_LATE, &intake->key,
 					 settler->rules->touched_by(intake->query, time));
-	if (repair && image_is_removed(image))
-		refusals_note_removal(intake->refusals, intake->key, time);
 
 	if (image_tag(image) == RECORD_ATTACH)
 		intake->attached_late = Min(intake->attached_late, time);

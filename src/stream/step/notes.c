@@ -121,7 +121,9 @@ apply_attach(Refusals *refusals, Window times)
 		return find_final_window(refusals, times);
 	if (final.start < final.end)
 	{
-		requests_add(settler->requests, SCOPE_LATE, NULL, final);
+		requests_add(settler->requests, SCOPE_LATE, NULL,
+					 window_hull(final, settler->rules->touched_by(settler->query,
+																   final.end - 1)));
 		ranges_add(&refusals->attached, final, GetMemoryChunkContext(refusals));
 	}
 	return DT_NOEND;

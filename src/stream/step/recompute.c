@@ -3,8 +3,8 @@
  *	  Answering requests: making windows match the sources.
  *
  * This one routine serves the first load, sliding windows, repairs, and whatever change a
- * window's state cannot take.  Only a repair may lose purged rows.  It reads the sources
- *with the snapshot that drained the queue, so it sees exactly the changes taken in.
+ * window's state cannot take.  Only a repair may lose purged rows.  The sources are read
+ * with the snapshot that drained the queue, which sees exactly the changes taken in.
  *
  * No late row can creep into an open window this way.  On a grid, no row is late
  * for a window that is still open.  A session is read only from its own first row
@@ -26,8 +26,8 @@ typedef struct Recompute
 	Refusals *refusals; /* NULL in the first load */
 
 	/* Sessions that are linked, as they are or would be, stand or fall together. */
-	Regions *runs;	  /* NULL if none can lack rows */
-	Regions *lacking; /* the sessions that do */
+	Regions *runs;	  /* NULL for other kinds, and where sessions are taken one by one */
+	Regions *lacking; /* the sessions that lack rows */
 } Recompute;
 
 static bool
@@ -115,8 +115,7 @@ fetch_known(Settler *settler, KnownWindow *known)
 			   : settler_window_of_row(settler, known->key, known->bounds, true);
 }
 
-/* Could a late row have missed a window?  If so it was final, or closed, as the row came.
- */
+/* Could a late row have missed a window?  If so it was final or closed at the time. */
 static bool
 could_be_missed(const Settler *settler, Window bounds)
 {
@@ -163,27 +162,41 @@ find_runs(void *arg, Fold *computed, KnownWindow *known)
 		add_to_run(recompute, key, known->bounds, window, concerned);
 }
 
-/* If the regions may have sessions that lack rows, find those and the ones linked to
- * them. */
+/* Have the late rows recorded that lie in a run which is to be left as it is. */
+static void
+refuse_late_runs(Recompute *recompute)
+{
+	ListCell *cell;
+
+	foreach (cell, keymap_entries(recompute->lacking->keys))
+	{
+		KeyEntry *entry = lfirst(cell);
+		const Ranges *lacking = &((Region *) entry->data)->rows;
+
+		for (int i = 0; i < lacking->count; i++)
+			(void) refusals_refuse(
+				recompute->refusals, SCOPE_LATE, entry->key,
+				regions_run(recompute->runs, entry->key, lacking->ranges[i].start), NULL);
+	}
+}
+
+/* If the regions may have sessions that lack rows, find the runs that those are in. */
 static void
 survey_sessions(Recompute *recompute, Regions *regions)
 {
 	const Sources *sources = recompute->pairing.sources;
+	Window reach =
+		window_reach(&sources->aggregation->query->spec, ranges_hull(&regions->rows));
 	Fold *fold;
 
-	recompute->runs = NULL;
-	if (!recompute->settler->rules->merges ||
-		(recompute->scope != SCOPE_OPEN && recompute->scope != SCOPE_LATE) ||
-		!purges_affect(
-			recompute->refusals->purges, NULL,
-			window_reach(&sources->aggregation->query->spec, ranges_hull(&regions->rows)),
-			recompute->scope == SCOPE_LATE))
+	if (recompute->runs == NULL || !purges_affect(recompute->refusals->purges, NULL, reach,
+												  recompute->scope == SCOPE_LATE))
 		return;
-	recompute->runs = regions_create(sources->aggregation->grouping);
-	recompute->lacking = regions_create(sources->aggregation->grouping);
 	fold = reread_regions(sources, regions, true, NULL);
 	pair_windows(&recompute->pairing, regions, fold, find_runs, recompute);
 	fold_destroy(fold);
+	if (recompute->scope == SCOPE_LATE)
+		refuse_late_runs(recompute);
 }
 
 /* Returns true if a window has been left as it is, so as not to lose purged rows. */
@@ -200,7 +213,7 @@ refuse_if_purged(const Recompute *recompute, const Fold *computed, OpenWindow *w
 		(recompute->scope == SCOPE_ALL && window == NULL))
 		return false;
 	if (recompute->settler->rules->merges && recompute->scope != SCOPE_ALL)
-		lacks_rows = recompute->runs != NULL &&
+		lacks_rows = recompute->runs != NULL && !regions_are_empty(recompute->lacking) &&
 					 regions_meet(recompute->lacking, key,
 								  regions_run(recompute->runs, key, bounds.start));
 	else
@@ -215,10 +228,6 @@ refuse_if_purged(const Recompute *recompute, const Fold *computed, OpenWindow *w
 		return false;
 	}
 
-	/* The late rows may lie outside the session that they would have joined. */
-	if (lacks_rows && window != NULL && computed != NULL &&
-		recompute->scope == SCOPE_LATE)
-		(void) refusals_refuse(refusals, SCOPE_LATE, key, computed->window, NULL);
 	return lacks_rows && refusals_refuse(refusals, recompute->scope, key, bounds, window);
 }
 
@@ -280,6 +289,24 @@ recompute_from_fold(Settler *settler, const Sources *sources, Regions *regions,
 	unfinished = pair_windows(&recompute.pairing, regions, fold, apply_pair, &recompute);
 	fold_destroy(fold);
 	return unfinished;
+}
+
+static Regions *
+begin_regions(Recompute *recompute)
+{
+	const Grouping *grouping = recompute->pairing.sources->aggregation->grouping;
+	Regions *regions = regions_create(grouping);
+
+	if (recompute->settler->rules->merges &&
+		(recompute->scope == SCOPE_OPEN || recompute->scope == SCOPE_LATE))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(regions->memory);
+
+		recompute->runs = regions_create(grouping);
+		recompute->lacking = regions_create(grouping);
+		MemoryContextSwitchTo(caller);
+	}
+	return regions;
 }
 
 /* Read the sources once, for some regions, which are freed. */
@@ -365,7 +392,7 @@ renew_recent(const Recompute *recompute, Window times)
 }
 
 static void
-add_request(const Recompute *recompute, Regions *regions, const Request *request)
+add_request(Recompute *recompute, Regions *regions, const Request *request)
 {
 	Settler *settler = recompute->settler;
 	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
@@ -388,6 +415,13 @@ add_request(const Recompute *recompute, Regions *regions, const Request *request
 	}
 	else
 		pair_add_times(settler->query, regions, request->key, request->times);
+
+	/* A late change links sessions too, though its row may be gone. */
+	if (recompute->runs != NULL && recompute->scope == SCOPE_LATE && request->key != NULL)
+		add_to_run(recompute, *request->key,
+				   (Window){request->times.start,
+							request->times.start + settler->query->spec.size.usecs},
+				   NULL, true);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(settler->scratch);
 }
@@ -418,7 +452,7 @@ recompute_requested(Settler *settler, const Sources *sources, Scope scope,
 	{
 		if (regions == NULL)
 		{
-			regions = regions_create(sources->aggregation->grouping);
+			regions = begin_regions(&recompute);
 			regions->may_widen = one_round && !settler->rules->merges;
 		}
 		add_request(&recompute, regions, &request);

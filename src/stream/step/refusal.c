@@ -20,7 +20,7 @@ refusals_create(Settler *settler, const Sources *sources, Purges *purges,
 	Refusals *refusals = palloc(sizeof(Refusals));
 
 	*refusals = (Refusals){settler, sources, purges, late};
-	refusals->unseen_times = (Window){DT_NOEND, DT_NOBEGIN};
+	refusals->unseen_times = refusals->repaired_times = (Window){DT_NOEND, DT_NOBEGIN};
 	refusals->attached_from = refusals->unseen_from = DT_NOEND;
 	return refusals;
 }
@@ -35,9 +35,10 @@ refusals_note_unseen(Refusals *refusals, const char *operation, Window times)
 	refusals->counts_differ = true;
 }
 
-/* Note that an image's event has been counted in rows_late. */
+/* An image's event has been counted in rows_late.  It may be that it is to be repaired.
+ */
 void
-refusals_note_late(Refusals *refusals, Image image, bool missed_a_window)
+refusals_note_late(Refusals *refusals, Image image, const Timestamp *repair_at)
 {
 	int64 event = image_event(image);
 
@@ -56,7 +57,10 @@ refusals_note_late(Refusals *refusals, Image image, bool missed_a_window)
 		refusals->nevents = 2 * (event + 1);
 	}
 	refusals->events[event] |=
-		EVENT_WAS_COUNTED_LATE | (missed_a_window ? EVENT_MISSED(image) : 0);
+		EVENT_WAS_COUNTED_LATE | (repair_at ? EVENT_REPAIRS(image) : 0);
+	if (repair_at != NULL)
+		refusals->repaired_times =
+			window_hull(refusals->repaired_times, (Window){*repair_at, *repair_at + 1});
 }
 
 /*
@@ -125,19 +129,21 @@ add_window(Refusals *refusals, Refused kind, Key key, Window extent)
 }
 
 /*
- * An old image is late, and its windows are to be repaired.  One that HAVING hides may
- * have only purged rows left, and then neither the table nor the source would tell of it.
+ * May late rows at some times bear on a window that neither the table nor the source
+ * tells of? So it is if their own partition has just gone, or if HAVING hides a window of
+ * purged rows. A NULL key stands for any.
  */
-void
-refusals_note_removal(Refusals *refusals, Key key, Timestamp time)
+bool
+refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
 {
 	const StreamQuery *query = refusals->settler->query;
-	Window row = {time, time + 1};
+	Window reach = query->per_row ? times : window_reach(&query->spec, times);
 
-	if (query->having != NIL &&
-		purges_affect(refusals->purges, &key,
-					  query->per_row ? row : window_reach(&query->spec, row), true))
-		add_window(refusals, REFUSED_LATE, key, row);
+	if (query->spec.kind->on_grid && !query->per_row)
+		reach.end = Min(reach.end, Max(clock_prior_horizon(refusals->settler->clock),
+									   clock_closed_until(refusals->settler->clock)));
+	return purges_are_marked_for_now(refusals->purges, times) ||
+		   (query->having != NIL && purges_affect(refusals->purges, key, reach, true));
 }
 
 /* The source may now have rows that a window does not count, and must not subtract. */

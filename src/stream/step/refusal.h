@@ -37,9 +37,10 @@ typedef struct Refusals
 						 */
 	const char
 		*unseen; /* an operation that changed rows without queueing them; or NULL */
-	Window unseen_times; /* of rows that it may have added */
-	Ranges attached;	 /* the times of partitions whose rows were not queued */
-	uint8 *events;		 /* flags for each, if any has been late */
+	Window unseen_times;   /* of rows that it may have added */
+	Ranges attached;	   /* the times of partitions whose rows were not queued */
+	Window repaired_times; /* of the late rows that are to be taken in */
+	uint8 *events;		   /* flags for each, if any has been late */
 	int64 nevents;
 
 	/* What has been refused. */
@@ -53,9 +54,10 @@ typedef struct Refusals
 extern Refusals *refusals_create(Settler *settler, const Sources *sources, Purges *purges,
 								 LateWriter *late);
 extern void refusals_note_unseen(Refusals *refusals, const char *operation, Window times);
-extern void refusals_note_late(Refusals *refusals, Image image, bool missed_a_window);
-extern void refusals_note_removal(Refusals *refusals, Key key, Timestamp time);
+extern void refusals_note_late(Refusals *refusals, Image image,
+							   const Timestamp *repair_at);
 
+extern bool refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times);
 extern bool refusals_is_revision(Refusals *refusals, Image image, Key key,
 								 Timestamp time);
 extern bool refusals_lacks_rows(Refusals *refusals, Scope scope, Key key, Window bounds,
@@ -70,6 +72,6 @@ extern void refusals_record(Refusals *refusals, const Bookkeeping *books,
 
 /* Flags in "events". */
 #define EVENT_WAS_COUNTED_LATE 0x01
-#define EVENT_MISSED(image) (image_is_removed(image) ? 0x02 : 0x04)
+#define EVENT_REPAIRS(image) (image_is_removed(image) ? 0x02 : 0x04)
 
 #endif

@@ -3,8 +3,8 @@
  *	  Recording as late the changes that windows with purged rows have refused.
  *
  * Which windows those are is known only at the end of a step, and there seldom are any.
- *So nothing is kept for this.  We read the step's chunks again, which its snapshot still
- *sees.
+ * So nothing is kept for this.  We read the step's chunks again, since its snapshot can
+ * still see them.
  */
 #include "postgres.h"
 
@@ -17,8 +17,6 @@ typedef struct Replay
 	const Input *input;
 	Evaluator *evaluator;
 	Key key;
-	Timestamp
-		attached_from; /* the first of a partition's rows to be refused; or infinity */
 	bool recorded[BATCH_ROWS]; /* by event number, within a batch */
 } Replay;
 
@@ -84,19 +82,25 @@ replay_row(Replay *replay, const Batch *batch, int row, Timestamp time)
 {
 	Refusals *refusals = replay->refusals;
 	Image image = input_image(replay->input, batch, row);
+	const WindowKind *kind = refusals->settler->query->spec.kind;
+	Window at = {time, time + 1};
 	bool by_open;
 
 	input_key(replay->input, batch, row, replay->key);
 	by_open = is_refused(replay, REFUSED_ALL, time) ||
 			  (is_refused(replay, REFUSED_REVISIONS, time) &&
 			   refusals_is_revision(refusals, image, replay->key, time));
-	if (by_open && !image_is_removed(image) &&
-		!window_is_row_aligned(refusals->settler->query->spec.kind))
-		purges_mark(refusals->purges, MARK_UNCOUNTED, &replay->key,
-					(Window){time, time + 1});
-	if (by_open || ((flags_of(refusals, image) & EVENT_MISSED(image)) &&
-					is_refused(replay, REFUSED_LATE, time)))
-		record(replay, image, time);
+	if (!by_open && !((flags_of(refusals, image) & EVENT_REPAIRS(image)) &&
+					  (is_refused(replay, REFUSED_LATE, time) ||
+					   refusals_may_be_unseen(refusals, &replay->key, at))))
+		return;
+	record(replay, image, time);
+
+	/* A row that has gone and still counts may be all that links a session's parts. */
+	if (image_is_removed(image) && kind->merges)
+		purges_mark(refusals->purges, MARK_DELETED, &replay->key, at);
+	else if (by_open && !image_is_removed(image) && !window_is_row_aligned(kind))
+		purges_mark(refusals->purges, MARK_UNCOUNTED, &replay->key, at);
 }
 
 static void
@@ -127,7 +131,10 @@ replay_queue(Refusals *refusals, const Bookkeeping *books, const Progress *befor
 void
 refusals_record(Refusals *refusals, const Bookkeeping *books, const Progress *before)
 {
-	bool any = refusals->any_key.count > 0;
+	Window repaired = refusals->repaired_times;
+	bool any =
+		refusals->any_key.count > 0 || (repaired.start < repaired.end &&
+										refusals_may_be_unseen(refusals, NULL, repaired));
 
 	for (Refused kind = 0; kind < REFUSED_KINDS; kind++)
 		any |= refusals->windows[kind] != NULL;
