@@ -283,7 +283,7 @@ BEGIN
         FROM model_counted)
     INSERT INTO model_windows
     SELECT key, lower(run), upper(run),
-           ARRAY(SELECT unnest(list) FROM parts WHERE parts.key IS NOT DISTINCT FROM runs.key AND span <@ run ORDER BY 1), false
+           ARRAY(SELECT unnest(list) FROM parts WHERE parts.key IS NOT DISTINCT FROM runs.key AND span <@ run ORDER BY 1), false, 0
     FROM (SELECT key, unnest(range_agg(span)) AS run FROM parts GROUP BY key) runs;
 
     INSERT INTO model_revisions

@@ -125,7 +125,7 @@ DECLARE
 BEGIN
     FOR run IN SELECT key, unnest(range_agg(numrange(window_start, window_end, '[]'))) AS span FROM unnest(old || new) GROUP BY key LOOP
         IF EXISTS (SELECT FROM unnest(old) WHERE key IS NOT DISTINCT FROM run.key AND run.span @> window_start::numeric
-                                             AND is_marked('{lost}', key, extent('session', window_start, window_end))) THEN
+                                             AND (list <> '{}' OR rows_due <> 0) AND is_marked('{lost}', key, extent('session', window_start, window_end))) THEN
             FOR w IN SELECT * FROM unnest(old) WHERE key IS NOT DISTINCT FROM run.key AND run.span @> window_start::numeric LOOP
                 CALL refuse(w, 'session', by_partition);
             END LOOP;
@@ -211,8 +211,7 @@ CREATE FUNCTION is_visible(options settings, of_key int, start int, stop int, co
 CREATE FUNCTION may_be_unseen(options settings, old_horizon int, of_key int, micros int) RETURNS boolean STABLE RETURN
     EXISTS (SELECT FROM model_marks WHERE mark = 'lost' AND is_new AND times @> micros)
     OR EXISTS (SELECT FROM model_away WHERE times @> micros)
-    OR (options.having_clause IS NOT NULL AND is_marked('{lost,deleted}', of_key, CASE options.kind
-        WHEN 'session' THEN int4range(micros - 6, micros + 7)
+    OR (options.having_clause IS NOT NULL AND options.kind <> 'session' AND is_marked('{lost,deleted}', of_key, CASE options.kind
         WHEN 'sliding' THEN int4range(micros - 7, micros + 8)
         ELSE (SELECT int4range(min(window_start),
                                least(max(window_end), greatest(old_horizon, (SELECT max(window_end) FROM model_closed))))

@@ -157,7 +157,8 @@ find_runs(void *arg, Fold *computed, KnownWindow *known)
 	bool concerned = !is_left_alone(recompute, computed, known, window);
 
 	if (computed != NULL)
-		add_to_run(recompute, key, computed->window, NULL, concerned);
+		add_to_run(recompute, key, computed->window, NULL,
+ concerned && recompute->scope == SCOPE_LATE);
 	if (known != NULL)
 		add_to_run(recompute, key, known->bounds, window, concerned);
 }

@@ -35,8 +35,7 @@ refusals_note_unseen(Refusals *refusals, const char *operation, Window times)
 	refusals->counts_differ = true;
 }
 
-/* An image's event has been counted in rows_late.  It may be that it is to be repaired.
- */
+/* An image's event has been counted in rows_late, and is perhaps to be repaired. */
 void
 refusals_note_late(Refusals *refusals, Image image, const Timestamp *repair_at)
 {
@@ -130,8 +129,9 @@ add_window(Refusals *refusals, Refused kind, Key key, Window extent)
 
 /*
  * May late rows at some times bear on a window that neither the table nor the source
- * tells of? So it is if their own partition has just gone, or if HAVING hides a window of
- * purged rows. A NULL key stands for any.
+ * tells of?  So it is if their own partition has just gone, or if HAVING hides a window
+ * of purged rows.  A late row is itself a session, so none of those is missed.  A NULL
+ * key stands for any.
  */
 bool
 refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
@@ -143,7 +143,7 @@ refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
 		reach.end = Min(reach.end, Max(clock_prior_horizon(refusals->settler->clock),
 									   clock_closed_until(refusals->settler->clock)));
 	return purges_are_marked_for_now(refusals->purges, times) ||
-		   (query->having != NIL && purges_affect(refusals->purges, key, reach, true));
+		   (query->having != NIL && !query->spec.kind->merges && purges_affect(refusals->purges, key, reach, true));
 }
 
 /* The source may now have rows that a window does not count, and must not subtract. */
@@ -205,8 +205,7 @@ refusals_refuse(Refusals *refusals, Scope scope, Key key, Window bounds,
 	if (window == NULL || scope == SCOPE_LATE)
 		return true;
 
-	/* Only the count has told of this purge, and that goes when the window turns final.
-	 */
+	/* Only the count has told of this purge, and a final window has no count. */
 	if (!purges_affect(refusals->purges, &key, extent, false))
 		purges_mark(refusals->purges, MARK_LOST, &key, extent);
 	window_keep_state(window, behind || unseen);
