@@ -3,8 +3,8 @@
  *	  Packed values that say what type they have.
  *
  * An item is a tag of one byte and then a packed value.  Most tags are positions in a
- *list of types that the writer and the reader share.  So a run of items can be printed by
- *code that knows nothing else about it, and a reader is never handed the wrong type.
+ * list of types that the writer and the reader share.  So a run of items can be printed
+ * by code that knows nothing else about it, and a reader is never handed the wrong type.
  */
 #ifndef WINDOWING_ITEM_H
 #define WINDOWING_ITEM_H

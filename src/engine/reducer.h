@@ -3,7 +3,7 @@
  *	  An aggregate whose state is more than the plain bytes of a kernel's.
  *
  * A state that is all zeros is empty.  Whatever more it holds lives in the ExprContext
- *that the caller names, which must be the same throughout the state's life.
+ * that the caller names, which must be the same throughout the state's life.
  * ReScanExprContext() frees it.  A state is packed as items (see item.h).
  */
 #ifndef WINDOWING_REDUCER_H

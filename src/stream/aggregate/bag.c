@@ -3,11 +3,11 @@
  *	  Values on their way into a window's multiset, or out of it.
  *
  * A bag is part of a state like any other, so the engine gets each value to its windows
- *by merging panes.  It is emptied before the state is stored; see state/values.c.
+ * by merging panes.  It is emptied before the state is stored; see state/values.c.
  *
  * A pile is a series of pieces: a value, or the place in the spool of more pieces.  One
- *that outgrows a page moves there, and becomes a single piece.  So a state stays small
- *however many rows it has, and windows that overlap share what their panes have spooled.
+ * that outgrows a page moves there, and becomes a single piece.  So a state stays small
+ * however many rows it has, and windows that overlap share what their panes have spooled.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * Each looks for the row that is furthest out by some order.  The state has that row and
  * any that tie with it.  So a row further in can go with no effect, and the result is
- *known for as long as one of the ties stays.  That covers an update of the latest row's
- *value, where the new version ties with the old.
+ * known for as long as one of the ties stays.  That covers an update of the latest row's
+ * value, where the new version ties with the old.
  *
  * A state may forget ties, since that only makes it give up sooner.
  */
@@ -334,7 +334,8 @@ find_order(const Aggref *aggref, bool *is_latest)
 	return *is_latest ? by->gt_opr : by->lt_opr;
 }
 
-/* "bound" is the original after aggregate_bind().  Returns NULL for any other aggregate.
+/*
+ * "bound" is the original after aggregate_bind().  Returns NULL for any other aggregate.
  */
 Reducer *
 furthest_create(const Aggref *original, const Aggref *bound, List *rtable, List **types)

@@ -3,11 +3,11 @@
  *	  sum() and avg() of numeric, in a form that can take rows out again.
  *
  * A sum shows as many decimal places as the row that has the most: 1.5 + 2.25 is 3.75,
- *and 1.5 again once 2.25 has gone.  So the state counts its rows by their scale.  NaN and
- *the infinities are counted in the same way, and kept out of the sum.
+ * and 1.5 again once 2.25 has gone.  So the state counts its rows by their scale.  NaN
+ * and the infinities are counted in the same way, and kept out of the sum.
  *
  * Values of everyday sizes are added as integers, straight from the form that they have
- *on disk, which pg_upgrade keeps PostgreSQL from changing.
+ * on disk, which pg_upgrade keeps PostgreSQL from changing.
  */
 #include "postgres.h"
 
@@ -20,8 +20,10 @@
 #include "engine/kernel.h"
 #include "stream/aggregate/numeric_sum.h"
 
-/* A numeric's digits are in this base.  We take up to this many on each side of the
- * point. */
+/*
+ * A numeric's digits are in this base.  We take up to this many on each side of the
+ * point.
+ */
 #define BASE 10000
 #define SMALL_DIGITS 4
 #define SMALL_SCALE (4 * SMALL_DIGITS)

@@ -3,7 +3,7 @@
  *	  Kernels that can take rows out again.
  *
  * The engine's counts and sums of integers can do so as they are.  Its extremes and sums
- *of floats would have to keep more, which a query should not pay for.  Those here extend
+ * of floats would have to keep more, which a query should not pay for.  Those here extend
  * them, with the same leading fields, and are finished by the same functions.
  */
 #include "postgres.h"
@@ -257,7 +257,8 @@ static const struct
 	{{F_SUM_MONEY}, F_SUM_INT4},
 };
 
-/* Our kernel in place of the engine's one for some aggregate, and for all that share it.
+/*
+ * Our kernel in place of the engine's one for some aggregate, and for all that share it.
  */
 static const struct
 {

@@ -3,8 +3,8 @@
  *	  Which values a window must keep, for aggregates that do not combine.
  *
  * A distinct count or sum, a percentile and a mode can each be read off a sorted multiset
- *of their argument; see state/multiset.c.  For any other, such as string_agg(x ORDER BY
- *y), the multiset holds whole rows of inputs.
+ * of their argument; see state/multiset.c.  For any other, such as string_agg(x ORDER BY
+ * y), the multiset holds whole rows of inputs.
  */
 #include "postgres.h"
 

@@ -3,9 +3,9 @@
  *	  Noticing that a partition has been attached to a source, or detached from it.
  *
  * The rows of a table that a stream has never seen are queued, like those of a COPY.  So
- *they count even in windows that could not be recomputed.  For a table that comes back,
- *or that would take long to read under ATTACH's locks, a note has the step recompute its
- *range.
+ * they count even in windows that could not be recomputed.  For a table that comes back,
+ * or that would take long to read under ATTACH's locks, a note has the step recompute its
+ * range.
  */
 #include "postgres.h"
 

@@ -167,7 +167,8 @@ windowing_repair(PG_FUNCTION_ARGS)
 
 	step_chain(list_delete_last(chain), DT_NOBEGIN);
 
-	/* Queued rows whose sum overflows must not stop the repair that would put them right.
+	/*
+	 * Queued rows whose sum overflows must not stop the repair that would put them right.
 	 */
 	if (guard_call(try_repair, &repair, BLAME_ROW) != NULL)
 	{

@@ -3,8 +3,8 @@
  *	  Noticing DDL that rewrites a source, or a stream's own table.
  *
  * ALTER COLUMN SET EXPRESSION, new in 17, changes rows without firing any trigger.  It
- *can do so for a whole source, or for one partition.  Any other rewrite leaves them as
- *they were, and must not be taken for a TRUNCATE.
+ * can do so for a whole source, or for one partition.  Any other rewrite leaves them as
+ * they were, and must not be taken for a TRUNCATE.
  */
 #include "postgres.h"
 

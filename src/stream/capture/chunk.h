@@ -15,7 +15,7 @@
  * A record is a tag (see layout.h) and then images: the new and the old for an update,
  * one for any other change to a row, and otherwise none.  An image is a bitmap of NULLs
  * followed by the other values, packed.  A note has no columns, and its table as
- *"source".
+ * "source".
  *
  * Nothing in SQL can make a binary chunk, so its bytes are what they say they are.  Text,
  * as from a dump, gives the other form; see chunk_text.c.

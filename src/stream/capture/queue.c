@@ -15,9 +15,10 @@
  * A writer that cannot use the stream's own queue at once uses the spare one (spare.c).
  * A step starts by moving what its snapshot sees there to the stream's own.
  *
- * Notes are indexed after all the chunks of rows, so that a step can read them first. One
- * more, the marker, is indexed before them and stays in the queue.  If a restore brings
- *it back, then the dump had all the rows that were queued; see windowing_chunk_out().
+ * Notes are indexed after all the chunks of rows, so that a step can read them first.
+ * One more, the marker, is indexed before them and stays in the queue.  If a restore
+ * brings it back, then the dump had all the rows that were queued; see
+ * windowing_chunk_out().
  */
 #include "postgres.h"
 

@@ -59,8 +59,7 @@ typedef struct Progress
 	struct varlena *partitions; /* see partitions.c, as for the next two */
 	int64 next_xid;
 	TimestampTz statistics_reset;
-	Timestamp
-		unsurveyed; /* the purges of windows final by here are not known; see survey.c */
+	Timestamp unsurveyed; /* windows final by here have no marks; see survey.c */
 
 	bytea *drained;		  /* see queue.c */
 	int64 longest_window; /* that has been shown, in microseconds; -1 if unknown */

@@ -87,7 +87,8 @@ bind_to_rows(Aggregation *aggregation, Aggref *aggref)
 	return bound;
 }
 
-/* The time comes first, so that aggregates with no ORDER BY see the rows in that order.
+/*
+ * The time comes first, so that aggregates with no ORDER BY see the rows in that order.
  */
 static void
 keep_rows(Aggregation *aggregation)

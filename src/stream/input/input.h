@@ -15,8 +15,7 @@ typedef struct Input
 	Layout *layout;
 	TupleDesc image_desc;
 	int source_columns; /* dropped ones included */
-	int *read_order; /* the layout's columns that are read, as the query first names them
-					  */
+	int *read_order;	/* the columns that are read, as the query first names them */
 
 	/* An evaluated row has the aggregation's columns, and then those noted here. */
 	List *columns;

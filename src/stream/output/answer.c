@@ -3,7 +3,7 @@
  *	  The results of aggregates that do not combine, from a window's multisets.
  *
  * A distinct count or sum, a percentile or a mode is read off the tree, by the arithmetic
- *of PostgreSQL's own.  If whole rows are kept, PostgreSQL itself aggregates them.
+ * of PostgreSQL's own.  If whole rows are kept, PostgreSQL itself aggregates them.
  */
 #include "postgres.h"
 

@@ -135,7 +135,8 @@ column_is_lower(Oid type, const Row *row, const Row *than, int column)
 			   FunctionCall2(order, row->values[column], than->values[column])) < 0;
 }
 
-/* Is any of a row's numbers less than another's?  If it has none, any difference counts.
+/*
+ * Is any of a row's numbers less than another's?  If it has none, any difference counts.
  */
 bool
 row_is_lower(Comparer *comparer, const Row *row, const Row *than)

@@ -4,10 +4,11 @@
  *
  * It has a row for each node, found by its grove and its number.  Only a stream with an
  * aggregate that does not combine has the table, and only the holder of its lock touches
- *it.
+ * it.
  *
  * A window that is to be read once and not stored, as in a first load or in verify(), has
- *a "passing" grove.  Its nodes go to the spool, and their numbers are their places there.
+ * a "passing" grove.  Its nodes go to the spool, and their numbers are their places
+ * there.
  */
 #include "postgres.h"
 
@@ -251,7 +252,8 @@ write_row(Grove *grove, NodePlace *place, const bytea *node)
 	return DatumGetInt64(values[VALUES_NODE]);
 }
 
-/* Write a node, in a place if that is valid, which it no longer is.  Returns its number.
+/*
+ * Write a node, in a place if that is valid, which it no longer is.  Returns its number.
  */
 int64
 grove_write(Grove *grove, NodePlace *place, const bytea *node)

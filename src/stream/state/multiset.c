@@ -3,11 +3,12 @@
  *	  A window's values in order, each with the number of rows that have it.
  *
  * It is a B-tree whose entries say what is under them: how many rows, how many values,
- *and the most rows of any one.  So the root alone gives a distinct count, and one path
- *from it gives a percentile or the mode.  A change rewrites only the paths to its values.
+ * and the most rows of any one.  So the root alone gives a distinct count, and one path
+ * from it gives a percentile or the mode.  A change rewrites only the paths to its
+ * values.
  *
  * A packed node is an item of bytes, and then each entry's value and any sum.  The bytes
- *are numbers of seven bits to a byte: the level, the count, and then each entry's.
+ * are numbers of seven bits to a byte: the level, the count, and then each entry's.
  */
 #include "postgres.h"
 
@@ -125,7 +126,8 @@ node_summarize(const ValueSet *set, const TreeNode *node)
 	return summary;
 }
 
-/* Returns false if the child is lost, as after a restore that left out its table's rows.
+/*
+ * Returns false if the child is lost, as after a restore that left out its table's rows.
  */
 bool
 multiset_read_child(const Multiset *multiset, const TreeNode *node, int position,

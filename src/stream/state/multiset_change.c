@@ -3,12 +3,12 @@
  *	  Emptying a bag into a multiset.
  *
  * The bag is sorted, and then merged with the tree in one pass from left to right.  A
- *subtree that it does not touch is kept as it is, unread.  What comes out of the merge
- *gathers in one unwritten node for each level.  So one value and twenty million take the
- *same road, and neither needs more memory than that and the sorts.
+ * subtree that it does not touch is kept as it is, unread.  What comes out of the merge
+ * gathers in one unwritten node for each level.  So one value and twenty million take the
+ * same road, and neither needs more memory than that and the sorts.
  *
  * A node that empties is deleted, but thin ones are not joined: a window does not live
- *long.
+ * long.
  */
 #include "postgres.h"
 
@@ -17,8 +17,10 @@
 
 #include "stream/state/multiset.h"
 
-/* A node's row is not compressed up to about 2 kB.  One that is split leaves room to
- * grow. */
+/*
+ * A node's row is not compressed up to about 2 kB.  One that is split leaves room to
+ * grow.
+ */
 #define MAX_NODE_BYTES (BLCKSZ / 4 - 200)
 #define SPLIT_AT_BYTES (MAX_NODE_BYTES * 2 / 3)
 #define MIN_SPLIT_ENTRIES 2
@@ -166,7 +168,8 @@ entry_bytes(const Merge *merge, int level, const TreeEntry *entry)
 
 static void add_entry(Merge *merge, int level, TreeEntry entry);
 
-/* Write a level's first entries as a node, and add an entry for that to the next level.
+/*
+ * Write a level's first entries as a node, and add an entry for that to the next level.
  */
 static void
 write_node(Merge *merge, int level, int count)

@@ -87,7 +87,8 @@ window_add_state(OpenWindow *window, const Aggregation *aggregation, const bytea
 		window->delta = aggregation_merge(aggregation, window->delta, state);
 }
 
-/* While it is held, a window is only stored: no condition is tested, and nothing emitted.
+/*
+ * While it is held, a window is only stored: no condition is tested, and nothing emitted.
  */
 void
 window_hold(OpenWindow *window, bool held)
@@ -97,7 +98,7 @@ window_hold(OpenWindow *window, bool held)
 
 /*
  * Take all a step's updates and deletes, given the states of their new and their old
- * images. Either may be NULL.  If the state cannot take them all, it takes none.
+ * images.  Either may be NULL.  If the state cannot take them all, it takes none.
  */
 void
 window_revise(OpenWindow *window, const Aggregation *aggregation, const bytea *added,

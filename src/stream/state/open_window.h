@@ -30,8 +30,7 @@ typedef enum WindowFlag
 	WINDOW_REOPENED = 0x200, /* its row still says final, though a repair reopened it */
 	WINDOW_BEHIND = 0x400, /* it is stale because its state could not take some changes */
 	WINDOW_PURGED = 0x800, /* the source is known to lack some of its rows */
-	WINDOW_COARSE =
-		0x1000, /* its state, from release 0.1.0, is not fit to subtract from */
+	WINDOW_COARSE = 0x1000, /* its state, from 0.1.0, is not fit to subtract from */
 } WindowFlag;
 
 /* What a stored window waits for to reach its "due".  These numbers are stored. */
@@ -50,8 +49,7 @@ typedef struct OpenWindow
 	bytea *delta; /* the same for those since the last emission, if discarding */
 	bytea *roots; /* of its multisets; NULL if those are empty */
 	int64 grove;  /* that has their other nodes; zero for none */
-	int64 rows;	  /* that the source has for it, unless some are purged; below zero if
-					 unknown */
+	int64 rows;	  /* that the source should have for it; below zero if unknown */
 	int flags;
 	Window shown_as;
 

@@ -4,10 +4,10 @@
  *
  * No trigger fires when a partition is dropped or truncated, or when a crash empties an
  * unlogged table.  So the progress has a list of the source's tables that hold rows, with
- *the range of time that each can hold, and every step compares that with the catalogs.
+ * the range of time that each can hold, and every step compares that with the catalogs.
  *
  * A detached partition stays in the list, as "away".  Its rows count as lost only for as
- *long as it is, and are known not to be new if it comes back.
+ * long as it is, and are known not to be new if it comes back.
  */
 #include "postgres.h"
 
@@ -127,7 +127,8 @@ partitions_include(const Progress *progress, Oid table)
 	return find(read_list(progress), table) != NULL;
 }
 
-/* Returns how many columns a table's key has if it is a range and starts with the time.
+/*
+ * Returns how many columns a table's key has if it is a range and starts with the time.
  */
 static int
 is_divided_by_time(const Partitions *partitions, Oid table)
@@ -202,7 +203,8 @@ find_times(const Partitions *partitions, Oid table)
 	return times;
 }
 
-/* Does a table have a row, live or dead, that was written before some transaction began?
+/*
+ * Does a table have a row, live or dead, that was written before some transaction began?
  */
 static bool
 has_row_from_before(Oid relid, TransactionId xid)
@@ -347,7 +349,8 @@ add_if_absent(Partitions *partitions, List *away, Partition *was)
 	return lappend(away, was);
 }
 
-/* After a restore, OIDs mean nothing.  Each old table should have a twin with its times.
+/*
+ * After a restore, OIDs mean nothing.  Each old table should have a twin with its times.
  */
 static void
 match_by_times(Partitions *partitions, List *old)

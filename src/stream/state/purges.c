@@ -3,13 +3,13 @@
  *	  Where a stream's source may no longer have the rows that its windows count.
  *
  * A final window does not know how many rows it has, and so could not tell that
- *recomputing it would lose some.  These marks tell.  Each is a range of rows' times, for
- *one key or for all.  When there are too many they are made coarser, which can only have
- *more changes recorded as late and fewer applied.
+ * recomputing it would lose some.  These marks tell.  Each is a range of rows' times, for
+ * one key or for all.  When there are too many they are made coarser, which can only have
+ * more changes recorded as late and fewer applied.
  *
  * They are stored in the progress row, and read only by a step that has a use for them.
- *The packed form is an item of bytes for each kind of mark, with its ranges for all keys.
- *Then comes each key that has marks of its own, and the same items for those.
+ * The packed form is an item of bytes for each kind of mark, with its ranges for all
+ * keys.  Then comes each key that has marks of its own, and the same items for those.
  */
 #include "postgres.h"
 

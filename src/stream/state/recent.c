@@ -3,11 +3,11 @@
  *	  A sliding stream's own copy of the rows that can still be in an open window.
  *
  * A row brings about new sliding windows, whose other rows no state has kept apart.  So
- *the windows around it are made again, and they are made from here.  That reads no source
- *row, needs no index of the user's, and loses nothing to a purge.
+ * the windows around it are made again, and they are made from here.  That reads no
+ * source row, needs no index of the user's, and loses nothing to a purge.
  *
  * The table has a row's key, its time, and the columns that the query reads.  Only the
- *holder of the stream's lock touches it.
+ * holder of the stream's lock touches it.
  */
 #include "postgres.h"
 
@@ -279,7 +279,8 @@ recent_take(Recent *recent, const Batch *batch, int row, Timestamp time)
 	MemoryContextReset(recent->scratch);
 }
 
-/* Call after a step's last change.  An old image that still has no row was never counted.
+/*
+ * Call after a step's last change.  An old image that still has no row was never counted.
  */
 void
 recent_end_changes(Recent *recent)
@@ -299,8 +300,10 @@ recent_end_changes(Recent *recent)
 	recent->unmatched = NULL;
 }
 
-/* Remove the rows at some times, except any that "keeping" marks as lost.  It may be
- * NULL. */
+/*
+ * Remove the rows at some times, except any that "keeping" marks as lost.  It may be
+ * NULL.
+ */
 void
 recent_clear(Recent *recent, Window times, Purges *keeping)
 {

@@ -15,16 +15,16 @@
  * and reads only a value whose header is the very one that it would write.
  *
  * A dump holds text, which means the same on any server.  It is that of an array: the
- *format, the first digest, the flat part, and then each item's tag and value.  A sum
- *of 9.50 could be
+ * format, the first digest, the flat part, and then each item's tag and value.  A sum of
+ * 9.50 could be
  *
  *		{2,"\\x5d1f...","\\x0100...",2,"\\x00c0...",2,"\\x0200...",1}
  *
  * On input the text is only stored.  A step reads each value with its type's input
- *function, which refuses whatever is not valid.  That is not enough for a serialized
- *state, such as that of stddev(), so text that has one is believed only if a superuser
- *loaded it.  Text from anyone else keeps a mark, lest a superuser's dump and restore
- *should vouch for it.
+ * function, which refuses whatever is not valid.  That is not enough for a serialized
+ * state, such as that of stddev(), so text that has one is believed only if a superuser
+ * loaded it.  Text from anyone else keeps a mark, lest a superuser's dump and restore
+ * should vouch for it.
  */
 #include "postgres.h"
 
@@ -279,7 +279,8 @@ add_items(TextWriter *writer, const char *in, List *types)
 	}
 }
 
-/* If a type has been dropped or altered since, the text is cut short, and means nothing.
+/*
+ * If a type has been dropped or altered since, the text is cut short, and means nothing.
  */
 static char *
 print(const bytea *sealed)

@@ -4,7 +4,7 @@
  *
  * PostgreSQL lets an aggregate's functions change although a rule depends on it.  A state
  * must not be read after that, and yet must be after a restore, which gives every object
- *of the user's a new OID.  So a function is described by its source.
+ * of the user's a new OID.  So a function is described by its source.
  */
 #include "postgres.h"
 
@@ -83,7 +83,8 @@ describe_function(StringInfo out, Oid function)
 	ReleaseSysCache(tuple);
 }
 
-/* What such an aggregate serializes may name its arguments' types, or hold their values.
+/*
+ * What such an aggregate serializes may name its arguments' types, or hold their values.
  */
 static bool
 takes_any_type(Oid aggregate)

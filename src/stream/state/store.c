@@ -498,7 +498,8 @@ is_unchanged(Store *store, HeapTuple stored, Row row)
 	return true;
 }
 
-/* Insert or update a window, whose bags must be empty.  It must not be used afterwards.
+/*
+ * Insert or update a window, whose bags must be empty.  It must not be used afterwards.
  */
 void
 store_write(Store *store, OpenWindow *window)

@@ -3,8 +3,8 @@
  *	  A window's multisets, and moving values between those and the bags in its state.
  *
  * A window has a multiset for each value set.  Their roots are packed together and stored
- *in the window's own row, after the number of the last node.  So a window with few values
- *has nothing in the forest at all.
+ * in the window's own row, after the number of the last node.  So a window with few
+ * values has nothing in the forest at all.
  */
 #include "postgres.h"
 

@@ -3,8 +3,9 @@
  *	  Folding a step's changes, and applying to each window those that are its own.
  *
  * Each route has a fold, and the three are read side by side.  A window first takes its
- *new rows, which it always can.  It then adds the new images of its updates and subtracts
- *the old ones, in one go, so that the order of the step's changes does not matter.
+ * new rows, which it always can.  It then adds the new images of its updates and
+ * subtracts the old ones, in one go, so that the order of the step's changes does not
+ * matter.
  */
 #include "postgres.h"
 

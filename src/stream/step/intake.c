@@ -371,7 +371,8 @@ needs_judging(const Intake *intake, const Batch *batch, const Timestamp *times)
 	return needed;
 }
 
-/* Is an old image that of an update which has left its row's key and time as they were?
+/*
+ * Is an old image that of an update which has left its row's key and time as they were?
  */
 static bool
 stays_in_place(Intake *intake, const Batch *batch, int position, const Timestamp *times)
@@ -535,8 +536,9 @@ drain_queue(Intake *intake, QueueScan *queue, Snapshot snapshot)
 }
 
 /*
- * Drain the queue, move the clock, and settle the windows that the rows have reached. The
- * clock moves before those are settled, so that one which it makes final is emitted once.
+ * Drain the queue, move the clock, and settle the windows that the rows have reached.
+ * The clock moves before those are settled, so that one which it makes final is emitted
+ * once.
  *
  * Returns the earliest time of any row if the source is partitioned, or else infinity.
  */

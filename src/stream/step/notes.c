@@ -3,7 +3,8 @@
  *	  Acting on what has been done to whole tables of the source.
  *
  * None of it says which rows have changed, so the open windows are recomputed.  Notes
- *that take rows away, or leave them as they were, are the business of state/partitions.c.
+ * that take rows away, or leave them as they were, are the business of
+ * state/partitions.c.
  */
 #include "postgres.h"
 

@@ -3,9 +3,9 @@
  *	  Reading the packed states of release 0.1.0.
  *
  * That release ran a stream's aggregates as a query still does, after the same two
- *counts. Those that can now subtract have other states, which are filled in here from the
- *old ones. It kept no values for aggregates that do not combine, so such a stream's
- *cannot be read.
+ * counts.  Those that can now subtract have other states, which are filled in here from
+ * the old ones.  It kept no values for aggregates that do not combine, so such a stream's
+ * cannot be read.
  */
 #include "postgres.h"
 
@@ -142,7 +142,8 @@ serialize(OldStates *states, int position)
 	return bytes;
 }
 
-/* Returns false if it does not know the rows' scales, or which of them were not finite.
+/*
+ * Returns false if it does not know the rows' scales, or which of them were not finite.
  */
 static bool
 convert_numeric(OldStates *states, int position, Datum old, void *state)
@@ -170,8 +171,10 @@ convert_interval(OldStates *states, int position, Datum old, IntervalSum *state)
 	return true;
 }
 #else
-/* That of sum() is the sum.  That of avg() is an array of the sum and, as a time, the
- * count. */
+/*
+ * That of sum() is the sum.  That of avg() is an array of the sum and, as a time, the
+ * count.
+ */
 static bool
 convert_interval(OldStates *states, int position, Datum old, IntervalSum *state)
 {
@@ -237,8 +240,10 @@ convert_general(OldStates *states, int position, Datum old, void *state)
 	}
 }
 
-/* Sets "coarse" if the new state gives the right results, but is not fit to subtract
- * from. */
+/*
+ * Sets "coarse" if the new state gives the right results, but is not fit to subtract
+ * from.
+ */
 bytea *
 old_states_convert(OldStates *states, const bytea *packed, bool *coarse)
 {
@@ -255,8 +260,10 @@ old_states_convert(OldStates *states, const bytea *packed, bool *coarse)
 		const GeneralState *old = accumulator_part(states->old, i);
 		void *state = accumulator_part(new, i);
 
-		/* Aggregates may share a state.  Only some of those of kernels tell more than
-		 * others. */
+		/*
+		 * Aggregates may share a state.  Only some of those of kernels tell more than
+		 * others.
+		 */
 		if (aggregates_reducer(new->aggregates, i) != NULL &&
 			list_member_ptr(done, state))
 			continue;

@@ -52,7 +52,7 @@ pair_add_times(const StreamQuery *query, Regions *regions, const Key *key, Windo
 /*
  * Has a window been asked for?  Others may come out of the same rows, but only in part.
  * One that has expired is never made again, so to a session that splits it is simply
- * gone. Regions have been widened to whole sessions, so any session among them is whole.
+ * gone.  Regions have been widened to whole sessions, so any session among them is whole.
  */
 static bool
 is_wanted(const KnownList *list, Key key, Window window)
@@ -314,14 +314,13 @@ pair_windows(const Pairing *pairing, Regions *regions, Fold *fold, PairVisitor v
 
 /* Add the whole of a session that the regions touch.  Returns true if that is news. */
 static bool
-add_session(const WindowSpec *spec, Regions *regions, Key key, Window session)
+add_session(Regions *regions, Key key, Window session)
 {
-	Window extent = window_extent(spec, session);
+	Window times = {session.start, session.end + 1};
 
-	if (!regions_meet(regions, key, (Window){session.start, session.end + 1}) ||
-		regions_hold(regions, key, extent))
+	if (!regions_meet(regions, key, times) || regions_hold(regions, key, times))
 		return false;
-	regions_add(regions, &key, extent, extent);
+	regions_add(regions, &key, times, times);
 	return true;
 }
 
@@ -332,8 +331,7 @@ add_known_sessions(const Pairing *pairing, Regions *regions)
 	KnownList list;
 
 	for (known_begin(&list, pairing, regions); !list.at_end; known_advance(&list))
-		widened |= add_session(&list.aggregation->query->spec, regions, list.current.key,
-							   list.current.bounds);
+		widened |= add_session(regions, list.current.key, list.current.bounds);
 	known_end(&list);
 	return widened;
 }
@@ -382,7 +380,7 @@ pair_widen_to_sessions(const Pairing *pairing, Regions *regions)
 		wider = with_margin(aggregation, regions, margin);
 		fold = reread_regions(pairing->sources, wider, true, NULL);
 		while (fold_next(fold))
-			widened |= add_session(spec, regions, fold->key, fold->window);
+			widened |= add_session(regions, fold->key, fold->window);
 		fold_destroy(fold);
 		MemoryContextDelete(wider->memory);
 		margin = margin < PG_INT64_MAX / 16 ? margin * 4 : margin;

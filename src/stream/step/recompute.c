@@ -158,7 +158,7 @@ find_runs(void *arg, Fold *computed, KnownWindow *known)
 
 	if (computed != NULL)
 		add_to_run(recompute, key, computed->window, NULL,
- concerned && recompute->scope == SCOPE_LATE);
+				   concerned && recompute->scope == SCOPE_LATE);
 	if (known != NULL)
 		add_to_run(recompute, key, known->bounds, window, concerned);
 }
@@ -190,8 +190,8 @@ survey_sessions(Recompute *recompute, Regions *regions)
 		window_reach(&sources->aggregation->query->spec, ranges_hull(&regions->rows));
 	Fold *fold;
 
-	if (recompute->runs == NULL || !purges_affect(recompute->refusals->purges, NULL, reach,
-												  recompute->scope == SCOPE_LATE))
+	if (recompute->runs == NULL || !purges_affect(recompute->refusals->purges, NULL,
+												  reach, recompute->scope == SCOPE_LATE))
 		return;
 	fold = reread_regions(sources, regions, true, NULL);
 	pair_windows(&recompute->pairing, regions, fold, find_runs, recompute);

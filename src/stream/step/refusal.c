@@ -3,8 +3,8 @@
  *	  Keeping a recompute from losing purged rows.
  *
  * A purged row goes on counting.  So before a window is replaced with what the source
- *has, we ask whether the source lacks any of its rows.  If so the window stays as it is,
- *and the changes that called for the recompute are recorded as late; see replay.c.
+ * has, we ask whether the source lacks any of its rows.  If so the window stays as it is,
+ * and the changes that called for the recompute are recorded as late; see replay.c.
  *
  * An open window on a grid knows how many rows the source should have, so counting tells.
  * For any other window, and whenever that count may be off, the marks of purges.c decide.
@@ -143,7 +143,8 @@ refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
 		reach.end = Min(reach.end, Max(clock_prior_horizon(refusals->settler->clock),
 									   clock_closed_until(refusals->settler->clock)));
 	return purges_are_marked_for_now(refusals->purges, times) ||
-		   (query->having != NIL && !query->spec.kind->merges && purges_affect(refusals->purges, key, reach, true));
+		   (query->having != NIL && !query->spec.kind->merges &&
+			purges_affect(refusals->purges, key, reach, true));
 }
 
 /* The source may now have rows that a window does not count, and must not subtract. */

@@ -1,7 +1,7 @@
 /*
  * refusal.h
  *	  Keeping a recompute from losing purged rows, and recording the changes that this
- *costs.
+ * costs.
  */
 #ifndef WINDOWING_REFUSAL_H
 #define WINDOWING_REFUSAL_H
@@ -32,11 +32,9 @@ typedef struct Refusals
 	LateWriter *late;
 
 	/* What the step's changes have been. */
-	bool counts_only;	/* see changes.c */
-	bool counts_differ; /* might a window's count be off for another reason than a purge?
-						 */
-	const char
-		*unseen; /* an operation that changed rows without queueing them; or NULL */
+	bool counts_only;	   /* see changes.c */
+	bool counts_differ;	   /* may a count be off for another reason than a purge? */
+	const char *unseen;	   /* what changed rows without queueing them; or NULL */
 	Window unseen_times;   /* of rows that it may have added */
 	Ranges attached;	   /* the times of partitions whose rows were not queued */
 	Window repaired_times; /* of the late rows that are to be taken in */

@@ -107,8 +107,10 @@ copy_batch(void *arg, const Input *input, const Batch *batch, const Timestamp *t
 	}
 }
 
-/* Make the recent rows match the source at some times.  "keeping" is as for
- * recent_clear(). */
+/*
+ * Make the recent rows match the source at some times.  "keeping" is as for
+ * recent_clear().
+ */
 void
 reread_into_recent(const Sources *sources, Window times, Purges *keeping)
 {

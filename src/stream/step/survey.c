@@ -3,8 +3,8 @@
  *	  Telling from its row whether a window has purged rows, where nothing else can.
  *
  * Release 0.1.0 kept no marks of purges, and a restore can leave them behind.  That
- *matters only once late rows are to repair the windows that were final by then.  So at
- *that point the source is read once, and each such window that it would lower is marked.
+ * matters only once late rows are to repair the windows that were final by then.  So at
+ * that point the source is read once, and each such window that it would lower is marked.
  */
 #include "postgres.h"
 
@@ -19,7 +19,8 @@ typedef struct Survey
 	Purges *purges;
 } Survey;
 
-/* Would the state that the source gives, which may be NULL, take something from a window?
+/*
+ * Would the state that the source gives, which may be NULL, take something from a window?
  */
 bool
 survey_would_lower(Settler *settler, const OpenWindow *window, const Fold *computed,
