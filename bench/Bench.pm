@@ -6,10 +6,11 @@ use warnings;
 
 use Carp qw(croak);
 use Exporter qw(import);
-use IPC::Run qw(run);
-use List::Util qw(min);
+use IPC::Run qw(run start);
+use List::Util qw(max min);
+use Time::HiRes qw(sleep);
 
-our @EXPORT_OK = qw(sql timed best duckdb has_duckdb has_extension same report speedup milliseconds);
+our @EXPORT_OK = qw(sql timed best duckdb has_duckdb has_extension same report speedup milliseconds read_file time_and_memory);
 
 sub sql
 {
@@ -44,6 +45,33 @@ sub best
 		$least[$_] = min(grep { defined } $least[$_], ($measurements[$_]->())[0]) for 0 .. $#measurements;
 	}
 	return @least;
+}
+
+sub read_file
+{
+	my ($name) = @_;
+	open my $file, '<', $name or return q{};
+	my $text = do { local $/ = undef; <$file> };
+	close $file;
+	return $text // q{};
+}
+
+# The time of a statement with work_mem = 4MB, and the most private memory that it took, in MB.
+sub time_and_memory
+{
+	my ($statement) = @_;
+	my ($output, $peak) = (q{}, 0);
+	my $psql = start([ 'psql', '-XAtq', '-c', q{SET work_mem = '4MB'; SELECT pg_backend_pid()}, '-c', '\timing on', '-c', $statement ], '>', \$output);
+
+	$psql->pump until $output =~ /^(\d+)\n/x;
+	my ($pid) = $output =~ /^(\d+)/x;
+	while (my ($kb) = read_file("/proc/$pid/status") =~ /RssAnon:\s*(\d+)/x)
+	{
+		$peak = max($peak, $kb / 1024);
+		sleep 0.01;
+	}
+	$psql->finish or croak "failed: $statement";
+	return (($output =~ /Time:\ ([\d.]+)/x)[0], $peak, $output =~ /^(.*[|].*)$/mx);
 }
 
 sub has_duckdb

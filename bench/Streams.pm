@@ -6,10 +6,9 @@ use warnings;
 
 use Carp qw(croak);
 use IPC::Run qw(run start);
-use List::Util qw(max);
 use Time::HiRes qw(sleep);
 
-use Bench qw(sql timed best has_extension same report speedup milliseconds);
+use Bench qw(sql timed best has_extension same report speedup milliseconds read_file time_and_memory);
 
 my $FIVE = 'count(*) AS n, sum(v) AS total, avg(v) AS mean, min(v) AS low, max(v) AS high';
 my $DIGEST = 'SELECT count(*), sum(n), sum(total), sum(mean), sum(low), sum(high) FROM';
@@ -50,15 +49,6 @@ sub write_file
 	open my $file, '>', $name or croak "$name: $!";
 	print {$file} $text;
 	return close $file;
-}
-
-sub read_file
-{
-	my ($name) = @_;
-	open my $file, '<', $name or return q{};
-	my $text = do { local $/ = undef; <$file> };
-	close $file;
-	return $text // q{};
 }
 
 sub time_copy
@@ -185,24 +175,6 @@ SQL
 	my $share = (time_on_cpu() - $before) / 5e7;
 	report('idle', sprintf('%.2f%% of a core', $share), q{}, q{}, '1%' . ($share > 1 ? ', missed' : q{}), q{});
 	return sql('DROP TABLE source CASCADE');
-}
-
-# The time of a statement with work_mem = 4MB, and the most private memory that it took, in MB.
-sub time_and_memory
-{
-	my ($statement) = @_;
-	my ($output, $peak) = (q{}, 0);
-	my $psql = start([ 'psql', '-XAtq', '-c', q{SET work_mem = '4MB'; SELECT pg_backend_pid()}, '-c', '\timing on', '-c', $statement ], '>', \$output);
-
-	$psql->pump until $output =~ /^(\d+)\n/x;
-	my ($pid) = $output =~ /^(\d+)/x;
-	while (my ($kb) = read_file("/proc/$pid/status") =~ /RssAnon:\s*(\d+)/x)
-	{
-		$peak = max($peak, $kb / 1024);
-		sleep 0.01;
-	}
-	$psql->finish or croak "failed: $statement";
-	return (($output =~ /Time:\ ([\d.]+)/x)[0], $peak, $output =~ /^(.*[|].*)$/mx);
 }
 
 # Run some work on the usual table and on a larger one, whose count and total should be some times the usual.

@@ -8,17 +8,20 @@ use Carp qw(croak);
 use IO::Handle;
 
 use Bench qw(sql has_extension report);
+use Changes;
 use Queries;
 use Streams;
 
-my @order = qw(queries nexmark writes steps latency scale);
+my @order = qw(queries nexmark writes steps changes latency scale distinct);
 my %sections = (
 	queries => \&Queries::queries,
 	nexmark => \&Queries::nexmark,
 	writes => \&Streams::writes,
 	steps => \&Streams::steps,
+	changes => \&Changes::changes,
 	latency => \&Streams::latency,
-	scale => \&Streams::scale);
+	scale => \&Streams::scale,
+	distinct => \&Changes::distinct);
 
 $sections{$_} or croak "no section \"$_\"; choose from: @order" for @ARGV;
 STDOUT->autoflush(1);

@@ -1,0 +1,148 @@
+-- Purged rows go on counting, and what cannot be done without them is recorded.  purge_model.sql tries this at random.
+\set ECHO none
+\i test/include/setup.sql
+
+-- A day of March 2025, and a source with a partition for each of some runs of days.
+CREATE FUNCTION day(int) RETURNS timestamptz IMMUTABLE RETURN make_date(2025, 3, $1)::timestamp AT TIME ZONE 'UTC';
+CREATE PROCEDURE start_again() LANGUAGE plpgsql SET client_min_messages = warning AS $$
+BEGIN
+    DROP TABLE IF EXISTS e, early, other CASCADE;
+    CREATE TABLE e (id int, ts timestamptz, v int) PARTITION BY RANGE (ts);
+    CREATE TABLE early PARTITION OF e FOR VALUES FROM (day(1)) TO (day(10));
+    CREATE TABLE later PARTITION OF e FOR VALUES FROM (day(20)) TO (MAXVALUE);
+    INSERT INTO e VALUES (1, day(2), 1000), (2, day(20), 1), (3, day(21), 2);
+END $$;
+CREATE PROCEDURE make(aggregates text, size text, on_late text = 'record') LANGUAGE sql AS $$
+    SELECT windowing.refresh(windowing.create_stream('s',
+        format('SELECT window_start, %s FROM e, tumble(ts, %L) GROUP BY 1', aggregates, size), on_late => on_late, paused => true));
+$$;
+
+-- The stream after a step, and then its late rows.
+CREATE FUNCTION shown() RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT regexp_replace(line, '"2025-(\d\d-\d\d)[^"]*"', '\1') FROM refreshed('s') line;
+    RETURN QUERY SELECT concat_ws(' ', 'late:', operation, to_char(event_time, 'MM-DD'), reason) FROM s_late ORDER BY late_id;
+END $$;
+CREATE FUNCTION rows_late() RETURNS bigint RETURN (SELECT rows_late FROM windowing.streams WHERE name LIKE '%s');
+\set ECHO all
+\pset tuples_only
+\pset format unaligned
+
+-- An open month takes inserts, updates and deletes after its first days have gone, however they went.
+CREATE FUNCTION after(purge text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    CALL start_again();
+    CALL make('sum(v), count(DISTINCT v), percentile_disc(1) WITHIN GROUP (ORDER BY v), max(v)', '1 month');
+    EXECUTE purge;
+    UPDATE e SET v = 5 WHERE id = 2;
+    DELETE FROM e WHERE id = 3;
+    INSERT INTO e VALUES (4, day(22), 10);
+    RETURN QUERY SELECT shown();
+END $$;
+SELECT after('DROP TABLE early');
+SELECT after('TRUNCATE early');
+SELECT after('ALTER TABLE e DETACH PARTITION early');
+
+-- The minimum cannot be known once it goes, so the delete is recorded, under every on_late.  New rows still count.
+CREATE FUNCTION without_the_minimum(on_late text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    CALL start_again();
+    CALL make('sum(v), min(v)', '1 month', on_late);
+    DROP TABLE early;
+    DELETE FROM e WHERE id = 2;
+    INSERT INTO e VALUES (4, day(22), 10);
+    RETURN QUERY SELECT shown() UNION ALL SELECT 'rows_late: ' || rows_late();
+END $$;
+SELECT without_the_minimum('record');
+SELECT without_the_minimum('drop');
+SELECT without_the_minimum('repair');
+
+-- A repair does take purged rows out.  It says so, and changes just what verify shows.
+SELECT stored, expected FROM windowing.verify('s');
+SELECT windowing.repair('s', day(1));
+DELETE FROM e WHERE id = 3;
+SELECT shown();
+SELECT windowing.repair('s', day(1));
+
+-- A rewrite gives a partition a new file, as TRUNCATE does, but purges nothing.
+CALL start_again();
+CALL make('sum(v)', '1 day', 'repair');
+VACUUM FULL early;
+INSERT INTO e VALUES (4, day(2), 1);
+SELECT shown();
+
+-- A late row does not repair a final window whose rows were deleted.  It does repair the next one.
+DELETE FROM e WHERE ts < day(3);
+INSERT INTO e VALUES (5, day(2), 7), (6, day(3), 8);
+SELECT shown();
+
+-- TRUNCATE of the whole source empties the open windows, and purges the final ones.
+TRUNCATE e;
+INSERT INTO e VALUES (7, day(20), 9);
+SELECT shown();
+
+-- Neither verify nor repair looks before "since".
+CALL start_again();
+CALL make('sum(v)', '1 day');
+SELECT windowing.alter_stream('s', since => day(5));
+SELECT count(*) FROM windowing.verify('s');
+SELECT windowing.repair('s', day(1));
+SELECT shown();
+
+-- The rows of an attached partition count in open windows, even in one with purged rows.
+CALL start_again();
+CALL make('sum(v), min(v)', '1 month');
+DROP TABLE early;
+CREATE TABLE other AS SELECT 20 AS v, day(15) AS ts, 4 AS id;
+ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
+SELECT shown();
+
+-- One that comes back is not counted twice, and what was done to it meanwhile counts.
+CALL start_again();
+CALL make('sum(v)', '1 month');
+ALTER TABLE e DETACH PARTITION early;
+SELECT shown();
+INSERT INTO early VALUES (4, day(3), 20);
+ALTER TABLE e ATTACH PARTITION early FOR VALUES FROM (day(1)) TO (day(10));
+SELECT shown();
+
+-- An ATTACH that is rolled back leaves nothing.
+CREATE TABLE other AS SELECT 5 AS id, day(15) AS ts, 300 AS v UNION SELECT 6, day(16), 400;
+BEGIN;
+ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
+ROLLBACK;
+SELECT shown();
+
+-- For final windows a partition is one late event, or a repair.
+DROP TABLE s;
+CALL make('sum(v)', '1 day');
+ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
+SELECT shown() UNION ALL SELECT 'rows_late: ' || rows_late();
+DROP TABLE s;
+ALTER TABLE e DETACH PARTITION other;
+CALL make('sum(v)', '1 day', 'repair');
+ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
+SELECT shown();
+
+-- A chain keeps rows that its upstream's source has lost.
+CALL start_again();
+SELECT windowing.create_stream('days', $$SELECT window_start AS day, sum(v) FROM e, tumble(ts, '1 day') GROUP BY 1$$, paused => true);
+SELECT windowing.refresh(windowing.create_stream('s',
+    $$SELECT window_start, sum(sum), min(sum) FROM days, tumble(day, '1 month') GROUP BY 1$$, paused => true));
+DROP TABLE early;
+UPDATE e SET v = 4 WHERE id = 3;
+SELECT shown();
+SET client_min_messages = warning;
+DROP TABLE days CASCADE;
+
+-- A sliding window made after a purge still has the purged rows that are near it.
+CALL start_again();
+SELECT windowing.refresh(windowing.create_stream('s',
+    $$SELECT window_start, sum(v) FROM e, sliding(ts, '30 days') GROUP BY 1$$, grace => '60 days', paused => true));
+DROP TABLE early;
+INSERT INTO e VALUES (4, day(22), 10);
+SELECT shown();
+
+-- A crash would empty an unlogged table of a stream's own, so it cannot be made so.
+SELECT error_of('ALTER TABLE s SET UNLOGGED');
+SELECT error_of('ALTER TABLE s_windowing_state SET UNLOGGED');
