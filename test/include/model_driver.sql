@@ -92,6 +92,9 @@ END $$;
 CREATE PROCEDURE note_restore() LANGUAGE plpgsql AS $$
 BEGIN
     WITH away AS (DELETE FROM model_away RETURNING times) INSERT INTO model_marks SELECT 'lost', NULL, times FROM away;
+    INSERT INTO model_marks
+    SELECT 'lost', NULL, times * int4range(NULL, clock + 1) FROM slots, model_state
+    WHERE status = 'attached' AND NOT EXISTS (SELECT FROM source WHERE times @> micros);
     INSERT INTO history SELECT step, 'dump and restore' FROM trial_progress;
 END $$;
 

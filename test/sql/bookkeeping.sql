@@ -56,10 +56,10 @@ FROM pg_rewrite WHERE ev_class = 's'::regclass;
 SELECT after('UPDATE s_windowing_progress SET format = 3');
 INSERT INTO e (v) VALUES (4);
 SELECT after($$UPDATE s_windowing_queue SET chunk = '{3,what comes next}'$$);
-SELECT after($$UPDATE s_windowing_state SET state = ('\x63' || substr(state::text, 5))::windowing.aggregate_state$$);
+SELECT after($$UPDATE s_windowing_state SET state = '{99,what comes next}'$$);
 
 -- Forged bytes are never read, and an altered table is refused.
-SELECT after($$UPDATE s_windowing_state SET state = (left(state::text, 40) || repeat('ff', 40))::windowing.aggregate_state$$);
+SELECT after($$UPDATE s_windowing_state SET state = (left(state::text, 44) || ',"\\x' || repeat('ff', 40) || '"}')::windowing.aggregate_state$$);
 SELECT after('ALTER TABLE s_windowing_queue DROP COLUMN chunk');
 SELECT after('ALTER TABLE s_windowing_state ALTER flags TYPE text');
 SELECT after('ALTER TABLE s_windowing_state ADD id serial');

@@ -57,9 +57,9 @@ client(@psql, "--file=$files/schema", '--dbname=schema_only');
 sql($node, q{INSERT INTO e (k, ts) VALUES ('a', '2025-01-01 09:00Z')}, 'schema_only');
 eventually($node, 'SELECT sum = 1 FROM hours', 'the schema alone gives streams that start afresh', 'schema_only');
 
-# A state that holds more than plain numbers cannot be trusted elsewhere, and has no source times.
+# On processing time nothing could recompute a window, so its state must come through.
 sql($node, <<'SQL');
-SELECT windowing.refresh(windowing.create_stream('amounts', $$SELECT window_start, sum(v) FROM e, tumble(now(), '1 day') GROUP BY 1$$, paused => true));
+SELECT windowing.refresh(windowing.create_stream('amounts', $$SELECT window_start, sum(v) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true));
 SELECT windowing.create_stream('counts', $$SELECT window_start, count(m) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
 INSERT INTO e (v) VALUES (7);
 SELECT windowing.refresh('amounts'), windowing.refresh('counts');
@@ -68,8 +68,8 @@ SQL
 client('pg_dump', '--format=custom', "--file=$files/custom", 'postgres');
 client(@restore, "$files/custom", '--dbname=later');
 is(sql($node, q{INSERT INTO e (v) VALUES (9); SELECT windowing.refresh('amounts'); SELECT sum, is_final FROM amounts ORDER BY window_start}, 'later'),
-	"\n7|t\n9|f", 'on processing time, its windows turn final as they were dumped');
-is(sql($node, q{SELECT windowing.refresh('counts'); SELECT count, is_final FROM counts}, 'later'), "\n2|f", 'but a count goes on, whatever it counts');
+	"\n16|f", 'on processing time, a sum of numeric goes on');
+is(sql($node, q{SELECT windowing.refresh('counts'); SELECT count, is_final FROM counts}, 'later'), "\n2|f", 'and so does a count, whatever it counts');
 
 # The stored text of a key is outdated until the next step.
 sql($node, <<'SQL');

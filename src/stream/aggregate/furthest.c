@@ -11,11 +11,11 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type_d.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/sortsupport.h"
 #include "utils/syscache.h"
@@ -27,7 +27,7 @@
 
 #define MAX_TIES 32
 
-/* The rows that tie, and have one value.  For min() and max(), that is NULL. */
+/* The rows that tie, and have one value.  For max(), 1.0 and 1.00 are two such. */
 typedef struct Tie
 {
 	NullableDatum value;
@@ -48,7 +48,7 @@ typedef struct FurthestReducer
 	SortSupportData order; /* the furthest comes first */
 	bool prefers_last;	   /* among ties */
 	int by_column;
-	int value_column; /* -1 for min() and max() */
+	int value_column;
 	ItemType by_type;
 	ItemType value_type;
 	MemoryContext scratch;
@@ -189,15 +189,13 @@ furthest_add(Reducer *self, const Batch *batch, char *const *states, int offset,
 {
 	FurthestReducer *reducer = (FurthestReducer *) self;
 	const Column *by = batch->columns[reducer->by_column];
-	const Column *values =
-		reducer->value_column >= 0 ? batch->columns[reducer->value_column] : NULL;
+	const Column *values = batch->columns[reducer->value_column];
 	MemoryContext caller = enter_scratch(reducer);
 
 	for (int i = 0; i < batch->count; i++)
 	{
 		RowNumber row = batch->rows[i];
-		NullableDatum value = {values ? values->values[row] : (Datum) 0,
-							   values == NULL || values->nulls[row]};
+		NullableDatum value = {values->values[row], values->nulls[row]};
 
 		if (!by->nulls[row])
 			furthest_take(self, states[row] + offset, by->values[row], value, memory);
@@ -292,9 +290,9 @@ furthest_finish(Reducer *self, void *place, bool *isnull, ExprContext *memory)
 {
 	const FurthestReducer *reducer = (FurthestReducer *) self;
 	const Furthest *state = place;
-	NullableDatum result = {state->by, state->nties == 0};
+	NullableDatum result = {.isnull = true};
 
-	if (state->nties > 0 && reducer->value_column >= 0)
+	if (state->nties > 0)
 		result = state->ties[reducer->prefers_last ? state->nties - 1 : 0].value;
 	*isnull = result.isnull;
 	return result.value;
@@ -315,20 +313,31 @@ argument(const Aggref *aggref, int position)
 	return (Node *) list_nth_node(TargetEntry, aggref->args, position)->expr;
 }
 
+/* An aggregate with a sort operator promises to give the value that comes first by it. */
+static bool
+is_extreme(const Aggref *aggref, Form_pg_aggregate form)
+{
+	return OidIsValid(form->aggsortop) && !OidIsValid(form->aggfinalfn) &&
+		   list_length(aggref->args) == 1 &&
+		   getBaseType(aggref->aggtype) == getBaseType(exprType(argument(aggref, 0))) &&
+		   OidIsValid(get_equality_op_for_ordering_op(form->aggsortop, NULL));
+}
+
 /* The operator by which the furthest row comes first, or InvalidOid. */
 static Oid
 find_order(const Aggref *aggref, bool *is_latest)
 {
 	static const Oid add_arguments[] = {INTERNALOID, ANYELEMENTOID, ANYCOMPATIBLEOID};
 	HeapTuple tuple = aggregate_tuple(aggref);
-	Oid transition = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
-	Oid order = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	Oid transition = form->aggtransfn;
+	Oid order = is_extreme(aggref, form) ? form->aggsortop : InvalidOid;
 	TypeCacheEntry *by;
 
 	ReleaseSysCache(tuple);
 	*is_latest = transition == windowing_function("latest_add", 3, add_arguments);
 	if (!*is_latest && transition != windowing_function("earliest_add", 3, add_arguments))
-		return aggref->aggfnoid < FirstGenbkiObjectId ? order : InvalidOid;
+		return order;
 	by = lookup_type_cache(exprType(argument(aggref, 1)),
 						   TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 	return *is_latest ? by->gt_opr : by->lt_opr;
@@ -355,7 +364,7 @@ furthest_create(const Aggref *original, const Aggref *bound, List *rtable, List 
 	PrepareSortSupportFromOrderingOp(order, &reducer->order);
 	reducer->prefers_last = is_latest;
 	reducer->by_column = argument_column(bound, by);
-	reducer->value_column = by > 0 ? argument_column(bound, 0) : -1;
+	reducer->value_column = argument_column(bound, 0);
 	reducer->by_type = item_type_of_expression(types, argument(original, by), rtable);
 	reducer->value_type = item_type(types, original->aggtype);
 	reducer->scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing furthest",

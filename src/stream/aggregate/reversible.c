@@ -139,6 +139,10 @@ float_sum_subtract(void *state, const void *other)
 		*a = no_floats;
 		return true;
 	}
+
+	/* A sum that has a NaN or an infinity in it is the same without a finite value. */
+	if (!isfinite(a->total.sum) && isfinite(b->mass))
+		return (a->total.count -= b->total.count) > 0;
 	a->drift = hypot(hypot(a->drift, a->mass), b->mass * sqrt((float8) a->total.count));
 	a->mass -= b->mass;
 	a->total.sum -= b->total.sum;

@@ -1,6 +1,6 @@
 /*
  * attach.c
- *	  Noticing that a partition has been attached to a source, or detached from it.
+ *	  Noticing that a partition has been attached to a source, or has left it.
  *
  * The rows of a table that a stream has never seen are queued, like those of a COPY.  So
  * they count even in windows that could not be recomputed.  For a table that comes back,
@@ -13,10 +13,12 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "commands/event_trigger.h"
+#include "executor/spi.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "stream/api/ddl.h"
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
@@ -24,6 +26,7 @@
 #include "stream/capture/queue.h"
 #include "stream/catalog/definition.h"
 #include "stream/catalog/triggers.h"
+#include "stream/state/partition.h"
 #include "stream/state/partitions.h"
 
 PG_FUNCTION_INFO_V1(windowing_note_partitions);
@@ -58,7 +61,7 @@ inquire(void *arg)
 		   queue_has_spare(inquiry->stream, snapshot);
 	foreach (cell, queue_read_notes(&books, snapshot))
 		seen |= ((Note *) lfirst(cell))->table == inquiry->table &&
-				((Note *) lfirst(cell))->tag == NOTE_DETACH;
+				((Note *) lfirst(cell))->tag == NOTE_LEAVE;
 	snapshot_release(snapshot);
 	inquiry->is_new = !seen;
 }
@@ -73,6 +76,7 @@ attach(Relation table, Oid stream, bool is_small)
 	if (trigger == NULL || !TRIGGER_FOR_DELETE(trigger->tgtype))
 		return;
 	(void) guard_call(inquire, &inquiry, BLAME_SERVER);
+	queue_note(stream, NOTE_NEW_FILE, partition_file(inquiry.table));
 	if (inquiry.is_new && is_small)
 		capture_attached(table, stream);
 	else
@@ -90,7 +94,7 @@ tables_of(const PartitionCmd *command)
 	foreach (cell,
 			 OidIsValid(partition) ? find_all_inheritors(partition, NoLock, NULL) : NIL)
 	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
 			tables = lappend_oid(tables, lfirst_oid(cell));
 	}
 	return tables;
@@ -106,16 +110,17 @@ tell_streams(List *streams, List *tables, bool attaching)
 	foreach (cell, tables)
 	{
 		Relation table = attaching ? table_open(lfirst_oid(cell), AccessShareLock) : NULL;
-		BlockNumber own_pages = attaching ? RelationGetNumberOfBlocks(table) : 0;
+		bool is_local = attaching && table->rd_rel->relkind == RELKIND_RELATION;
+		BlockNumber own_pages = is_local ? RelationGetNumberOfBlocks(table) : 0;
 
 		pages += (uint64) own_pages * list_length(streams);
 		foreach (stream, streams)
 		{
 			if (attaching)
 				attach(table, lfirst_oid(stream),
-					   own_pages == 0 || pages <= MAX_QUEUED_PAGES);
+					   is_local && (own_pages == 0 || pages <= MAX_QUEUED_PAGES));
 			else
-				queue_note(lfirst_oid(stream), NOTE_DETACH, lfirst_oid(cell));
+				queue_note(lfirst_oid(stream), NOTE_LEAVE, lfirst_oid(cell));
 		}
 		if (attaching)
 			table_close(table, NoLock);
@@ -134,6 +139,7 @@ windowing_note_partitions(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not fired by an event trigger");
+	note_rewritten_partitions();
 	statement = (AlterTableStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
 	if (!IsA(statement, AlterTableStmt))
 		PG_RETURN_VOID();
@@ -146,8 +152,45 @@ windowing_note_partitions(PG_FUNCTION_ARGS)
 
 	parent = RangeVarGetRelid(statement->relation, AccessShareLock, true);
 	streams = OidIsValid(parent) ? triggers_streams_over(parent) : NIL;
-	if (streams != NIL)
-		tell_streams(streams, tables_of(castNode(PartitionCmd, change->def)),
-					 change->subtype == AT_AttachPartition);
+	if (streams == NIL)
+		PG_RETURN_VOID();
+
+	/* DETACH CONCURRENTLY ends in a transaction that has no snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	tell_streams(streams, tables_of(castNode(PartitionCmd, change->def)),
+				 change->subtype == AT_AttachPartition);
+	PopActiveSnapshot();
 	PG_RETURN_VOID();
+}
+
+/*
+ * For an sql_drop event trigger that is connected to SPI.  A partition takes with it a
+ * copy of each of the source's triggers, which has the name of the original.
+ */
+void
+note_dropped_partitions(void)
+{
+	static const char query[] =
+		"SELECT t.objid, p.tgqual::text "
+		"FROM pg_event_trigger_dropped_objects() g JOIN pg_event_trigger_dropped_objects() t "
+		"ON t.object_type IN ('table', 'foreign table') AND t.address_names = g.address_names[1:2] "
+		"JOIN pg_trigger p ON p.tgname = g.address_names[3] AND p.tgparentid = 0 "
+		"JOIN pg_partitioned_table s ON s.partrelid = p.tgrelid "
+		"WHERE g.object_type = 'trigger' AND p.tgfoid = $1";
+	Datum function = ObjectIdGetDatum(windowing_function("capture", 0, NULL));
+
+	if (SPI_execute_with_args(query, 1, (Oid[]){OIDOID}, &function, NULL, true, 0) !=
+		SPI_OK_SELECT)
+		elog(ERROR, "could not list the dropped partitions");
+	for (uint64 i = 0; i < SPI_tuptable->numvals; i++)
+	{
+		HeapTuple row = SPI_tuptable->vals[i];
+		Oid stream = trigger_stream(SPI_getvalue(row, SPI_tuptable->tupdesc, 2));
+		Datum table = SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &(bool){false});
+
+		if (!OidIsValid(definition_rule(stream)))
+			continue;
+		queue_note(stream, NOTE_LEAVE, DatumGetObjectId(table));
+		wake_at_commit();
+	}
 }

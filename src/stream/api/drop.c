@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "stream/api/arguments.h"
+#include "stream/api/ddl.h"
 #include "stream/base/system.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/shared.h"
@@ -128,6 +129,7 @@ windowing_forget_dropped(PG_FUNCTION_ARGS)
 		else
 			forget(relid);
 	}
+	note_dropped_partitions();
 	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -8,19 +8,61 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class_d.h"
 #include "commands/event_trigger.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
+#include "stream/api/ddl.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
 #include "stream/capture/layout.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/definition.h"
 #include "stream/catalog/triggers.h"
+#include "stream/state/partition.h"
 
 PG_FUNCTION_INFO_V1(windowing_note_rewrite);
+
+/* The partitions that ALTER TABLE is rewriting, unless this subtransaction has ended. */
+static List *rewritten;
+static TransactionId rewriter;
+
+static void
+note_file(Oid table, char tag)
+{
+	ListCell *stream;
+
+	foreach (stream, triggers_streams_over(table))
+		queue_note(lfirst_oid(stream), tag, partition_file(table));
+}
+
+static void
+begin_rewrite(Oid partition)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	rewritten =
+		lappend_oid(rewriter == GetCurrentTransactionId() ? rewritten : NIL, partition);
+	rewriter = GetCurrentTransactionId();
+	MemoryContextSwitchTo(caller);
+	note_file(partition, NOTE_OLD_FILE);
+}
+
+/* Call at the end of ALTER TABLE, when the new files are known. */
+void
+note_rewritten_partitions(void)
+{
+	ListCell *cell;
+
+	if (rewritten == NIL || rewriter != GetCurrentTransactionIdIfAny())
+		return;
+	foreach (cell, rewritten)
+		note_file(lfirst_oid(cell), NOTE_NEW_FILE);
+	rewritten = NIL;
+}
 
 /* Does a stream read a column of that name from any source? */
 static bool
@@ -84,8 +126,8 @@ windowing_note_rewrite(PG_FUNCTION_ARGS)
 	InitFunctionCallInfoData(*no_arguments, NULL, 0, InvalidOid, NULL, NULL);
 	table = DatumGetObjectId(pg_event_trigger_table_rewrite_oid(no_arguments));
 	streams = triggers_streams_over(table);
-	foreach (stream, get_rel_relispartition(table) ? streams : NIL)
-		queue_note(lfirst_oid(stream), NOTE_REWRITE, table);
+	if (streams != NIL && get_rel_relispartition(table))
+		begin_rewrite(table);
 
 	foreach (command, ((AlterTableStmt *) statement)->cmds)
 	{

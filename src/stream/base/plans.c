@@ -8,7 +8,9 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type_d.h"
 #include "nodes/makefuncs.h"
 #include "tcop/tcopprot.h"
@@ -67,6 +69,28 @@ plan_make_select(ParseState *parse, List *expressions, List *quals)
 	return query;
 }
 
+/* Was a partition already one of the same table when a snapshot was taken? */
+static bool
+had_same_parent(Oid partition, Snapshot snapshot)
+{
+	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool same;
+
+	scan_key_init(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, OIDOID,
+				  ObjectIdGetDatum(partition));
+	scan =
+		systable_beginscan(inherits, InheritsRelidSeqnoIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	same = tuple != NULL && ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent ==
+								get_partition_parent(partition, true);
+	systable_endscan(scan);
+	table_close(inherits, AccessShareLock);
+	return same;
+}
+
 /* Returns NULL, or what has been done to a table since a snapshot was taken. */
 static const char *
 find_change_since(Relation classes, Oid table, Snapshot snapshot)
@@ -87,7 +111,7 @@ find_change_since(Relation classes, Oid table, Snapshot snapshot)
 		if (then->relfilenode !=
 			GetSysCacheOid1(RELOID, Anum_pg_class_relfilenode, ObjectIdGetDatum(table)))
 			change = "rewritten";
-		else if (!then->relispartition && get_rel_relispartition(table))
+		else if (get_rel_relispartition(table) && !had_same_parent(table, snapshot))
 			change = "attached";
 	}
 	systable_endscan(scan);

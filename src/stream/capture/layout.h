@@ -22,14 +22,15 @@
 #define NOTE_SUSPECT 'S'  /* rows were written that most likely are not new */
 #define NOTE_TRUNCATE 'T' /* of the source */
 #define NOTE_ATTACH 'P'	  /* of a partition whose rows are not in the queue */
-#define NOTE_DETACH 'X'
-#define NOTE_REWRITE 'W' /* which gave a partition new files with the same rows */
-#define NOTE_MARKER 'N'	 /* nothing; see queue.c */
+#define NOTE_LEAVE 'X'	  /* a partition was detached or dropped */
+#define NOTE_OLD_FILE 'O' /* ALTER TABLE copied all the rows of a partition's file */
+#define NOTE_NEW_FILE 'W' /* ALTER TABLE made this file, or attached it */
+#define NOTE_MARKER 'N'	  /* nothing; see queue.c */
 
 typedef struct Note
 {
 	char tag;
-	Oid table; /* invalid if it is not known, as after a restore */
+	Oid table; /* or file; invalid if it is not known, as after a restore */
 } Note;
 
 typedef struct LayoutColumn

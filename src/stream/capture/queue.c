@@ -428,6 +428,27 @@ queue_take(QueueScan *scan)
 	}
 }
 
+/* The first to queue rows that did not come from a dump; or else one yet to begin. */
+TransactionId
+queue_first_writer_here(const Bookkeeping *books, Snapshot snapshot)
+{
+	QueueScan *scan = scan_open(books, &(Progress){0}, snapshot, AccessShareLock);
+	TransactionId first = ReadNextTransactionId();
+	HeapTuple tuple;
+
+	while ((tuple = scan_next(scan)) != NULL)
+	{
+		TransactionId writer = HeapTupleHeaderGetRawXmin(tuple->t_data);
+		uint64 recorded = DatumGetUInt64(column_of(scan, tuple, QUEUE_WRITER));
+
+		/* A dump's rows are inserted by another transaction than the one they name. */
+		if ((TransactionId) recorded == writer && TransactionIdPrecedes(writer, first))
+			first = writer;
+	}
+	scan_close(scan);
+	return first;
+}
+
 /* Add to a list the notes of the writers in a range. */
 static List *
 read_notes(QueueScan *scan, uint64 first, uint64 last, List *notes)

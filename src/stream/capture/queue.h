@@ -29,6 +29,7 @@ extern Backlog queue_backlog(const Bookkeeping *books, const Progress *progress,
 extern bool queue_has_spare(Oid stream, Snapshot snapshot);
 extern bool queue_collect_spare(const Bookkeeping *books, Progress *progress,
 								const Layout *layout, Snapshot snapshot);
+extern TransactionId queue_first_writer_here(const Bookkeeping *books, Snapshot snapshot);
 extern List *queue_read_notes(const Bookkeeping *books, Snapshot snapshot);
 extern List *queue_take_notes(const Bookkeeping *books, Snapshot snapshot, bool restored);
 extern QueueScan *queue_begin(const Bookkeeping *books, const Progress *progress,

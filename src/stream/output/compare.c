@@ -6,14 +6,17 @@
 
 #include <math.h>
 
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "engine/general.h"
 #include "stream/base/json.h"
 #include "stream/output/compare.h"
 
@@ -76,7 +79,7 @@ json_is_close(Jsonb *a, Jsonb *b, double tolerance)
 		token = JsonbIteratorNext(&left, &x, false);
 		if (token != JsonbIteratorNext(&right, &y, false))
 			return false;
-		if (token != WJB_VALUE && token != WJB_ELEM)
+		if (token != WJB_KEY && token != WJB_VALUE && token != WJB_ELEM)
 			continue;
 		if (x.type == jbvNumeric && y.type == jbvNumeric && tolerance > 0)
 		{
@@ -95,6 +98,23 @@ json_is_close(Jsonb *a, Jsonb *b, double tolerance)
 	return true;
 }
 
+/* Has an expression an aggregate that may add floats, rather than pick one out? */
+static bool
+may_round(Node *node, void *context)
+{
+	const Aggref *aggref = (Aggref *) node;
+	HeapTuple tuple;
+	bool is_extreme;
+
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, may_round, context);
+	tuple = aggregate_tuple(aggref);
+	is_extreme = OidIsValid(((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop);
+	ReleaseSysCache(tuple);
+	return !is_extreme && aggref->aggkind == AGGKIND_NORMAL &&
+		   !IsPolymorphicType(get_func_rettype(aggref->aggfnoid));
+}
+
 /* Values are compared as JSON, which every type can be, and in which 1.0 is 1.00. */
 static bool
 columns_agree(Comparer *comparer, const Row *a, const Row *b, int column)
@@ -104,6 +124,10 @@ columns_agree(Comparer *comparer, const Row *a, const Row *b, int column)
 					   : type == FLOAT4OID || type == FLOAT4ARRAYOID ? FLOAT4_TOLERANCE
 																	 : 0;
 
+	if (!may_round(
+			(Node *) list_nth_node(TargetEntry, comparer->query->outputs, column)->expr,
+			NULL))
+		tolerance = 0;
 	return json_is_close(column_as_json(comparer, a, column),
 						 column_as_json(comparer, b, column), tolerance);
 }

@@ -116,10 +116,10 @@ emit(Settler *settler, OpenWindow *window, bool final, bool fired)
 	row.values[query_final_column(query)] = BoolGetDatum(final);
 	was_final = old != NULL && result_is_final(query, old);
 
-	/* A repair changes no row that verify() would not show. */
-	differs =
-		old == NULL || (was_final ? !final || !rows_agree(settler->comparer, old, &row)
-								  : !result_equal(settler->results, old, &row));
+	differs = old == NULL || (was_final && !final) ||
+			  (was_final && settler->spares_rounding
+				   ? !rows_agree(settler->comparer, old, &row)
+				   : !result_equal(settler->results, old, &row));
 
 	/* A discarding feed has news in any new row, and a new feed in any open window. */
 	type = settler_emission_type(

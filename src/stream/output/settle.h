@@ -24,6 +24,7 @@ typedef struct Settler
 	Targets *targets;
 	ResultMaker *results;
 	Comparer *comparer;
+	bool spares_rounding;	/* change no final row that verify() would not show */
 	Conditions *conditions; /* NULL if there are none */
 	Feed feed;
 	MemoryContext scratch; /* reset between windows */

@@ -3,7 +3,7 @@
  *	  Noticing that a table of the source has lost all its rows at once.
  *
  * No trigger fires when a partition is dropped or truncated, or when a crash empties an
- * unlogged table.  So the progress has a list of the source's tables that hold rows, with
+ * unlogged table.  So the progress has a list of all the source's tables, each with
  * the range of time that each can hold, and every step compares that with the catalogs.
  *
  * A detached partition stays in the list, as "away".  Its rows count as lost only for as
@@ -11,21 +11,14 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/transam.h"
-#include "catalog/partition.h"
-#include "catalog/pg_am_d.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_partitioned_table.h"
 #include "libpq/pqformat.h"
-#include "miscadmin.h"
-#include "storage/bufmgr.h"
-#include "utils/builtins.h"
+#include "pgstat.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "stream/capture/layout.h"
+#include "stream/state/partition.h"
 #include "stream/state/partitions.h"
 
 typedef struct Partition
@@ -41,9 +34,10 @@ struct Partitions
 	const StreamQuery *query;
 	const Source *source;
 	Purges *purges;
-	List *list;	 /* the source's tables, in order of OID */
-	List *away;	 /* the others, which have been detached */
-	Ranges lost; /* in this step */
+	List *list;	  /* the source's tables, in order of OID */
+	List *away;	  /* the others, which have been detached */
+	Ranges lost;  /* in this step */
+	Ranges brief; /* the same, with tables that were not the source's at the last step */
 	bool changed;
 };
 
@@ -127,115 +121,6 @@ partitions_include(const Progress *progress, Oid table)
 	return find(read_list(progress), table) != NULL;
 }
 
-/*
- * Returns how many columns a table's key has if it is a range and starts with the time.
- */
-static int
-is_divided_by_time(const Partitions *partitions, Oid table)
-{
-	const Var *time = (const Var *) partitions->query->windowed.time;
-	HeapTuple tuple =
-		IsA(time, Var) ? SearchSysCache1(PARTRELID, ObjectIdGetDatum(table)) : NULL;
-	Form_pg_partitioned_table key;
-	int columns = 0;
-
-	if (!HeapTupleIsValid(tuple))
-		return 0;
-	key = (Form_pg_partitioned_table) GETSTRUCT(tuple);
-	if (key->partstrat == PARTITION_STRATEGY_RANGE &&
-		key->partattrs.values[0] ==
-			get_attnum(table,
-					   get_attname(partitions->source->relid, time->varattno, false)))
-		columns = key->partnatts;
-	ReleaseSysCache(tuple);
-	return columns;
-}
-
-static Timestamp
-read_bound(const Partitions *partitions, List *datums)
-{
-	PartitionRangeDatum *bound = linitial_node(PartitionRangeDatum, datums);
-
-	if (bound->kind != PARTITION_RANGE_DATUM_VALUE)
-		return bound->kind == PARTITION_RANGE_DATUM_MINVALUE ? DT_NOBEGIN : DT_NOEND;
-	return time_from_datum(castNode(Const, bound->value)->constvalue,
-						   partitions->query->windowed.time_type);
-}
-
-/* NULL if the table is no partition, or a default one.  This takes no lock. */
-static PartitionBoundSpec *
-read_bounds(Oid table)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
-	PartitionBoundSpec *bounds = NULL;
-	Datum stored;
-	bool isnull;
-
-	if (!HeapTupleIsValid(tuple))
-		return NULL;
-	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull);
-	if (!isnull)
-		bounds = stringToNode(TextDatumGetCString(stored));
-	ReleaseSysCache(tuple);
-	return bounds && !bounds->is_default ? bounds : NULL;
-}
-
-/* The times that a table's rows can have, by its own bounds and those of its parents. */
-static Window
-find_times(const Partitions *partitions, Oid table)
-{
-	Window times = ALL_TIME;
-	ListCell *cell;
-
-	foreach (cell, get_partition_ancestors(table))
-	{
-		PartitionBoundSpec *bounds = read_bounds(table);
-		int columns = bounds ? is_divided_by_time(partitions, lfirst_oid(cell)) : 0;
-
-		/* With more columns, a row can have the upper bound's time. */
-		if (columns > 0)
-			times = (Window){
-				Max(times.start, read_bound(partitions, bounds->lowerdatums)),
-				Min(times.end,
-					time_add(read_bound(partitions, bounds->upperdatums), columns > 1))};
-		table = lfirst_oid(cell);
-	}
-	return times;
-}
-
-/*
- * Does a table have a row, live or dead, that was written before some transaction began?
- */
-static bool
-has_row_from_before(Oid relid, TransactionId xid)
-{
-	Relation table = try_table_open(relid, AccessShareLock);
-	BlockNumber pages = table && table->rd_rel->relam == HEAP_TABLE_AM_OID
-							? RelationGetNumberOfBlocks(table)
-							: 0;
-	bool found = false;
-
-	for (BlockNumber number = 0; !found && number < pages; number++)
-	{
-		Buffer buffer = ReadBuffer(table, number);
-		Page page = BufferGetPage(buffer);
-
-		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		for (OffsetNumber i = FirstOffsetNumber;
-			 !found && i <= PageGetMaxOffsetNumber(page); i++)
-			found = ItemIdIsNormal(PageGetItemId(page, i)) &&
-					TransactionIdPrecedes(
-						HeapTupleHeaderGetRawXmin(
-							(HeapTupleHeader) PageGetItem(page, PageGetItemId(page, i))),
-						xid);
-		UnlockReleaseBuffer(buffer);
-		CHECK_FOR_INTERRUPTS();
-	}
-	if (table != NULL)
-		table_close(table, NoLock);
-	return found;
-}
-
 static bool
 has_note(List *notes, char tag, Oid table)
 {
@@ -250,16 +135,13 @@ has_note(List *notes, char tag, Oid table)
 	return false;
 }
 
-/* New files are the work of TRUNCATE, unless they have old rows, as after VACUUM FULL. */
-static bool
-was_truncated(const Partitions *partitions, Oid table, List *notes)
+/* The oldest transaction whose rows the last step did not see. */
+static TransactionId
+oldest_unseen(const Progress *progress)
 {
-	const bytea *unseen = partitions->progress->drained;
-	uint64 oldest = PG_UINT64_MAX;
+	const bytea *unseen = progress->drained;
+	uint64 oldest = (uint64) progress->next_xid;
 
-	if (has_note(notes, NOTE_TRUNCATE, InvalidOid) ||
-		has_note(notes, NOTE_REWRITE, table))
-		return false;
 	for (const char *in = unseen ? VARDATA(unseen) : NULL;
 		 unseen != NULL &&
 		 in + sizeof(uint64) <= (const char *) unseen + VARSIZE(unseen);)
@@ -269,7 +151,26 @@ was_truncated(const Partitions *partitions, Oid table, List *notes)
 		unpack_bytes(&in, &xid, sizeof(uint64));
 		oldest = Min(oldest, xid);
 	}
-	return unseen == NULL || !has_row_from_before(table, (TransactionId) oldest);
+	return (TransactionId) oldest;
+}
+
+/*
+ * A new file is the work of TRUNCATE, unless ALTER TABLE has vouched for it, or it has
+ * old rows as after VACUUM FULL.  "was" is NULL for a table that is new to the source.
+ * TRUNCATE of the source itself is captured.
+ */
+static bool
+was_truncated(const Partitions *partitions, const Partition *was, const Partition *is,
+			  List *notes)
+{
+	if (is->file == (was ? was->file : is->table) ||
+		is->table == partitions->source->relid ||
+		has_note(notes, NOTE_TRUNCATE, InvalidOid))
+		return false;
+	if (has_note(notes, NOTE_NEW_FILE, is->file) &&
+		(was == NULL || has_note(notes, NOTE_OLD_FILE, was->file)))
+		return false;
+	return !partition_has_row_from_before(is->table, oldest_unseen(partitions->progress));
 }
 
 /* Recovery from a crash also resets the statistics, which is the cheaper thing to ask. */
@@ -278,75 +179,135 @@ was_emptied_by_crash(const Partitions *partitions, Oid table, TimestampTz *reset
 {
 	const Progress *progress = partitions->progress;
 
-	if (get_rel_persistence(table) != RELPERSISTENCE_UNLOGGED)
+	if (get_rel_persistence(table) != RELPERSISTENCE_UNLOGGED ||
+		get_rel_relkind(table) != RELKIND_RELATION)
 		return false;
 	*reset = pgstat_fetch_stat_archiver()->stat_reset_timestamp;
 	return *reset != progress->statistics_reset &&
-		   !has_row_from_before(table, (TransactionId) progress->next_xid);
+		   !partition_has_row_from_before(table, (TransactionId) progress->next_xid);
 }
 
-static void
-lose(Partitions *partitions, Window times)
+/* A table's entry in the old list, unless it was away or not there at all. */
+static const Partition *
+find_present(List *old, Oid table)
 {
+	const Partition *was = find(old, table);
+
+	return was != NULL && OidIsValid(was->file) ? was : NULL;
+}
+
+/*
+ * Note that a table's rows have gone.  If it has been the source's since the last step,
+ * it had none at times that were another table's alone.  That matters for a default
+ * partition, and for one whose bounds we never learnt.
+ */
+static void
+lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
+{
+	MemoryContext memory = GetMemoryChunkContext(partitions);
+	Ranges times = {0};
+	ListCell *cell;
+
 	partitions->changed = true;
-	if (times.start < times.end)
-		ranges_add(&partitions->lost, times, GetMemoryChunkContext(partitions));
-	purges_mark_for_now(partitions->purges, times);
+	if (gone->times.start >= gone->times.end)
+		return;
+	ranges_add(&times, gone->times, memory);
+	foreach (cell, OidIsValid(gone->file) ? partitions->list : NIL)
+	{
+		const Partition *other = lfirst(cell);
+		const Partition *was = find_present(old, other->table);
+		bool exclusive = false;
+
+		if (other->table != gone->table && was != NULL &&
+			window_equal(was->times, other->times) && ranges_meet(&times, other->times))
+			(void) partition_times(partitions->query, other->table, &exclusive);
+		if (exclusive)
+			ranges_remove(&times, other->times, memory);
+	}
+	for (int i = 0; i < times.count; i++)
+	{
+		ranges_add(lost, times.ranges[i], memory);
+		purges_mark_for_now(partitions->purges, times.ranges[i]);
+	}
 }
 
 /* Make the list of the tables that the source has now, given the old one. */
 static void
 list_present(Partitions *partitions, List *old, List *notes)
 {
+	ListCell *cell;
+
+	foreach (cell, partition_tree(partitions->source->relid))
+	{
+		Oid table = lfirst_oid(cell);
+		const Partition *was = find_present(old, table);
+		Partition *is = make_partition(
+			table, partition_file(table),
+			was != NULL && !has_note(notes, NOTE_LEAVE, table)
+				? was->times
+				: partition_times(partitions->query, table, &(bool){false}));
+
+		partitions->list = lappend(partitions->list, is);
+		partitions->changed |=
+			was == NULL || was->file != is->file || !window_equal(was->times, is->times);
+	}
+	list_sort(partitions->list, compare_tables);
+}
+
+/* Look among those for any that has been emptied. */
+static void
+find_emptied(Partitions *partitions, List *old, List *notes)
+{
 	Progress *progress = partitions->progress;
 	TimestampTz reset = progress->statistics_reset;
 	ListCell *cell;
 
-	foreach (cell, find_all_inheritors(partitions->source->relid, NoLock, NULL))
+	foreach (cell, partitions->list)
 	{
-		Oid table = lfirst_oid(cell);
-		Oid file =
-			GetSysCacheOid1(RELOID, Anum_pg_class_relfilenode, ObjectIdGetDatum(table));
-		const Partition *was = find(old, table);
-		bool stayed = was != NULL && OidIsValid(was->file);
+		const Partition *is = lfirst(cell);
+		const Partition *was = find_present(old, is->table);
+		bool crashed = was_emptied_by_crash(partitions, is->table, &reset);
 
-		if (!OidIsValid(file))
-			continue;
-		partitions->list =
-			lappend(partitions->list,
-					make_partition(table, file,
-								   stayed && !has_note(notes, NOTE_DETACH, table)
-									   ? was->times
-									   : find_times(partitions, table)));
-		partitions->changed |=
-			!stayed || was->file != file ||
-			!window_equal(was->times, ((Partition *) llast(partitions->list))->times);
-
-		/* TRUNCATE of the source itself is captured. */
-		if ((was_emptied_by_crash(partitions, table, &reset) ||
-			 (stayed && was->file != file && table != partitions->source->relid &&
-			  was_truncated(partitions, table, notes))) &&
-			stayed)
-			lose(partitions, was->times);
+		if (was != NULL && (crashed || was_truncated(partitions, was, is, notes)))
+			lose(partitions, was, old, &partitions->lost);
+		else if (was == NULL && old != NIL && was_truncated(partitions, NULL, is, notes))
+			lose(partitions, is, old, &partitions->brief);
 	}
-	list_sort(partitions->list, compare_tables);
 	progress->statistics_reset = reset;
 }
 
-/* Deal with a table that the source has had, unless it still does. */
-static List *
-add_if_absent(Partitions *partitions, List *away, Partition *was)
+/* Deal with the tables that the source has had, and no longer does. */
+static void
+find_absent(Partitions *partitions, List *old, List *notes)
 {
-	if (find(partitions->list, was->table) != NULL)
-		return away;
-	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(was->table)))
+	ListCell *cell;
+
+	foreach (cell, old)
 	{
-		lose(partitions, was->times);
-		return away;
+		Partition *was = lfirst(cell);
+
+		if (find(partitions->list, was->table) != NULL)
+			continue;
+		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(was->table)))
+		{
+			lose(partitions, was, old, &partitions->lost);
+			continue;
+		}
+		partitions->changed |= OidIsValid(was->file);
+		purges_mark_for_now(partitions->purges, was->times);
+		partitions->away = lappend(partitions->away, was);
 	}
-	partitions->changed |= OidIsValid(was->file);
-	purges_mark_for_now(partitions->purges, was->times);
-	return lappend(away, was);
+
+	/* One may have come and gone since the last step.  Its bounds went with it. */
+	foreach (cell, notes)
+	{
+		const Note *note = lfirst(cell);
+
+		if (note->tag == NOTE_LEAVE && find(old, note->table) == NULL &&
+			find(partitions->list, note->table) == NULL)
+			lose(partitions, make_partition(note->table, note->table, ALL_TIME), old,
+				 &partitions->brief);
+	}
 }
 
 /*
@@ -369,42 +330,60 @@ match_by_times(Partitions *partitions, List *old)
 		if (i < list_length(unmatched) && OidIsValid(was->file))
 			unmatched = list_delete_nth_cell(unmatched, i);
 		else
-			lose(partitions, was->times);
+			lose(partitions, was, NIL, &partitions->lost);
 	}
 }
 
-/* Compare the list with the catalogs, and tell "purges" what is missing. */
-Partitions *
-partitions_review(Progress *progress, const StreamQuery *query, List *notes,
-				  bool restored, Purges *purges)
+/*
+ * A dump may have left out the rows of the source, or of its old partitions.  One that
+ * shares its times with others may just never have had any, so is not suspected alone.
+ */
+static void
+find_restored_empty(Partitions *partitions, TransactionId first_writer)
 {
-	Partitions *partitions = palloc(sizeof(Partitions));
-	List *old = read_list(progress);
-	List *away = NIL;
+	Window seen = {DT_NOBEGIN, time_add(partitions->progress->clock, 1)};
+	bool all_are_empty = true;
 	ListCell *cell;
 
-	*partitions = (Partitions){progress, query, linitial(query->sources), purges};
-	list_present(partitions, restored ? NIL : old, notes);
-	if (restored)
-		match_by_times(partitions, old);
-	foreach (cell, restored ? NIL : old)
-		away = add_if_absent(partitions, away, lfirst(cell));
-
-	/* One may have come and gone since the last step.  Its bounds went with it. */
-	foreach (cell, notes)
+	foreach (cell, partitions->list)
 	{
-		const Note *note = lfirst(cell);
+		Partition is = *(Partition *) lfirst(cell);
+		bool is_empty = !partition_has_row_from_before(is.table, first_writer);
+		bool exclusive;
 
-		if (note->tag == NOTE_DETACH && !restored && find(old, note->table) == NULL)
-		{
-			Partition *unlisted = make_partition(note->table, note->table, ALL_TIME);
-
-			away = add_if_absent(partitions, away, unlisted);
-			old = lappend(old, unlisted);
-			list_sort(old, compare_tables);
-		}
+		(void) partition_times(partitions->query, is.table, &exclusive);
+		is.times.end = Min(is.times.end, seen.end);
+		if (is_empty && exclusive)
+			lose(partitions, &is, NIL, &partitions->lost);
+		all_are_empty &= is_empty;
 	}
-	partitions->away = away;
+	if (all_are_empty)
+		lose(partitions, &(Partition){.times = seen}, NIL, &partitions->lost);
+}
+
+/*
+ * Compare the list with the catalogs, and tell "purges" what is missing.  "first_writer"
+ * is valid only after a restore, and later than any transaction that loaded the source.
+ */
+Partitions *
+partitions_review(Progress *progress, const StreamQuery *query, List *notes,
+				  TransactionId first_writer, Purges *purges)
+{
+	Partitions *partitions = palloc(sizeof(Partitions));
+	bool restored = TransactionIdIsValid(first_writer);
+	List *stored = read_list(progress);
+	List *old = restored ? NIL : stored;
+
+	*partitions = (Partitions){progress, query, linitial(query->sources), purges};
+	list_present(partitions, old, notes);
+	find_emptied(partitions, old, notes);
+	if (!restored)
+		find_absent(partitions, old, notes);
+	else if (stored != NIL)
+	{
+		match_by_times(partitions, stored);
+		find_restored_empty(partitions, first_writer);
+	}
 	return partitions;
 }
 
@@ -417,25 +396,18 @@ partitions_times_of(const Partitions *partitions, Oid table)
 	return !OidIsValid(table) ? ALL_TIME : partition ? partition->times : (Window){0};
 }
 
-/*
- * Give the earliest time of the step's new rows.  If no table can hold that, then its own
- * was made, filled and dropped since the last step, and perhaps others after it.
- */
+/* Give the earliest time of the step's new rows.  A new table can have lost no others. */
 void
-partitions_note_row(Partitions *partitions, Timestamp time)
+partitions_note_row(Partitions *partitions, Timestamp earliest)
 {
-	Timestamp next = DT_NOEND;
-	ListCell *cell;
-
-	foreach (cell, list_concat_copy(partitions->list, partitions->away))
+	for (int i = 0; i < partitions->brief.count; i++)
 	{
-		Window times = ((Partition *) lfirst(cell))->times;
+		Window times = partitions->brief.ranges[i];
 
-		if (times.end > time)
-			next = Min(next, times.start);
+		if (earliest < times.end)
+			ranges_add(&partitions->lost, (Window){Max(times.start, earliest), times.end},
+					   GetMemoryChunkContext(partitions));
 	}
-	if (time < next && !ranges_meet(&partitions->lost, (Window){time, time + 1}))
-		lose(partitions, (Window){time, next});
 }
 
 /* After a repair, no window counts the rows that a table took away from those times. */

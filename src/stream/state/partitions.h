@@ -10,9 +10,10 @@
 typedef struct Partitions Partitions;
 
 extern Partitions *partitions_review(Progress *progress, const StreamQuery *query,
-									 List *notes, bool restored, Purges *purges);
+									 List *notes, TransactionId first_writer,
+									 Purges *purges);
 extern Window partitions_times_of(const Partitions *partitions, Oid table);
-extern void partitions_note_row(Partitions *partitions, Timestamp time);
+extern void partitions_note_row(Partitions *partitions, Timestamp earliest);
 extern void partitions_forget(Partitions *partitions, Window times);
 extern bool partitions_have_losses(const Partitions *partitions);
 extern void partitions_save(Partitions *partitions, Timestamp rows_before);

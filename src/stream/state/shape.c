@@ -124,6 +124,8 @@ describe_aggregate(StringInfo out, const Aggregation *aggregation, int number)
 		for (size_t i = 0; i < lengthof(functions); i++)
 			describe_function(out, functions[i]);
 		describe_column(out, AGGFNOID, tuple, Anum_pg_aggregate_agginitval);
+		if (OidIsValid(form->aggsortop))
+			describe_function(out, get_opcode(form->aggsortop));
 	}
 	ReleaseSysCache(tuple);
 

@@ -77,6 +77,15 @@ unpack_state(const Aggregation *aggregation, const OpenWindow *window)
 	return aggregation->merger;
 }
 
+/* Its multisets have proved wrong, so none of the step's changes can count in it. */
+static void
+give_up(OpenWindow *window)
+{
+	window_lose_state(window, false);
+	if (!window_is(window, WINDOW_FINAL))
+		window_fall_behind(window, 0, 0);
+}
+
 /* A window that has let go of its roots has no use for their nodes. */
 void
 values_clear_unused(Forest *forest, OpenWindow *window)
@@ -97,6 +106,7 @@ values_empty_bags(Forest *forest, OpenWindow *window, bool to_be_stored)
 	const Aggregation *aggregation = forest_aggregation(forest);
 	int count = list_length(aggregation->sets);
 	bool has_any = false;
+	bool has_nodes = false;
 	bool consistent = true;
 	Accumulator *state;
 	Multiset *multisets;
@@ -121,12 +131,17 @@ values_empty_bags(Forest *forest, OpenWindow *window, bool to_be_stored)
 		Bag *bag = bag_of(state, multisets[i].set);
 
 		consistent = bag_is_empty(bag) || multiset_change(&multisets[i], bag);
+		has_nodes |= multisets[i].root.level > 0;
 		*bag = (Bag){0};
 	}
+
+	/* The number of a grove with no nodes is free for another window to take. */
+	if (consistent && !has_nodes)
+		*multisets->grove = (Grove){forest};
 	window_set_values(window, state_copy(accumulator_pack(state)),
 					  pack_roots(multisets, count), multisets->grove->id);
 	if (!consistent)
-		window_lose_state(window, false);
+		give_up(window);
 }
 
 static void
@@ -164,7 +179,7 @@ values_refill_bags(Forest *forest, OpenWindow *window)
 							  &(Refill){aggregation, multisets[i].set});
 	window_set_values(window, state_copy(accumulator_pack(state)), NULL, window->grove);
 	if (!whole)
-		window_lose_state(window, false);
+		give_up(window);
 }
 
 /* A window's multisets, with anything that is in the bags of its unpacked state. */

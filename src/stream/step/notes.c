@@ -18,8 +18,8 @@ static const Window no_times = {DT_NOEND, DT_NOBEGIN};
 static bool
 changes_rows(const Note *note)
 {
-	return note->tag != NOTE_DETACH && note->tag != NOTE_REWRITE &&
-		   note->tag != NOTE_MARKER;
+	return note->tag != NOTE_LEAVE && note->tag != NOTE_OLD_FILE &&
+		   note->tag != NOTE_NEW_FILE && note->tag != NOTE_MARKER;
 }
 
 /* Does any of them call for a recompute? */

@@ -15,6 +15,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -216,7 +217,7 @@ convert_general(OldStates *states, int position, Datum old, void *state)
 	Accumulator *new = states->aggregation->merger;
 	Reducer *reducer = aggregates_reducer(new->aggregates, position);
 	Oid function = function_at(states, position);
-	NullableDatum value = {.isnull = true};
+	NullableDatum value = {old, false};
 
 	switch (function)
 	{
@@ -233,7 +234,7 @@ convert_general(OldStates *states, int position, Datum old, void *state)
 			*(IntegerSum *) state = (IntegerSum){DatumGetInt64(old), 1};
 			return false;
 		default:
-			if (function >= FirstGenbkiObjectId)
+			if (get_func_nargs(function) == 2)
 				old = extreme_take_apart(old, &value);
 			furthest_take(reducer, state, old, value, new->memory);
 			return true;

@@ -148,8 +148,11 @@ take_over(Step *step)
 
 	step->notes = queue_take_notes(&step->stream->books, step->snapshot, restored);
 	if (!query->processing_time)
-		step->partitions =
-			partitions_review(progress, query, step->notes, restored, step->purges);
+		step->partitions = partitions_review(
+			progress, query, step->notes,
+			restored ? queue_first_writer_here(&step->stream->books, step->snapshot)
+					 : InvalidTransactionId,
+			step->purges);
 }
 
 static void
@@ -223,6 +226,7 @@ repair(Step *step, Refusals *refusals)
 	Window times = repaired_times(settler, step->request->repair);
 
 	refusals->lowered = 0;
+	settler->spares_rounding = true;
 	requests_add(settler->requests, SCOPE_ALL, NULL, step->request->repair);
 	recompute_requested(settler, &step->sources, SCOPE_ALL, refusals, false);
 	if (times.start < times.end)

@@ -1,0 +1,167 @@
+/*
+ * partition.c
+ *	  What the catalogs, and a table's own pages, tell of one table of a source.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am_d.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_partitioned_table.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "stream/state/partition.h"
+
+/*
+ * A table and all those under it.  The partitioned ones are locked, so that none can lose
+ * a partition meanwhile.  The others are not, so that work on an old one stops no stream.
+ */
+List *
+partition_tree(Oid table)
+{
+	List *tables = list_make1_oid(table);
+
+	for (int i = 0; i < list_length(tables); i++)
+	{
+		Oid parent = list_nth_oid(tables, i);
+
+		if (get_rel_relkind(parent) != RELKIND_PARTITIONED_TABLE)
+			continue;
+		LockRelationOid(parent, AccessShareLock);
+		tables = list_concat(tables, find_inheritance_children(parent, NoLock));
+	}
+	return tables;
+}
+
+/* A number that TRUNCATE changes.  A table starts with its own OID, and may keep it. */
+Oid
+partition_file(Oid table)
+{
+	Oid file =
+		GetSysCacheOid1(RELOID, Anum_pg_class_relfilenode, ObjectIdGetDatum(table));
+
+	return OidIsValid(file) ? file : table;
+}
+
+/*
+ * Returns how many columns a table's key has if it is a range and starts with the time.
+ */
+static int
+is_divided_by_time(const StreamQuery *query, Oid table)
+{
+	const Var *time = (const Var *) query->windowed.time;
+	HeapTuple tuple =
+		IsA(time, Var) ? SearchSysCache1(PARTRELID, ObjectIdGetDatum(table)) : NULL;
+	Form_pg_partitioned_table key;
+	int columns = 0;
+
+	if (!HeapTupleIsValid(tuple))
+		return 0;
+	key = (Form_pg_partitioned_table) GETSTRUCT(tuple);
+	if (key->partstrat == PARTITION_STRATEGY_RANGE &&
+		key->partattrs.values[0] ==
+			get_attnum(table, get_attname(((Source *) linitial(query->sources))->relid,
+										  time->varattno, false)))
+		columns = key->partnatts;
+	ReleaseSysCache(tuple);
+	return columns;
+}
+
+static Timestamp
+read_bound(const StreamQuery *query, List *datums)
+{
+	PartitionRangeDatum *bound = linitial_node(PartitionRangeDatum, datums);
+
+	if (bound->kind != PARTITION_RANGE_DATUM_VALUE)
+		return bound->kind == PARTITION_RANGE_DATUM_MINVALUE ? DT_NOBEGIN : DT_NOEND;
+	return time_from_datum(castNode(Const, bound->value)->constvalue,
+						   query->windowed.time_type);
+}
+
+/* NULL if the table is no partition, or a default one.  This takes no lock. */
+static PartitionBoundSpec *
+read_bounds(Oid table)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	PartitionBoundSpec *bounds = NULL;
+	Datum stored;
+	bool isnull;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull);
+	if (!isnull)
+		bounds = stringToNode(TextDatumGetCString(stored));
+	ReleaseSysCache(tuple);
+	return bounds && !bounds->is_default ? bounds : NULL;
+}
+
+/*
+ * The times that a table's rows can have, by its own bounds and those of its parents.
+ * "exclusive" is set to whether every row of the source at those times must be in it.
+ */
+Window
+partition_times(const StreamQuery *query, Oid table, bool *exclusive)
+{
+	Window times = ALL_TIME;
+	ListCell *cell;
+
+	*exclusive = get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE;
+	foreach (cell, get_partition_ancestors(table))
+	{
+		PartitionBoundSpec *bounds = read_bounds(table);
+		int columns = bounds ? is_divided_by_time(query, lfirst_oid(cell)) : 0;
+
+		/* With more columns, a row can have the upper bound's time. */
+		if (columns > 0)
+			times =
+				(Window){Max(times.start, read_bound(query, bounds->lowerdatums)),
+						 Min(times.end, time_add(read_bound(query, bounds->upperdatums),
+												 columns > 1))};
+		*exclusive &= columns == 1;
+		table = lfirst_oid(cell);
+	}
+	return times;
+}
+
+/*
+ * Does a table have a row, live or dead, that was written before some transaction began?
+ */
+bool
+partition_has_row_from_before(Oid relid, TransactionId xid)
+{
+	Relation table = try_table_open(relid, AccessShareLock);
+	BlockNumber pages = table && table->rd_rel->relkind == RELKIND_RELATION &&
+								table->rd_rel->relam == HEAP_TABLE_AM_OID
+							? RelationGetNumberOfBlocks(table)
+							: 0;
+	bool found = false;
+
+	for (BlockNumber number = 0; !found && number < pages; number++)
+	{
+		Buffer buffer = ReadBuffer(table, number);
+		Page page = BufferGetPage(buffer);
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		for (OffsetNumber i = FirstOffsetNumber;
+			 !found && i <= PageGetMaxOffsetNumber(page); i++)
+			found = ItemIdIsNormal(PageGetItemId(page, i)) &&
+					TransactionIdPrecedes(
+						HeapTupleHeaderGetRawXmin(
+							(HeapTupleHeader) PageGetItem(page, PageGetItemId(page, i))),
+						xid);
+		UnlockReleaseBuffer(buffer);
+		CHECK_FOR_INTERRUPTS();
+	}
+	if (table != NULL)
+		table_close(table, AccessShareLock);
+	return found;
+}

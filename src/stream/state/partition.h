@@ -1,0 +1,15 @@
+/*
+ * partition.h
+ *	  What the catalogs, and a table's own pages, tell of one table of a source.
+ */
+#ifndef WINDOWING_PARTITION_H
+#define WINDOWING_PARTITION_H
+
+#include "stream/catalog/query.h"
+
+extern List *partition_tree(Oid table);
+extern Oid partition_file(Oid table);
+extern Window partition_times(const StreamQuery *query, Oid table, bool *exclusive);
+extern bool partition_has_row_from_before(Oid relid, TransactionId xid);
+
+#endif
