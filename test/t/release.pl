@@ -123,7 +123,8 @@ sub same_outcome
 	return;
 }
 
-# Restore a dump with whichever build is installed, and carry on there.
+# Restore a dump with whichever build is installed, make the writes that the other
+# databases have had since, and carry on there.
 sub outcome_of_restore
 {
 	my ($format, $build) = @_;
@@ -131,6 +132,7 @@ sub outcome_of_restore
 
 	sql($node, 'CREATE DATABASE restored');
 	$node->command_ok([ $restore[0], '--dbname=restored', @restore[ 1 .. $#restore ], "$files/$format" ], "$build restores a $format dump");
+	sql($node, $_, 'restored') for $first_writes, $old_session_writes, $new_session_writes;
 	my $outcome = outcome('restored');
 	sql($node, 'DROP DATABASE restored');
 	return $outcome;
@@ -162,6 +164,12 @@ sql($node, $_, 'reference') for $first_writes, $old_session_writes, $new_session
 $expected{in_place} = outcome('reference');
 sql($node, 'DROP DATABASE reference');
 
+# The release recomputes open windows after a restore, which changes what some streams emit.
+# This build keeps their state, so they must go on as if there had been no restore.  The
+# exception reads an enum: the rows that the release queued for it mean nothing in another
+# database, so a late one among them goes unrecorded with either build.
+$_->{streams} = { %{ $expected{in_place}{streams} }, hopping => $_->{streams}{hopping} } for @expected{@formats};
+
 my $reference = join "\n", map { @{$_} } map { values %{$_} } values %{ $expected{in_place}{streams} };
 like($reference, qr/"$_"/x, "the reference has a record of type $_") for qw(early on_time late retraction closed partly_late no_time UPDATE DELETE);
 unlike($reference, qr/"failing"|^repeated/mx, 'and nothing has gone wrong in it');
@@ -175,6 +183,12 @@ SELECT format('SELECT windowing.create_stream(%L, %L, paused => true)', 's' || i
 FROM generate_series(1, 150) i \gexec
 INSERT INTO e VALUES ('2025-01-01Z');
 SQL
+
+# Streams whose sources no longer have all the rows that they count.
+sql($node, 'CREATE DATABASE purged');
+sql($node, 'CREATE EXTENSION windowing; ' . slurp_file('test/include/released_purges.sql'), 'purged');
+is(sql($node, 'SELECT (SELECT count(*) FROM readings), count, is_final FROM monthly_int', 'purged'), '3|6|f', 'an open month has lost half its rows');
+$node->command_ok([ 'pg_dump', '--format=custom', "--file=$files/purged", 'purged' ], 'the release dumps it');
 
 # Install the new files under a session and a worker that have loaded the old library.
 my $worker = q{(SELECT worker_pid FROM windowing.streams WHERE name = 'live')};
@@ -232,5 +246,52 @@ eventually($node, 'SELECT count(*) = 0 FROM windowing.progress', 'the worker con
 is(sql($node, q{SELECT count(*) FROM windowing.streams WHERE paused AND pending_rows = 2}, 'many'), 150, 'each as it was');
 
 same_outcome(outcome_of_restore($_, 'this build'), $expected{$_}, "from a $_ dump") for @formats;
+
+# The release would lose purged rows in what follows, so the figures are worked out by hand.
+sub purged_rows_still_count
+{
+	my ($database) = @_;
+	my @monthly = qw(monthly_int monthly_numeric monthly_float);
+	my $late = q{SELECT operation, extract(day FROM event_time), reason FROM %s_late ORDER BY event_time, late_id};
+
+	# Each change comes with January's count, sum, minimum, maximum, average and finality after it.
+	my @changes = (
+		[ q{}, '6|240|10|90|40.00|f', 'purged rows count' ],
+		[ 'CALL add_reading(7, january(23), 75)', '7|315|10|90|45.00|f', 'and do after an insert' ],
+		[ 'CALL add_reading(8, january(2), 45)', '8|360|10|90|45.00|f', 'and after one for a day that has gone' ],
+		[ 'CALL correct_reading(4, 48)', '8|368|10|90|46.00|f', 'and after an update' ],
+		[ 'DELETE FROM readings WHERE id = 5', '7|348|10|90|49.71|f', 'and after a delete' ],
+		[ 'CALL correct_reading(6, 60)', '7|348|10|90|49.71|f', 'the maximum cannot be lowered without them' ],
+		[ 'CALL add_reading(9, january(24), 4)', '8|352|4|90|44.00|f', 'new rows still count after that' ],
+		[ q{CALL add_reading(10, '2025-02-02Z', 1)}, '8|352|4|90|44.00|t', 'the month turns final with all its rows' ],
+		[ 'CALL add_reading(11, january(25), 1)', '8|352|4|90|44.00|t', 'a late row does not repair it from what is left' ]);
+
+	foreach my $case (@changes)
+	{
+		my ($change, $figures, $name) = @{$case};
+
+		sql($node, "$change; CALL refresh_all()", $database);
+		is(sql($node, "SELECT count, sum, min, max, round(avg::numeric, 2), is_final FROM $_ WHERE window_start < january(1)", $database),
+			$figures, "$database, $_: $name") for @monthly;
+	}
+	is(sql($node, sprintf($late, $_), $database), "UPDATE|22|purged\nINSERT|25|purged", "$database, $_: what was left out is in the late table") for @monthly;
+
+	is(sql($node, <<'SQL', $database), "1|2|3\n2|2|7\n3|2|60\n4|2|16", "$database: late changes repair only the final day that has all its rows");
+INSERT INTO payments SELECT 6 + day, january(day), 10 FROM generate_series(1, 4) day;
+CALL refresh_all();
+UPDATE payments SET amount = 10 * amount WHERE id IN (4, 5);
+CALL refresh_all();
+SELECT extract(day FROM window_start), count, sum FROM daily ORDER BY 1;
+SQL
+	is(sql($node, sprintf($late, 'daily'), $database), "INSERT|1|purged\nINSERT|2|purged\nUPDATE|2|purged", "$database: the others are in the late table");
+	return;
+}
+
+sql($node, 'ALTER EXTENSION windowing UPDATE', 'purged');
+purged_rows_still_count('purged');
+
+sql($node, 'CREATE DATABASE purged_and_restored');
+$node->command_ok([ 'pg_restore', '--exit-on-error', '--dbname=purged_and_restored', "$files/purged" ], 'this build restores streams with purged rows');
+purged_rows_still_count('purged_and_restored');
 
 done_testing();
