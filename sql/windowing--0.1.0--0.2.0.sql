@@ -33,6 +33,22 @@ CREATE TYPE windowing.chunk (
 );
 COMMENT ON TYPE windowing.chunk IS 'internal: captured rows that no step has taken yet';
 
+CREATE TYPE windowing.partition_list;
+
+CREATE FUNCTION windowing.partition_list_in(cstring) RETURNS windowing.partition_list
+    AS 'MODULE_PATHNAME', 'windowing_partition_list_in' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.partition_list_in IS 'internal: input';
+
+CREATE FUNCTION windowing.partition_list_out(windowing.partition_list) RETURNS cstring
+    AS 'MODULE_PATHNAME', 'windowing_partition_list_out' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.partition_list_out IS 'internal: output';
+
+CREATE TYPE windowing.partition_list (
+    INPUT = windowing.partition_list_in, OUTPUT = windowing.partition_list_out,
+    INTERNALLENGTH = VARIABLE, STORAGE = extended
+);
+COMMENT ON TYPE windowing.partition_list IS 'internal: the tables of a source, as the last step found them';
+
 CREATE TYPE windowing.aggregate_state;
 
 CREATE FUNCTION windowing.aggregate_state_in(cstring) RETURNS windowing.aggregate_state

@@ -93,7 +93,7 @@ END $$;
 CREATE PROCEDURE change_partitions(step int) LANGUAGE plpgsql AS $$
 DECLARE
     now int := (SELECT clock FROM model_state);
-    move text := pick('drop', 'truncate', 'detach', 'detach', 'return', 'return', 'return', 'fill a hole', 'replace', 'delete');
+    move text := pick('drop', 'truncate', 'detach', 'detach', 'return', 'return', 'return', 'fill a hole', 'fill a hole', 'replace', 'delete');
     slot slots := (
         SELECT slots FROM slots WHERE CASE move
             WHEN 'return' THEN status = 'away'

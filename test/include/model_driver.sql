@@ -88,13 +88,18 @@ BEGIN
     END LOOP;
 END $$;
 
+-- After a restore, a stream could not tell which partition had just come back, and would refuse more than the model does.
+CREATE PROCEDURE prepare_for_dump() LANGUAGE plpgsql SET client_min_messages = error AS $$
+BEGIN
+    IF EXISTS (TABLE model_returning) THEN
+        CALL take_step(-1);
+    END IF;
+END $$;
+
 -- Tell the model that the database has been dumped and restored.  A partition that is away is then as good as dropped.
 CREATE PROCEDURE note_restore() LANGUAGE plpgsql AS $$
 BEGIN
     WITH away AS (DELETE FROM model_away RETURNING times) INSERT INTO model_marks SELECT 'lost', NULL, times FROM away;
-    INSERT INTO model_marks
-    SELECT 'lost', NULL, times * int4range(NULL, clock + 1) FROM slots, model_state
-    WHERE status = 'attached' AND NOT EXISTS (SELECT FROM source WHERE times @> micros);
     INSERT INTO history SELECT step, 'dump and restore' FROM trial_progress;
 END $$;
 

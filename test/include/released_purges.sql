@@ -3,17 +3,19 @@
 -- That release runs this file, so it may use nothing newer.
 CREATE FUNCTION january(day int) RETURNS timestamptz IMMUTABLE RETURN make_timestamp(2025, 1, day, 12, 0, 0) AT TIME ZONE 'UTC';
 
--- One value is stored as three types, since each type's aggregates are kept in their own way.
-CREATE TABLE readings (id int, ts timestamptz, as_int int, as_numeric numeric, as_float float8) PARTITION BY RANGE (ts);
+-- One value is stored as three types, since each type's aggregates are kept in their own way.  One is a
+-- generated column, which that release names by an OID in the shape of a state.
+CREATE TABLE readings (id int, ts timestamptz, as_int int, as_numeric numeric, as_float float8 GENERATED ALWAYS AS (as_int) STORED)
+    PARTITION BY RANGE (ts);
 CREATE TABLE readings_dropped PARTITION OF readings FOR VALUES FROM (january(1)) TO (january(5));
 CREATE TABLE readings_detached PARTITION OF readings FOR VALUES FROM (january(5)) TO (january(10));
 CREATE TABLE readings_rest PARTITION OF readings DEFAULT;
 
 CREATE PROCEDURE add_reading(id int, ts timestamptz, value int) LANGUAGE sql AS $$
-    INSERT INTO readings VALUES (id, ts, value, value, value);
+    INSERT INTO readings VALUES (id, ts, value, value);
 $$;
 CREATE PROCEDURE correct_reading(wrong_id int, value int) LANGUAGE sql AS $$
-    UPDATE readings SET as_int = value, as_numeric = value, as_float = value WHERE id = wrong_id;
+    UPDATE readings SET as_int = value, as_numeric = value WHERE id = wrong_id;
 $$;
 
 SELECT windowing.refresh(windowing.create_stream('monthly_' || type, format($$

@@ -124,6 +124,78 @@ CALL make('sum(v)', '1 day', 'repair');
 ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
 SELECT shown();
 
+-- So it is after DETACH CONCURRENTLY.
+ALTER TABLE e DETACH PARTITION other CONCURRENTLY;
+ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
+SELECT count(*), sum(sum) FROM shown() line, LATERAL (SELECT split_part(line, ',', 2)::int) figures (sum);
+
+-- Whatever is done between two steps, a late row repairs a window only if the source still has all of its rows.
+CREATE PROCEDURE late_row_after(commands text[], late_day int, INOUT result text = NULL) LANGUAGE plpgsql AS $$
+DECLARE
+    command text;
+BEGIN
+    CALL start_again();
+    CREATE TABLE rest PARTITION OF e DEFAULT;
+    UPDATE e SET ts = day(4) WHERE id > 1;
+    COMMIT;
+    CALL make('sum(v)', '1 day', 'repair');
+    FOREACH command IN ARRAY commands LOOP
+        COMMIT;
+        EXECUTE command;
+    END LOOP;
+    PERFORM windowing.advance('s', day(25));
+    INSERT INTO e (id, ts, v) VALUES (9, day(late_day), 1);
+    result := (SELECT string_agg(line, ' ') FROM shown() line WHERE line LIKE format('%%-%s%%', to_char(late_day, 'FM00')));
+END $$;
+CALL late_row_after('{TRUNCATE rest}', 2);
+CALL late_row_after('{CREATE INDEX by_time ON early (ts), CLUSTER early USING by_time}', 2);
+\set rewrite 'ALTER TABLE e ADD z float8 DEFAULT random()'
+CALL late_row_after(ARRAY[:'rewrite'], 2);
+CALL late_row_after(ARRAY[:'rewrite', 'TRUNCATE early'], 2);
+CALL late_row_after(ARRAY['TRUNCATE early', :'rewrite'], 2);
+
+-- A partition can be made, filled and purged with no step in between.
+\set create 'CREATE TABLE other PARTITION OF e FOR VALUES FROM (day(10)) TO (day(20))'
+\set fill 'INSERT INTO e VALUES (4, day(5), 1), (5, day(15), 500)'
+CALL late_row_after(ARRAY[:'create', :'fill'], 15);
+CALL late_row_after(ARRAY[:'create', :'fill', 'DROP TABLE other'], 15);
+CALL late_row_after(ARRAY[:'create', :'fill', 'TRUNCATE other'], 15);
+CALL late_row_after(ARRAY[:'create', :'fill', 'ALTER TABLE e DETACH PARTITION other'], 15);
+CALL late_row_after(ARRAY[:'create', :'fill', 'DROP TABLE other'], 2);
+
+-- Nor is a copy of it counted twice.
+CALL start_again();
+CREATE TABLE rest PARTITION OF e DEFAULT;
+CALL make('sum(v)', '1 month');
+CREATE TABLE brief PARTITION OF e FOR VALUES FROM (day(10)) TO (day(20));
+INSERT INTO e VALUES (4, day(15), 500);
+CREATE TABLE other AS TABLE brief;
+DROP TABLE brief;
+ALTER TABLE e ATTACH PARTITION other FOR VALUES FROM (day(10)) TO (day(20));
+SELECT shown();
+
+-- If a function changes its results, a window may find that it lacks a value.  The step's changes are then recorded.
+CALL start_again();
+CREATE FUNCTION fickle(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+CALL make('count(DISTINCT fickle(v))', '1 month');
+DROP TABLE early;
+CREATE OR REPLACE FUNCTION fickle(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN -$1; END';
+DELETE FROM e WHERE id = 2;
+INSERT INTO e VALUES (4, day(22), 10);
+SELECT shown();
+
+-- A late change is taken in however small it is.  Only the rounding of a sum is nothing to verify and repair.
+CALL start_again();
+CREATE INDEX ON e (ts);
+CALL make('sum(v * 1e9::float8 ^ (2 - id % 3)), max(v / 1e15::float8), jsonb_object_agg(id, v)', '1 day', 'repair');
+UPDATE e SET id = 4 WHERE id = 1;
+INSERT INTO e VALUES (5, day(2), 1);
+SELECT line FROM shown() line LIMIT 1;
+UPDATE s SET sum = sum + 0.5 WHERE is_final;
+SELECT count(*) FROM windowing.verify('s');
+UPDATE s SET max = 2 * max WHERE is_final;
+SELECT count(*) FROM windowing.verify('s');
+
 -- A chain keeps rows that its upstream's source has lost.
 CALL start_again();
 SELECT windowing.create_stream('days', $$SELECT window_start AS day, sum(v) FROM e, tumble(ts, '1 day') GROUP BY 1$$, paused => true);

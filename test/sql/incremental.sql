@@ -80,6 +80,15 @@ SELECT step_after('UPDATE e SET i = 10 WHERE id = 3');
 SELECT step_after('UPDATE e SET i = 1 WHERE id = 3');
 DROP TABLE s;
 
+-- Equal extremes are told apart if they are written differently.  An aggregate with a sort operator is an extreme too.
+TRUNCATE e;
+CREATE AGGREGATE highest(numeric) (SFUNC = numeric_larger, STYPE = numeric, COMBINEFUNC = numeric_larger, SORTOP = >);
+INSERT INTO e (id, ts, n, f) VALUES (1, at('00:01'), 1.0, 'NaN'), (2, at('00:02'), 0, 1);
+SELECT windowing.refresh(windowing.create_stream('s', $$SELECT window_start, max(n), highest(n), sum(f) FROM e, tumble(ts, '1 hour') GROUP BY 1$$, paused => true));
+SELECT step_after('DELETE FROM e WHERE id = 2');
+SELECT step_after('UPDATE e SET n = 1.000, f = 2');
+DROP TABLE s;
+
 -- A float sum is recomputed once subtracting has cost it precision, and not before.
 TRUNCATE e;
 INSERT INTO e (id, ts, f) VALUES (1, at('00:01'), 1), (2, at('00:02'), 0.5), (3, at('00:03'), 1e20);
@@ -115,3 +124,10 @@ SELECT rows_read('s_windowing_values') + rows_read(indexrelid) - :before BETWEEN
 COMMIT;
 SELECT windowing.advance('s', at('02:00'));
 SELECT count(*) FROM s_windowing_values;
+
+-- A window that has rows but no values left does not share the nodes of the next one to need any.
+INSERT INTO e (ts, i) SELECT at('03:00'), generate_series(1, 2000);
+SELECT windowing.refresh('s');
+SELECT step_after($$UPDATE e SET i = NULL WHERE ts = at('03:00')$$);
+SELECT step_after($$INSERT INTO e (ts, i) SELECT at('04:00'), generate_series(1, 2000)$$);
+SELECT step_after($$INSERT INTO e (ts, i) SELECT at('03:00'), generate_series(1, 2000)$$);

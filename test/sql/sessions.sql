@@ -53,8 +53,9 @@ TRUNCATE e;
 
 -- So does a repair: this session lasts to 00:18, though the row that says so is purged, and a row at 00:15 touches it.
 SELECT put('00:00', '00:08', '02:00');
-SELECT refreshed(windowing.create_stream('s', :start, grace => '0', on_late => 'repair', paused => true));
+SELECT refreshed(windowing.create_stream('s', :start, grace => '0', late_deletes => true, paused => true));
 DELETE FROM e WHERE ts = at('00:08');
+SELECT windowing.refresh('s'), windowing.alter_stream('s', on_late => 'repair');
 SELECT put('00:15');
 SELECT refreshed('s');
 DROP TABLE s;
@@ -62,8 +63,9 @@ TRUNCATE e;
 
 -- A row exactly one gap before a final session touches it too.  No session is left to end where the next starts.
 SELECT put('00:10', '00:15', '02:00');
-SELECT refreshed(windowing.create_stream('s', :bounds, grace => '0', on_late => 'repair', paused => true));
+SELECT refreshed(windowing.create_stream('s', :bounds, grace => '0', late_deletes => true, paused => true));
 DELETE FROM e WHERE ts = at('00:10');
+SELECT windowing.refresh('s'), windowing.alter_stream('s', on_late => 'repair');
 SELECT put('00:00');
 SELECT refreshed('s');
 DROP TABLE s;

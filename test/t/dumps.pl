@@ -85,6 +85,54 @@ like($error, qr/s_windowing_progress\ and\ stream\ "s"\ have\ different\ owners/
 sql($node, "ALTER TABLE s_windowing_$_ OWNER TO CURRENT_USER", 'part') for qw(progress queue state);
 is(sql($node, q{SELECT windowing.refresh('s'); SELECT paused, rows_in FROM windowing.streams WHERE name = 's'}, 'part'), "\nt|4", 'and is used once it has the new');
 
+# The source's rows may be left out of a dump, or have gone just before it.  No later change takes them from a window.
+new_database('windows_only');
+sql($node, <<'SQL', 'windows_only');
+CREATE EXTENSION windowing;
+CREATE TABLE e (ts timestamptz, v int) PARTITION BY RANGE (ts);
+CREATE TABLE first PARTITION OF e FOR VALUES FROM ('2025-01-01Z') TO ('2025-01-02Z');
+CREATE TABLE rest PARTITION OF e DEFAULT;
+INSERT INTO e VALUES ('2025-01-01Z', 10), ('2025-01-02Z', 20), ('2025-01-09Z', 30);
+SELECT windowing.refresh(windowing.create_stream('s', $$SELECT window_start, sum(v) FROM e, tumble(ts, '1 day') GROUP BY 1$$, on_late => 'repair', paused => true));
+TRUNCATE first;
+INSERT INTO e VALUES ('2025-01-01Z', 2);
+VACUUM FULL rest;
+SQL
+my $after_late_rows = <<'SQL';
+INSERT INTO e VALUES ('2025-01-01Z', 1), ('2025-01-02Z', 1), ('2025-01-09Z', 1);
+SELECT windowing.refresh('s');
+SELECT array_agg(sum ORDER BY window_start), (SELECT count(*) FROM s_late WHERE reason = 'purged') FROM s;
+SQL
+new_database('part');
+copy('windows_only', 'part', $superuser);
+is(sql($node, $after_late_rows, 'part'), "\n{10,21,31}|2", 'a partition that was truncated and written to before the dump still counts');
+new_database('part');
+copy('windows_only', 'part', $superuser, '--exclude-table-data=rest');
+is(sql($node, $after_late_rows, 'part'), "\n{10,20,31}|3", 'and so does a source that was left out of it');
+
+# What stddev() serializes cannot be checked, so only a superuser can vouch for it.
+new_database('spread', 'OWNER tenant');
+sql($node, <<'SQL', 'spread');
+CREATE EXTENSION windowing;
+SET ROLE tenant;
+CREATE TABLE e (ts timestamptz, v numeric) PARTITION BY LIST (v);
+CREATE TABLE ones PARTITION OF e FOR VALUES IN (1);
+CREATE TABLE rest PARTITION OF e DEFAULT;
+INSERT INTO e VALUES ('2025-01-01Z', 1), ('2025-01-01Z', 3);
+SELECT windowing.refresh(windowing.create_stream('s', $$SELECT window_start, count(*), stddev(v) FROM e, tumble(ts, '1 day') GROUP BY 1$$, paused => true));
+DROP TABLE ones;
+SQL
+foreach my $case ([ $superuser, '3|0', 'goes on' ], [ 'tenant', '2|1', 'keeps its figures, and records new rows' ])
+{
+	my ($role, $expected, $outcome) = @{$case};
+
+	new_database('part', 'OWNER tenant');
+	sql($node, 'CREATE EXTENSION windowing', 'part');
+	copy('spread', 'part', $role, '--schema=public');
+	is(sql($node, q{INSERT INTO e VALUES ('2025-01-01Z', 5); SELECT windowing.refresh('s'); SELECT count, (SELECT count(*) FROM s_late) FROM s}, 'part'),
+		"\n$expected", "restored by $role, a window with purged rows and a serialized state $outcome");
+}
+
 # A rule has two relations of its own, called old and new.
 new_database('aliases');
 sql($node, <<'SQL', 'aliases');

@@ -42,6 +42,7 @@ foreach my $seed (@dumped_seeds)
 	my $queued = in_model('postgres', <<"SQL");
 CALL start_trial($seed);
 CALL run_steps($steps_before);
+CALL prepare_for_dump();
 CALL change_source(time_of_step($steps_before), 10);
 SELECT pending_rows FROM windowing.streams WHERE stream = 'result'::regclass;
 SQL

@@ -24,9 +24,10 @@
 static const struct
 {
 	const char *name;
-	Oid type; /* invalid for windowing.aggregate_state */
+	Oid type; /* invalid for one of the extension's */
 	Size offset;
 	const char *format_1_name; /* NULL if that format had no such column */
+	const char *own_type;
 } fields[] = {
 #define FIELD(name, type, format_1_name)                                                 \
 	{                                                                                    \
@@ -59,8 +60,8 @@ static const struct
 	FIELD(last_row_at, TIMESTAMPTZOID, "last_row_at"),
 	FIELD(stable_before, TIMESTAMPTZOID, "settled"),
 	FIELD(oldest_session, TIMESTAMPTZOID, NULL),
-	FIELD(purges, InvalidOid, NULL),
-	FIELD(partitions, BYTEAOID, NULL),
+	{"purges", InvalidOid, offsetof(Progress, purges), NULL, "aggregate_state"},
+	{"partitions", InvalidOid, offsetof(Progress, partitions), NULL, "partition_list"},
 	FIELD(next_xid, INT8OID, NULL),
 	FIELD(statistics_reset, TIMESTAMPTZOID, NULL),
 	FIELD(unsurveyed, TIMESTAMPTZOID, NULL),
@@ -103,8 +104,9 @@ describe(int count)
 
 	for (int i = 0; i < count; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), fields[i].name,
-						   OidIsValid(fields[i].type) ? fields[i].type
-													  : extension_type("aggregate_state"),
+						   OidIsValid(fields[i].type)
+							   ? fields[i].type
+							   : extension_type(fields[i].own_type),
 						   -1, 0);
 	TupleDescAttr(desc, 0)->attnotnull = true;
 	return desc;

@@ -6,12 +6,14 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/transam.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am_d.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_partitioned_table.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -164,4 +166,43 @@ partition_has_row_from_before(Oid relid, TransactionId xid)
 	if (table != NULL)
 		table_close(table, AccessShareLock);
 	return found;
+}
+
+/* One that keeps no rows here counts as empty. */
+bool
+partition_is_empty(Oid relid, Snapshot snapshot)
+{
+	Relation table = get_rel_relkind(relid) == RELKIND_RELATION
+						 ? try_table_open(relid, AccessShareLock)
+						 : NULL;
+	TupleTableSlot *row;
+	TableScanDesc scan;
+	bool is_empty;
+
+	if (table == NULL)
+		return true;
+	row = table_slot_create(table, NULL);
+	scan = table_beginscan(table, snapshot, 0, NULL);
+	is_empty = !table_scan_getnextslot(scan, ForwardScanDirection, row);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	table_close(table, AccessShareLock);
+	return is_empty;
+}
+
+/* Recovery from a crash resets the statistics.  So can a user, so this is only a hint. */
+TimestampTz
+partition_last_recovery(void)
+{
+	return pgstat_fetch_stat_archiver()->stat_reset_timestamp;
+}
+
+/* Has that happened since a stream's last step? */
+bool
+partition_was_emptied_by_crash(Oid table, const Progress *progress)
+{
+	return get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED &&
+		   get_rel_relkind(table) == RELKIND_RELATION &&
+		   partition_last_recovery() != progress->statistics_reset &&
+		   !partition_has_row_from_before(table, (TransactionId) progress->next_xid);
 }

@@ -12,21 +12,13 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "libpq/pqformat.h"
-#include "pgstat.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "stream/capture/layout.h"
 #include "stream/state/partition.h"
+#include "stream/state/partition_list.h"
 #include "stream/state/partitions.h"
-
-typedef struct Partition
-{
-	Oid table;
-	Oid file; /* invalid while it is away */
-	Window times;
-} Partition;
 
 struct Partitions
 {
@@ -48,48 +40,6 @@ make_partition(Oid table, Oid file, Window times)
 
 	*partition = (Partition){table, file, times};
 	return partition;
-}
-
-static List *
-read_list(const Progress *progress)
-{
-	bytea *stored = progress->partitions ? pg_detoast_datum(progress->partitions) : NULL;
-	StringInfoData in = {0};
-	List *list = NIL;
-
-	if (stored != NULL)
-		in = (StringInfoData){.data = VARDATA(stored),
-							  .len = (int) (VARSIZE(stored) - VARHDRSZ)};
-	while (in.cursor < in.len)
-	{
-		Partition *partition = palloc(sizeof(Partition));
-
-		partition->table = pq_getmsgint(&in, sizeof(Oid));
-		partition->file = pq_getmsgint(&in, sizeof(Oid));
-		partition->times.start = pq_getmsgint64(&in);
-		partition->times.end = pq_getmsgint64(&in);
-		list = lappend(list, partition);
-	}
-	return list;
-}
-
-static bytea *
-write_list(List *list)
-{
-	StringInfoData out;
-	ListCell *cell;
-
-	pq_begintypsend(&out);
-	foreach (cell, list)
-	{
-		const Partition *partition = lfirst(cell);
-
-		pq_sendint32(&out, partition->table);
-		pq_sendint32(&out, partition->file);
-		pq_sendint64(&out, partition->times.start);
-		pq_sendint64(&out, partition->times.end);
-	}
-	return pq_endtypsend(&out);
 }
 
 static int
@@ -118,7 +68,7 @@ find(List *list, Oid table)
 bool
 partitions_include(const Progress *progress, Oid table)
 {
-	return find(read_list(progress), table) != NULL;
+	return find(partition_list_read(progress->partitions), table) != NULL;
 }
 
 static bool
@@ -171,20 +121,6 @@ was_truncated(const Partitions *partitions, const Partition *was, const Partitio
 		(was == NULL || has_note(notes, NOTE_OLD_FILE, was->file)))
 		return false;
 	return !partition_has_row_from_before(is->table, oldest_unseen(partitions->progress));
-}
-
-/* Recovery from a crash also resets the statistics, which is the cheaper thing to ask. */
-static bool
-was_emptied_by_crash(const Partitions *partitions, Oid table, TimestampTz *reset)
-{
-	const Progress *progress = partitions->progress;
-
-	if (get_rel_persistence(table) != RELPERSISTENCE_UNLOGGED ||
-		get_rel_relkind(table) != RELKIND_RELATION)
-		return false;
-	*reset = pgstat_fetch_stat_archiver()->stat_reset_timestamp;
-	return *reset != progress->statistics_reset &&
-		   !partition_has_row_from_before(table, (TransactionId) progress->next_xid);
 }
 
 /* A table's entry in the old list, unless it was away or not there at all. */
@@ -259,21 +195,20 @@ static void
 find_emptied(Partitions *partitions, List *old, List *notes)
 {
 	Progress *progress = partitions->progress;
-	TimestampTz reset = progress->statistics_reset;
 	ListCell *cell;
 
 	foreach (cell, partitions->list)
 	{
 		const Partition *is = lfirst(cell);
 		const Partition *was = find_present(old, is->table);
-		bool crashed = was_emptied_by_crash(partitions, is->table, &reset);
 
-		if (was != NULL && (crashed || was_truncated(partitions, was, is, notes)))
+		if (was != NULL && (partition_was_emptied_by_crash(is->table, progress) ||
+							was_truncated(partitions, was, is, notes)))
 			lose(partitions, was, old, &partitions->lost);
 		else if (was == NULL && old != NIL && was_truncated(partitions, NULL, is, notes))
 			lose(partitions, is, old, &partitions->brief);
 	}
-	progress->statistics_reset = reset;
+	progress->statistics_reset = partition_last_recovery();
 }
 
 /* Deal with the tables that the source has had, and no longer does. */
@@ -311,19 +246,29 @@ find_absent(Partitions *partitions, List *old, List *notes)
 }
 
 /*
- * After a restore, OIDs mean nothing.  Each old table should have a twin with its times.
+ * A list from a dump has no OIDs, and the dump may have left out any table's rows.  So
+ * each table that had some should have a twin, with its times and with rows from the
+ * restore.
  */
 static void
-match_by_times(Partitions *partitions, List *old)
+match_by_times(Partitions *partitions, List *old, TransactionId first_writer)
 {
-	List *unmatched = list_copy(partitions->list);
+	List *unmatched = NIL;
 	ListCell *cell;
 
+	foreach (cell, partitions->list)
+	{
+		if (partition_has_row_from_before(((Partition *) lfirst(cell))->table,
+										  first_writer))
+			unmatched = lappend(unmatched, lfirst(cell));
+	}
 	foreach (cell, old)
 	{
 		const Partition *was = lfirst(cell);
 		int i = 0;
 
+		if (was->is_empty)
+			continue;
 		while (i < list_length(unmatched) &&
 			   !window_equal(((Partition *) list_nth(unmatched, i))->times, was->times))
 			i++;
@@ -335,33 +280,6 @@ match_by_times(Partitions *partitions, List *old)
 }
 
 /*
- * A dump may have left out the rows of the source, or of its old partitions.  One that
- * shares its times with others may just never have had any, so is not suspected alone.
- */
-static void
-find_restored_empty(Partitions *partitions, TransactionId first_writer)
-{
-	Window seen = {DT_NOBEGIN, time_add(partitions->progress->clock, 1)};
-	bool all_are_empty = true;
-	ListCell *cell;
-
-	foreach (cell, partitions->list)
-	{
-		Partition is = *(Partition *) lfirst(cell);
-		bool is_empty = !partition_has_row_from_before(is.table, first_writer);
-		bool exclusive;
-
-		(void) partition_times(partitions->query, is.table, &exclusive);
-		is.times.end = Min(is.times.end, seen.end);
-		if (is_empty && exclusive)
-			lose(partitions, &is, NIL, &partitions->lost);
-		all_are_empty &= is_empty;
-	}
-	if (all_are_empty)
-		lose(partitions, &(Partition){.times = seen}, NIL, &partitions->lost);
-}
-
-/*
  * Compare the list with the catalogs, and tell "purges" what is missing.  "first_writer"
  * is valid only after a restore, and later than any transaction that loaded the source.
  */
@@ -370,8 +288,8 @@ partitions_review(Progress *progress, const StreamQuery *query, List *notes,
 				  TransactionId first_writer, Purges *purges)
 {
 	Partitions *partitions = palloc(sizeof(Partitions));
-	bool restored = TransactionIdIsValid(first_writer);
-	List *stored = read_list(progress);
+	List *stored = partition_list_read(progress->partitions);
+	bool restored = stored != NIL && !OidIsValid(((Partition *) linitial(stored))->table);
 	List *old = restored ? NIL : stored;
 
 	*partitions = (Partitions){progress, query, linitial(query->sources), purges};
@@ -379,11 +297,10 @@ partitions_review(Progress *progress, const StreamQuery *query, List *notes,
 	find_emptied(partitions, old, notes);
 	if (!restored)
 		find_absent(partitions, old, notes);
-	else if (stored != NIL)
-	{
-		match_by_times(partitions, stored);
-		find_restored_empty(partitions, first_writer);
-	}
+	else
+		match_by_times(partitions, stored,
+					   TransactionIdIsValid(first_writer) ? first_writer
+														  : ReadNextTransactionId());
 	return partitions;
 }
 
@@ -460,5 +377,6 @@ partitions_save(Partitions *partitions, Timestamp rows_before)
 	}
 	partitions->list = list_concat(partitions->list, partitions->away);
 	list_sort(partitions->list, compare_tables);
-	partitions->progress->partitions = write_list(partitions->list);
+	partitions->progress->partitions =
+		partition_list_write(partitions->progress->stream, partitions->list);
 }

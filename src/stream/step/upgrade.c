@@ -53,8 +53,10 @@ describe_keys(const Grouping *grouping)
 	return out->data;
 }
 
-static char *
-describe_states(const Upgrade *upgrade, const Input *input)
+/* The shape ends with an OID for each generated column, which a restore has changed. */
+static bool
+has_state_shape(const Upgrade *upgrade, const Input *input, const char *stored,
+				bool restored)
 {
 	char *shape = old_states_describe(upgrade->states);
 
@@ -62,20 +64,23 @@ describe_states(const Upgrade *upgrade, const Input *input)
 	{
 		AttrNumber attnum = input->layout->columns[i].attnum;
 
-		if (get_attgenerated(input->source->relid, attnum) &&
-			!input->aggregation->query->processing_time)
-			shape = psprintf("%s; %u", shape,
-							 GetAttrDefaultOid(input->source->relid, attnum));
+		if (!get_attgenerated(input->source->relid, attnum) ||
+			input->aggregation->query->processing_time)
+			continue;
+		if (restored)
+			return strncmp(stored, psprintf("%s; ", shape), strlen(shape) + 2) == 0;
+		shape =
+			psprintf("%s; %u", shape, GetAttrDefaultOid(input->source->relid, attnum));
 	}
-	return shape;
+	return strcmp(stored, shape) == 0;
 }
 
-static bool
-has_shape(SharedScan *scan, HeapTuple tuple, const char *column, const char *shape)
+static const char *
+stored_shape(SharedScan *scan, HeapTuple tuple, const char *column)
 {
 	NullableDatum stored = shared_value(scan, tuple, column);
 
-	return !stored.isnull && strcmp(TextDatumGetCString(stored.value), shape) == 0;
+	return stored.isnull ? "unknown" : TextDatumGetCString(stored.value);
 }
 
 /*
@@ -90,12 +95,14 @@ take_shapes(Upgrade *upgrade, const Input *input, const Progress *progress,
 
 	if (tuple != NULL)
 	{
-		upgrade->keys_readable = !progress_awaits_restore(progress) &&
-								 has_shape(scan, tuple, "key_shape",
-										   describe_keys(upgrade->aggregation->grouping));
+		upgrade->keys_readable =
+			!progress_awaits_restore(progress) &&
+			strcmp(stored_shape(scan, tuple, "key_shape"),
+				   describe_keys(upgrade->aggregation->grouping)) == 0;
 		upgrade->states_readable =
 			upgrade->states != NULL &&
-			has_shape(scan, tuple, "state_shape", describe_states(upgrade, input)) &&
+			has_state_shape(upgrade, input, stored_shape(scan, tuple, "state_shape"),
+							progress_awaits_restore(progress)) &&
 			(upgrade->keys_readable || old_states_are_portable(upgrade->states));
 	}
 	shared_end(scan);

@@ -1,0 +1,134 @@
+/*
+ * partition_list.c
+ *	  The type windowing.partition_list: a source's tables, as the last step found them.
+ *
+ * It is the stream's OID and then the fields of each Partition, in network byte order.
+ * Its text is that of a bytea.  No OID outlives a dump, so after a restore nothing could
+ * tell that a table had been emptied and filled again, or that its rows had been left
+ * out.  So the output function looks at each table as the dump sees it.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "stream/catalog/definition.h"
+#include "stream/catalog/progress.h"
+#include "stream/catalog/triggers.h"
+#include "stream/state/partition.h"
+#include "stream/state/partition_list.h"
+
+PG_FUNCTION_INFO_V1(windowing_partition_list_in);
+PG_FUNCTION_INFO_V1(windowing_partition_list_out);
+
+static List *
+unpack(struct varlena *stored, Oid *stream)
+{
+	bytea *bytes = pg_detoast_datum(stored);
+	StringInfoData in = {.data = VARDATA(bytes),
+						 .len = (int) (VARSIZE(bytes) - VARHDRSZ)};
+	List *list = NIL;
+
+	*stream = pq_getmsgint(&in, sizeof(Oid));
+	while (in.cursor < in.len)
+	{
+		Partition *partition = palloc(sizeof(Partition));
+
+		partition->table = pq_getmsgint(&in, sizeof(Oid));
+		partition->file = pq_getmsgint(&in, sizeof(Oid));
+		partition->times.start = pq_getmsgint64(&in);
+		partition->times.end = pq_getmsgint64(&in);
+		partition->is_empty = pq_getmsgbyte(&in) != 0;
+		list = lappend(list, partition);
+	}
+	return list;
+}
+
+/* "stored" may be NULL. */
+List *
+partition_list_read(struct varlena *stored)
+{
+	return stored ? unpack(stored, &(Oid){0}) : NIL;
+}
+
+bytea *
+partition_list_write(Oid stream, List *list)
+{
+	StringInfoData out;
+	ListCell *cell;
+
+	pq_begintypsend(&out);
+	pq_sendint32(&out, stream);
+	foreach (cell, list)
+	{
+		const Partition *partition = lfirst(cell);
+
+		pq_sendint32(&out, partition->table);
+		pq_sendint32(&out, partition->file);
+		pq_sendint64(&out, partition->times.start);
+		pq_sendint64(&out, partition->times.end);
+		pq_sendbyte(&out, partition->is_empty);
+	}
+	return pq_endtypsend(&out);
+}
+
+Datum
+windowing_partition_list_in(PG_FUNCTION_ARGS)
+{
+	List *list = partition_list_read(
+		DatumGetByteaP(DirectFunctionCall1(byteain, PG_GETARG_DATUM(0))));
+	ListCell *cell;
+
+	foreach (cell, list)
+		((Partition *) lfirst(cell))->table = InvalidOid;
+	PG_RETURN_BYTEA_P(partition_list_write(InvalidOid, list));
+}
+
+/* A new file with old rows in it is the work of VACUUM FULL, and not of TRUNCATE. */
+static bool
+has_lost_rows(const Partition *partition, const Progress *progress, List *sources)
+{
+	Oid table = partition->table;
+
+	if (get_rel_name(table) == NULL || partition_was_emptied_by_crash(table, progress))
+		return true;
+	return !list_member_oid(sources, table) &&
+		   (!get_rel_relispartition(table) ||
+			(partition_file(table) != partition->file &&
+			 !partition_has_row_from_before(table, (TransactionId) progress->next_xid)));
+}
+
+static void
+bring_up_to_date(List *list, Oid stream)
+{
+	Bookkeeping books = bookkeeping_find(stream);
+	Progress progress = progress_read(&books, GetActiveSnapshot());
+	List *sources = triggers_sources(stream);
+	ListCell *cell;
+
+	foreach (cell, list)
+	{
+		Partition *partition = lfirst(cell);
+
+		if (!OidIsValid(partition->file) || has_lost_rows(partition, &progress, sources))
+			partition->file = InvalidOid;
+		else
+			partition->is_empty =
+				partition_is_empty(partition->table, GetActiveSnapshot());
+	}
+}
+
+Datum
+windowing_partition_list_out(PG_FUNCTION_ARGS)
+{
+	Oid stream;
+	List *list = unpack(PG_GETARG_RAW_VARLENA_P(0), &stream);
+
+	if (ActiveSnapshotSet() && !HistoricSnapshotActive() &&
+		OidIsValid(definition_rule(stream)))
+		bring_up_to_date(list, stream);
+	return DirectFunctionCall1(byteaout,
+							   PointerGetDatum(partition_list_write(InvalidOid, list)));
+}

@@ -1,0 +1,23 @@
+/*
+ * partition_list.h
+ *	  The type windowing.partition_list: a source's tables, as the last step found them.
+ */
+#ifndef WINDOWING_PARTITION_LIST_H
+#define WINDOWING_PARTITION_LIST_H
+
+#include "nodes/pg_list.h"
+
+#include "window/window.h"
+
+typedef struct Partition
+{
+	Oid table; /* invalid in a list from a dump */
+	Oid file;  /* see partition_file(); invalid if its rows are not the source's now */
+	Window times;
+	bool is_empty; /* is known only in a list from a dump */
+} Partition;
+
+extern List *partition_list_read(struct varlena *stored);
+extern bytea *partition_list_write(Oid stream, List *list);
+
+#endif
