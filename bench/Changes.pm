@@ -4,7 +4,7 @@ package Changes;
 use strict;
 use warnings;
 
-use Bench qw(sql timed same report speedup milliseconds time_and_memory);
+use Bench qw(sql timed best same report speedup milliseconds time_and_memory);
 
 my $REFRESH = q{SELECT windowing.refresh('result')};
 
@@ -50,29 +50,33 @@ sub create_stream
 # The time of the query by hand, whose answer must be the stream's.
 sub time_query
 {
-	my ($case, $runs) = @_;
+	my ($case, $runs, $database) = @_;
 	my ($work, $aggregates, $digest) = @{$case};
-	my ($time, $expected) = timed("SELECT count(*), $digest FROM (SELECT date_bin('1 day', ts, 'epoch'), $aggregates FROM source GROUP BY 1) q", runs => $runs);
+	my ($time, $expected) = timed("SELECT count(*), $digest FROM (SELECT date_bin('1 day', ts, 'epoch'), $aggregates FROM source GROUP BY 1) q", runs => $runs, database => $database);
 
-	same($work, sql("SELECT count(*), $digest FROM result"), $expected);
+	same($work, sql("SELECT count(*), $digest FROM result", $database), $expected);
 	return $time;
 }
 
-# For each case, the times of a step and of the query.
+# The two sizes have a database each, so that their steps can take turns.
+my %ROWS = (postgres => 1_000_000, larger => 10_000_000);
+
+sub time_step
+{
+	my ($case, $database) = @_;
+	return timed($REFRESH, before => $case->[3]->($ROWS{$database}), runs => 10, database => $database);
+}
+
+# The times of a step, of one with ten times the rows, and of the query.
 sub time_changes
 {
-	my ($rows, $query_runs) = @_;
-	my @times;
+	my ($case) = @_;
 
-	sql($SOURCE . add_rows($rows) . 'CREATE INDEX ON source (id); CREATE INDEX ON source (ts); VACUUM ANALYZE source');
-	foreach my $case (@CASES)
-	{
-		my ($step) = timed($REFRESH, setup => create_stream($case->[1]) . 'CHECKPOINT;', before => $case->[3]->($rows), runs => 20);
-
-		push @times, [ $step, time_query($case, $query_runs) ];
-		sql('DROP TABLE result');
-	}
-	return @times;
+	sql(create_stream($case->[1]), $_) for keys %ROWS;
+	my @times = (best(5, sub { time_step($case, 'postgres') }, sub { time_step($case, 'larger') }), time_query($case, 3));
+	time_query($case, 1, 'larger');
+	sql('DROP TABLE result', $_) for keys %ROWS;
+	return \@times;
 }
 
 sub step_over_all
@@ -86,17 +90,19 @@ sub step_over_all
 
 sub changes
 {
-	my @usual = time_changes(1_000_000, 3);
-	my @larger = time_changes(10_000_000, 1);
+	sql("CREATE DATABASE larger; \\c larger\nCREATE EXTENSION windowing");
+	sql($SOURCE . add_rows($ROWS{$_}) . 'CREATE INDEX ON source (id); CREATE INDEX ON source (ts); VACUUM ANALYZE source; CHECKPOINT', $_) for keys %ROWS;
+	my @times = map { time_changes($_) } @CASES;
+	sql('DROP DATABASE larger');
 
 	foreach my $i (0 .. $#CASES)
 	{
-		my $growth = $larger[$i][0] / $usual[$i][0];
+		my ($usual, $larger, $query) = @{ $times[$i] };
 
-		speedup($CASES[$i][0], '`date_bin`', 30, $usual[$i]);
-		report('the same with 10x the rows', milliseconds($larger[$i][0]), 'the usual, ' . milliseconds($usual[$i][0]),
-			sprintf('%.2fx the time', $growth), '2x' . ($growth > 2 ? ', missed' : q{}), q{});
-		speedup('a step over all 1M rows', '`date_bin`', 1, step_over_all($CASES[$i]));
+		speedup($CASES[$i][0], '`date_bin`', 30, [ $usual, $query ]);
+		report('the same with 10x the rows', milliseconds($larger), 'the usual, ' . milliseconds($usual),
+			sprintf('%.2fx the time', $larger / $usual), '2x' . ($larger > 2 * $usual ? ', missed' : q{}), q{});
+		speedup('the same, a step over all 1M rows', '`date_bin`', 1, step_over_all($CASES[$i]));
 	}
 	return sql('DROP TABLE source CASCADE');
 }

@@ -6,7 +6,7 @@
 \pset format unaligned
 
 -- Each trial is a transaction of its own.
-SELECT format('SELECT %L, trial(%s)', 'seed ' || seed, seed) FROM generate_series(1, 90) seed \gexec
+SELECT format('SELECT %L, trial(%s)', 'seed ' || seed, seed) FROM generate_series(1, 91) seed \gexec
 
 -- Every kind has met every value of every setting, and every alteration.  If a new value has not, add seeds.
 SELECT 'untried',
