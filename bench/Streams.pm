@@ -118,14 +118,13 @@ sub late_row
 sub steps
 {
 	my %peers;
-	my ($step) = time_step();
+	my ($counted, $step) = best(2, sub { time_step(q{emit => 'on_time', early => 'new_rows >= 100'}) }, sub { time_step() });
 	my ($plain, $expected) = timed("$DIGEST (" . binned('source', '1 hour') . ') q', setup => 'VACUUM ANALYZE source;', runs => 3);
 
 	same('step', sql("$DIGEST result"), $expected);
 	($peers{TimescaleDB}) = timed($ROLL_UP, setup => $HYPERTABLE . create_rollup('source', '1 hour') . "$ROLL_UP; $MILLION", database => 'timescaledb') if has_extension('timescaledb');
 	speedup('a step over 1M new rows', '`date_bin` over them', 3, [ $step, $plain ], %peers);
 
-	my ($counted) = time_step(q{emit => 'on_time', early => 'new_rows >= 100'});
 	report('the same with a count trigger', milliseconds($counted), 'without, ' . milliseconds($step), sprintf('%.2fx the rate', $step / $counted), '0.2x' . ($counted > 5 * $step ? ', missed' : q{}), q{});
 	late_row();
 	sql('DROP TABLE source CASCADE');

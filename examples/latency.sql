@@ -5,9 +5,6 @@ CREATE TABLE requests (at timestamptz NOT NULL, route text, status int, ms float
 CREATE TABLE requests_0301 PARTITION OF requests FOR VALUES FROM ('2025-03-01Z') TO ('2025-03-02Z');
 CREATE TABLE requests_0302 PARTITION OF requests FOR VALUES FROM ('2025-03-02Z') TO ('2025-03-03Z');
 
--- A percentile is recomputed from its window's rows, so index the time.
-CREATE INDEX ON requests (at);
-
 SELECT windowing.create_stream('latency', $$
     SELECT route, window_start, count(*) AS requests, count(*) FILTER (WHERE status >= 500) AS errors,
            percentile_cont(0.95) WITHIN GROUP (ORDER BY ms) AS p95

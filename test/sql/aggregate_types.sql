@@ -67,6 +67,7 @@ SELECT trial('pair', '{"(1,a)", "(1,b)", "(,)", "(2,)", NULL}', :'sets');
 
 -- Any other aggregate is computed from the window's own copy of its rows.
 SELECT trial('text', '{a, b, c, NULL}', ARRAY[$$string_agg(v, ',' ORDER BY id DESC)$$, 'array_agg(DISTINCT v)', 'count(*) FILTER (WHERE id % 2 = 0)']);
+SELECT trial('int', '{1, 2, NULL}', ARRAY['jsonb_agg(ARRAY[ROW(v, id)] ORDER BY id)', 'count(DISTINCT CASE WHEN v > 1 THEN ROW(v) ELSE ROW(0) END)']);
 SELECT trial('json', '{1, "[2]", null}', '{json_agg(v ORDER BY id)}');
 SELECT trial('int', '{1, 2, 3}', '{rank(2) WITHIN GROUP (ORDER BY v), "count(DISTINCT (v, id % 3))"}');
 

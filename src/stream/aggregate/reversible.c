@@ -62,7 +62,15 @@ float_order(const FloatExtreme *a, const FloatExtreme *b, int sign)
 	static void name##_add(KernelInput input)                                            \
 	{                                                                                    \
 		for (int i = 0; i < input.count; i++)                                            \
-			name##_combine(state_of(input, i), &(Type){value_of(input, i), 1});          \
+		{                                                                                \
+			const Type *a = state_of(input, i);                                          \
+			const Type b = {value_of(input, i), 1};                                      \
+                                                                                         \
+			/* Most rows are plainly further in. */                                      \
+			if (!(a->seen > 0 &&                                                         \
+				  ((sign) > 0 ? b.value < a->value : b.value > a->value)))               \
+				name##_combine(state_of(input, i), &b);                                  \
+		}                                                                                \
 	}                                                                                    \
 	static bool name##_subtract(void *state, const void *other)                          \
 	{                                                                                    \

@@ -67,13 +67,22 @@ bind_columns(Node *node, void *context)
 	return (Node *) inputs_bind(&aggregation->columns, (Expr *) node);
 }
 
-/* For PostgreSQL to run it over kept rows.  A constant is not worth keeping in each. */
+/*
+ * For PostgreSQL to run it over kept rows.  A constant is not worth keeping in each.  An
+ * argument such as ARRAY[ROW(a, b)] cannot be kept, but the columns that make it can.
+ */
 static Aggref *
 bind_to_rows(Aggregation *aggregation, Aggref *aggref)
 {
+	const StreamQuery *query = aggregation->query;
+	bool by_columns = reads_bounds(&query->windowed, (Node *) aggref);
 	Aggref *bound;
+	ListCell *cell;
 
-	if (reads_bounds(&aggregation->query->windowed, (Node *) aggref))
+	foreach (cell, aggref->args)
+		by_columns |= !item_can_hold((Node *) lfirst_node(TargetEntry, cell)->expr,
+									 query->query->rtable);
+	if (by_columns)
 		return (Aggref *) bind_columns((Node *) aggref, aggregation);
 
 	bound = aggregate_bind(aggref, &aggregation->columns);
