@@ -248,13 +248,13 @@ interval_avg_finish(const void *state, bool *isnull)
 						 Float8GetDatum((float8) ((const IntervalSum *) state)->count));
 }
 
-static const Kernel float_sum = {sizeof(TrackedSum), &no_floats, float_sum_add,
-								 float_sum_combine, float_sum_subtract};
-static const Kernel real_sum = {sizeof(TrackedSum), &no_floats, real_sum_add,
-								float_sum_combine, float_sum_subtract};
-static const Kernel interval_sum = {sizeof(IntervalSum), &(IntervalSum){0},
-									interval_sum_add, interval_sum_combine,
-									interval_sum_subtract};
+static const Kernel sum_of_floats = {sizeof(TrackedSum), &no_floats, float_sum_add,
+									 float_sum_combine, float_sum_subtract};
+static const Kernel sum_of_reals = {sizeof(TrackedSum), &no_floats, real_sum_add,
+									float_sum_combine, float_sum_subtract};
+static const Kernel sum_of_intervals = {sizeof(IntervalSum), &(IntervalSum){0},
+										interval_sum_add, interval_sum_combine,
+										interval_sum_subtract};
 
 /* What an aggregate lacks here, it takes from the engine's kernel for "like". */
 static const struct
@@ -262,10 +262,10 @@ static const struct
 	KernelAggregate own;
 	Oid like;
 } aggregates[] = {
-	{{F_SUM_FLOAT4, &real_sum, real_sum_finish}},
-	{{F_AVG_FLOAT4, &real_sum}, F_AVG_FLOAT8},
-	{{F_SUM_INTERVAL, &interval_sum, interval_sum_finish}},
-	{{F_AVG_INTERVAL, &interval_sum, interval_avg_finish}},
+	{{F_SUM_FLOAT4, &sum_of_reals, real_sum_finish}},
+	{{F_AVG_FLOAT4, &sum_of_reals}, F_AVG_FLOAT8},
+	{{F_SUM_INTERVAL, &sum_of_intervals, interval_sum_finish}},
+	{{F_AVG_INTERVAL, &sum_of_intervals, interval_avg_finish}},
 	{{F_SUM_MONEY}, F_SUM_INT4},
 };
 
@@ -277,8 +277,9 @@ static const struct
 	Oid aggregate;
 	const Kernel *kernel;
 } replacements[] = {
-	{F_MIN_INT8, &integer_min}, {F_MAX_INT8, &integer_max}, {F_MIN_FLOAT8, &float_min},
-	{F_MAX_FLOAT8, &float_max}, {F_SUM_FLOAT8, &float_sum},
+	{F_MIN_INT8, &integer_min},		{F_MAX_INT8, &integer_max},
+	{F_MIN_FLOAT8, &float_min},		{F_MAX_FLOAT8, &float_max},
+	{F_SUM_FLOAT8, &sum_of_floats},
 };
 
 /* Returns NULL if the aggregate has no such kernel. */

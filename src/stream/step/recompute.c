@@ -401,7 +401,7 @@ add_request(Recompute *recompute, Regions *regions, const Request *request)
 	if (recompute->pairing.sources->recent != NULL && request->key == NULL &&
 		recompute->scope != SCOPE_LATE)
 		renew_recent(recompute, request->times);
-	if (recompute->scope == SCOPE_STALE)
+	if (recompute->scope == SCOPE_STALE && request->key != NULL)
 	{
 		/* Since it asked, it may have grown, or been recomputed with others. */
 		OpenWindow *window = store_find(settler->store, *request->key, request->times);
