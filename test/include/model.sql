@@ -416,6 +416,7 @@ BEGIN
     CALL record_refusals(options);
     IF repair_all THEN
         repaired_from := repair_everything(options.kind);
+        CALL close_windows(in_mid_step => false);
 
         -- A repair clears the late rows that it takes in, which it cannot where the windows have expired.
         DELETE FROM model_late WHERE micros > before.may_expire;

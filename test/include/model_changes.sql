@@ -121,6 +121,10 @@ BEGIN
             EXECUTE format('UPDATE %I SET value = value / 2 WHERE id %% 5 = 0', slot.name);
             EXECUTE format('ALTER TABLE source ATTACH PARTITION %I %s', slot.name, bounds_of(slot));
 
+            IF NOT EXISTS (SELECT FROM source WHERE slot.times @> micros) THEN
+                INSERT INTO model_marks SELECT 'lost', NULL, times FROM model_away WHERE partition = slot.name;
+            END IF;
+
             -- A restore leaves nothing to know it by.
             WITH back AS (DELETE FROM model_away WHERE partition = slot.name RETURNING *)
             INSERT INTO model_returning SELECT times FROM back;

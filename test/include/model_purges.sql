@@ -98,7 +98,7 @@ BEGIN
         found_list := source_list(w.key, int4range(w.window_start, w.window_end));
         IF (w.list <> '{}' OR w.rows_due <> 0) AND (CASE
             WHEN by_partition THEN is_marked('{lost}', w.key, w.window_start, w.window_end)
-                OR (w.has_refused AND cardinality(found_list) < w.rows_due)
+                OR cardinality(found_list) < w.rows_due
             ELSE w.has_refused OR cardinality(found_list) < w.rows_due END)
         THEN
             CALL refuse(w, kind, by_partition);

@@ -26,11 +26,17 @@ step release { COMMIT; }
 
 session stepper
 step refresh { SELECT windowing.refresh('s'); }
+step dump { SELECT partitions::text IS NOT NULL AS dumped FROM s_windowing_progress; }
 step show { SELECT sum, max FROM s ORDER BY window_start; }
 
 session other
 step drop { DROP TABLE low; }
+step lock { BEGIN; LOCK low; }
+step unlock { COMMIT; }
 step move { ALTER TABLE staging DETACH PARTITION staged; ALTER TABLE e ATTACH PARTITION staged FOR VALUES IN (2); }
 
 permutation hold refresh drop release show
 permutation hold refresh move release refresh show
+
+# A dump looks at each partition, but waits for none.
+permutation lock dump unlock

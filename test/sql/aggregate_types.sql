@@ -65,6 +65,10 @@ SELECT type, trial(type, choices, :'extremes'), trial(type, choices, :'sets') FR
 SELECT trial('int[]', '{"{}", "{1}", "{1,NULL}", "{{1,2},{3,4}}", NULL}', :'extremes'::text[] || '{count(DISTINCT v)}');
 SELECT trial('pair', '{"(1,a)", "(1,b)", "(,)", "(2,)", NULL}', :'sets');
 
+-- An aggregate that starts from a value of its own is no plain extreme, though it has a sort operator.
+CREATE AGGREGATE at_least_zero(int) (SFUNC = int4larger, STYPE = int, INITCOND = '0', COMBINEFUNC = int4larger, SORTOP = >);
+SELECT trial('int', '{-5, -7}', '{at_least_zero(v)}');
+
 -- Any other aggregate is computed from the window's own copy of its rows.
 SELECT trial('text', '{a, b, c, NULL}', ARRAY[$$string_agg(v, ',' ORDER BY id DESC)$$, 'array_agg(DISTINCT v)', 'count(*) FILTER (WHERE id % 2 = 0)']);
 SELECT trial('int', '{1, 2, NULL}', ARRAY['jsonb_agg(ARRAY[ROW(v, id)] ORDER BY id)', 'count(DISTINCT CASE WHEN v > 1 THEN ROW(v) ELSE ROW(0) END)']);

@@ -153,6 +153,25 @@ CALL late_row_after('{CREATE INDEX by_time ON early (ts), CLUSTER early USING by
 CALL late_row_after(ARRAY[:'rewrite'], 2);
 CALL late_row_after(ARRAY[:'rewrite', 'TRUNCATE early'], 2);
 CALL late_row_after(ARRAY['TRUNCATE early', :'rewrite'], 2);
+CALL late_row_after('{ALTER TABLE early SET UNLOGGED, ALTER TABLE early SET LOGGED}', 2);
+CALL late_row_after('{ALTER TABLE early SET UNLOGGED, TRUNCATE early, ALTER TABLE early SET LOGGED}', 2);
+
+-- A partition may be emptied while it is detached.
+\set detach 'ALTER TABLE e DETACH PARTITION early'
+\set step 'SELECT windowing.refresh(''s'')'
+\set attach 'ALTER TABLE e ATTACH PARTITION early FOR VALUES FROM (day(1)) TO (day(10))'
+CALL late_row_after(ARRAY[:'detach', :'step', 'ALTER TABLE early ADD CHECK (v > 0)', :'attach'], 2);
+CALL late_row_after(ARRAY[:'detach', :'step', 'TRUNCATE early', 'INSERT INTO early VALUES (4, day(3), 1)', :'step', :'attach'], 2);
+CALL late_row_after(ARRAY[:'detach', 'DELETE FROM early', :'attach'], 2);
+
+-- An open window can tell that even one row has not come back.
+CALL start_again();
+INSERT INTO e VALUES (4, day(3), 50);
+CALL make('sum(v)', '1 month');
+:detach;
+DELETE FROM early WHERE id = 4;
+:attach;
+SELECT shown();
 
 -- A partition can be made, filled and purged with no step in between.
 \set create 'CREATE TABLE other PARTITION OF e FOR VALUES FROM (day(10)) TO (day(20))'

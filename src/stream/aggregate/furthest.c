@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type_d.h"
 #include "nodes/nodeFuncs.h"
@@ -315,10 +316,13 @@ argument(const Aggref *aggref, int position)
 
 /* An aggregate with a sort operator promises to give the value that comes first by it. */
 static bool
-is_extreme(const Aggref *aggref, Form_pg_aggregate form)
+is_extreme(const Aggref *aggref, HeapTuple tuple)
 {
-	return OidIsValid(form->aggsortop) && !OidIsValid(form->aggfinalfn) &&
-		   list_length(aggref->args) == 1 &&
+	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+
+	return heap_attisnull(tuple, Anum_pg_aggregate_agginitval, NULL) &&
+		   func_strict(form->aggtransfn) && OidIsValid(form->aggsortop) &&
+		   !OidIsValid(form->aggfinalfn) && list_length(aggref->args) == 1 &&
 		   getBaseType(aggref->aggtype) == getBaseType(exprType(argument(aggref, 0))) &&
 		   OidIsValid(get_equality_op_for_ordering_op(form->aggsortop, NULL));
 }
@@ -331,7 +335,7 @@ find_order(const Aggref *aggref, bool *is_latest)
 	HeapTuple tuple = aggregate_tuple(aggref);
 	Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
 	Oid transition = form->aggtransfn;
-	Oid order = is_extreme(aggref, form) ? form->aggsortop : InvalidOid;
+	Oid order = is_extreme(aggref, tuple) ? form->aggsortop : InvalidOid;
 	TypeCacheEntry *by;
 
 	ReleaseSysCache(tuple);

@@ -165,32 +165,37 @@ windowing_note_partitions(PG_FUNCTION_ARGS)
 
 /*
  * For an sql_drop event trigger that is connected to SPI.  A partition takes with it a
- * copy of each of the source's triggers, which has the name of the original.
+ * copy of each of the source's triggers, which has the name of the original.  A self-join
+ * of the dropped objects would take quadratic time.
  */
 void
 note_dropped_partitions(void)
 {
 	static const char query[] =
-		"SELECT t.objid, p.tgqual::text "
-		"FROM pg_event_trigger_dropped_objects() g JOIN pg_event_trigger_dropped_objects() t "
-		"ON t.object_type IN ('table', 'foreign table') AND t.address_names = g.address_names[1:2] "
-		"JOIN pg_trigger p ON p.tgname = g.address_names[3] AND p.tgparentid = 0 "
-		"JOIN pg_partitioned_table s ON s.partrelid = p.tgrelid "
-		"WHERE g.object_type = 'trigger' AND p.tgfoid = $1";
-	Datum function = ObjectIdGetDatum(windowing_function("capture", 0, NULL));
+		"SELECT address_names[3], table_oid FROM ("
+		"SELECT *, max(objid) FILTER (WHERE object_type <> 'trigger') OVER (PARTITION BY address_names[1:2]) AS table_oid "
+		"FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('table', 'foreign table', 'trigger')) dropped "
+		"WHERE object_type = 'trigger' AND table_oid IS NOT NULL";
+	List *originals;
+	ListCell *cell;
 
-	if (SPI_execute_with_args(query, 1, (Oid[]){OIDOID}, &function, NULL, true, 0) !=
-		SPI_OK_SELECT)
-		elog(ERROR, "could not list the dropped partitions");
-	for (uint64 i = 0; i < SPI_tuptable->numvals; i++)
+	if (SPI_execute(query, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the dropped triggers");
+	originals = SPI_processed > 0 ? triggers_on_partitioned_tables() : NIL;
+	for (uint64 i = 0; originals != NIL && i < SPI_tuptable->numvals; i++)
 	{
 		HeapTuple row = SPI_tuptable->vals[i];
-		Oid stream = trigger_stream(SPI_getvalue(row, SPI_tuptable->tupdesc, 2));
-		Datum table = SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &(bool){false});
+		char *name = SPI_getvalue(row, SPI_tuptable->tupdesc, 1);
+		Datum table = SPI_getbinval(row, SPI_tuptable->tupdesc, 2, &(bool){false});
 
-		if (!OidIsValid(definition_rule(stream)))
-			continue;
-		queue_note(stream, NOTE_LEAVE, DatumGetObjectId(table));
-		wake_at_commit();
+		foreach (cell, originals)
+		{
+			const NamedTrigger *original = lfirst(cell);
+
+			if (strcmp(NameStr(original->name), name) != 0)
+				continue;
+			queue_note(original->stream, NOTE_LEAVE, DatumGetObjectId(table));
+			wake_at_commit();
+		}
 	}
 }

@@ -26,42 +26,42 @@
 
 PG_FUNCTION_INFO_V1(windowing_note_rewrite);
 
-/* The partitions that ALTER TABLE is rewriting, unless this subtransaction has ended. */
+/*
+ * Each partition that ALTER TABLE is rewriting, followed by its old file.  The list is
+ * void once its subtransaction has ended.
+ */
 static List *rewritten;
 static TransactionId rewriter;
-
-static void
-note_file(Oid table, char tag)
-{
-	ListCell *stream;
-
-	foreach (stream, triggers_streams_over(table))
-		queue_note(lfirst_oid(stream), tag, partition_file(table));
-}
 
 static void
 begin_rewrite(Oid partition)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-	rewritten =
-		lappend_oid(rewriter == GetCurrentTransactionId() ? rewritten : NIL, partition);
+	if (rewriter != GetCurrentTransactionId())
+		rewritten = NIL;
 	rewriter = GetCurrentTransactionId();
+	rewritten = lappend_oid(lappend_oid(rewritten, partition), partition_file(partition));
 	MemoryContextSwitchTo(caller);
-	note_file(partition, NOTE_OLD_FILE);
 }
 
 /* Call at the end of ALTER TABLE, when the new files are known. */
 void
 note_rewritten_partitions(void)
 {
-	ListCell *cell;
+	List *done = rewriter == GetCurrentTransactionIdIfAny() ? rewritten : NIL;
+	ListCell *stream;
 
-	if (rewritten == NIL || rewriter != GetCurrentTransactionIdIfAny())
-		return;
-	foreach (cell, rewritten)
-		note_file(lfirst_oid(cell), NOTE_NEW_FILE);
 	rewritten = NIL;
+	for (int i = 0; i < list_length(done); i += 2)
+	{
+		foreach (stream, triggers_streams_over(list_nth_oid(done, i)))
+		{
+			queue_note(lfirst_oid(stream), NOTE_OLD_FILE, list_nth_oid(done, i + 1));
+			queue_note(lfirst_oid(stream), NOTE_NEW_FILE,
+					   partition_file(list_nth_oid(done, i)));
+		}
+	}
 }
 
 /* Does a stream read a column of that name from any source? */

@@ -23,7 +23,7 @@
 #define NOTE_TRUNCATE 'T' /* of the source */
 #define NOTE_ATTACH 'P'	  /* of a partition whose rows are not in the queue */
 #define NOTE_LEAVE 'X'	  /* a partition was detached or dropped */
-#define NOTE_OLD_FILE 'O' /* ALTER TABLE copied all the rows of a partition's file */
+#define NOTE_OLD_FILE 'O' /* ALTER TABLE copied this file to that of the next note */
 #define NOTE_NEW_FILE 'W' /* ALTER TABLE made this file, or attached it */
 #define NOTE_MARKER 'N'	  /* nothing; see queue.c */
 

@@ -292,3 +292,35 @@ triggers_streams_over(Oid relid)
 	table_close(table, NoLock);
 	return streams;
 }
+
+/* A NamedTrigger for each stream's row trigger on a partitioned source. */
+List *
+triggers_on_partitioned_tables(void)
+{
+	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(triggers, InvalidOid, false, NULL, 0, NULL);
+	List *found = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_trigger trigger = trigger_form(tuple);
+		bool isnull;
+		Datum when = heap_getattr(tuple, Anum_pg_trigger_tgqual,
+								  RelationGetDescr(triggers), &isnull);
+		Oid stream;
+
+		if (isnull || OidIsValid(trigger->tgparentid) ||
+			!TRIGGER_FOR_ROW(trigger->tgtype) ||
+			get_rel_relkind(trigger->tgrelid) != RELKIND_PARTITIONED_TABLE)
+			continue;
+		stream = trigger_stream(TextDatumGetCString(when));
+		if (!OidIsValid(definition_rule(stream)))
+			continue;
+		found = lappend(found, palloc(sizeof(NamedTrigger)));
+		*(NamedTrigger *) llast(found) = (NamedTrigger){trigger->tgname, stream};
+	}
+	systable_endscan(scan);
+	table_close(triggers, AccessShareLock);
+	return found;
+}

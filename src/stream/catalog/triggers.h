@@ -18,6 +18,12 @@ trigger_form(HeapTuple tuple)
 	return (Form_pg_trigger) GETSTRUCT(tuple);
 }
 
+typedef struct NamedTrigger
+{
+	NameData name;
+	Oid stream;
+} NamedTrigger;
+
 extern void triggers_create(Oid stream, const StreamQuery *query);
 extern Oid trigger_stream(const char *when);
 extern List *triggers_read(Oid stream);
@@ -29,5 +35,6 @@ extern void triggers_check(Oid stream, Source *source, List *triggers);
 extern bool triggers_arm(List *tuples);
 extern const Trigger *triggers_find_for_rows(Relation table, Oid stream);
 extern List *triggers_streams_over(Oid relid);
+extern List *triggers_on_partitioned_tables(void);
 
 #endif

@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "engine/pack.h"
 #include "stream/state/partition.h"
 
 /*
@@ -190,6 +191,25 @@ partition_is_empty(Oid relid, Snapshot snapshot)
 	return is_empty;
 }
 
+/* The oldest transaction whose rows the last step did not see. */
+TransactionId
+partition_oldest_unseen(const Progress *progress)
+{
+	const bytea *unseen = progress->drained;
+	uint64 oldest = (uint64) progress->next_xid;
+
+	for (const char *in = unseen ? VARDATA(unseen) : NULL;
+		 unseen != NULL &&
+		 in + sizeof(uint64) <= (const char *) unseen + VARSIZE(unseen);)
+	{
+		uint64 xid;
+
+		unpack_bytes(&in, &xid, sizeof(uint64));
+		oldest = Min(oldest, xid);
+	}
+	return (TransactionId) oldest;
+}
+
 /* Recovery from a crash resets the statistics.  So can a user, so this is only a hint. */
 TimestampTz
 partition_last_recovery(void)
@@ -204,5 +224,5 @@ partition_was_emptied_by_crash(Oid table, const Progress *progress)
 	return get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED &&
 		   get_rel_relkind(table) == RELKIND_RELATION &&
 		   partition_last_recovery() != progress->statistics_reset &&
-		   !partition_has_row_from_before(table, (TransactionId) progress->next_xid);
+		   !partition_has_row_from_before(table, partition_oldest_unseen(progress));
 }

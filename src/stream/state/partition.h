@@ -13,6 +13,7 @@ extern Oid partition_file(Oid table);
 extern Window partition_times(const StreamQuery *query, Oid table, bool *exclusive);
 extern bool partition_has_row_from_before(Oid relid, TransactionId xid);
 extern bool partition_is_empty(Oid relid, Snapshot snapshot);
+extern TransactionId partition_oldest_unseen(const Progress *progress);
 extern TimestampTz partition_last_recovery(void);
 extern bool partition_was_emptied_by_crash(Oid table, const Progress *progress);
 

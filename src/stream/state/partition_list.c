@@ -9,7 +9,11 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "access/xlog.h"
+#include "catalog/pg_class.h"
 #include "libpq/pqformat.h"
+#include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -38,6 +42,7 @@ unpack(struct varlena *stored, Oid *stream)
 
 		partition->table = pq_getmsgint(&in, sizeof(Oid));
 		partition->file = pq_getmsgint(&in, sizeof(Oid));
+		partition->away_since = pq_getmsgint(&in, sizeof(TransactionId));
 		partition->times.start = pq_getmsgint64(&in);
 		partition->times.end = pq_getmsgint64(&in);
 		partition->is_empty = pq_getmsgbyte(&in) != 0;
@@ -67,6 +72,7 @@ partition_list_write(Oid stream, List *list)
 
 		pq_sendint32(&out, partition->table);
 		pq_sendint32(&out, partition->file);
+		pq_sendint32(&out, partition->away_since);
 		pq_sendint64(&out, partition->times.start);
 		pq_sendint64(&out, partition->times.end);
 		pq_sendbyte(&out, partition->is_empty);
@@ -92,14 +98,20 @@ has_lost_rows(const Partition *partition, const Progress *progress, List *source
 {
 	Oid table = partition->table;
 
-	if (get_rel_name(table) == NULL || partition_was_emptied_by_crash(table, progress))
+	if (get_rel_name(table) == NULL ||
+		(RecoveryInProgress() && get_rel_persistence(table) == RELPERSISTENCE_UNLOGGED) ||
+		partition_was_emptied_by_crash(table, progress))
 		return true;
 	return !list_member_oid(sources, table) &&
 		   (!get_rel_relispartition(table) ||
 			(partition_file(table) != partition->file &&
-			 !partition_has_row_from_before(table, (TransactionId) progress->next_xid)));
+			 !partition_has_row_from_before(table, partition_oldest_unseen(progress))));
 }
 
+/*
+ * A parallel dump would deadlock if this waited for a lock.  A table that we cannot look
+ * at is taken to have rows, and to have lost its old ones if it has a new file.
+ */
 static void
 bring_up_to_date(List *list, Oid stream)
 {
@@ -111,12 +123,19 @@ bring_up_to_date(List *list, Oid stream)
 	foreach (cell, list)
 	{
 		Partition *partition = lfirst(cell);
+		bool locked;
 
-		if (!OidIsValid(partition->file) || has_lost_rows(partition, &progress, sources))
-			partition->file = InvalidOid;
-		else
+		if (TransactionIdIsValid(partition->away_since))
+			continue;
+		locked = ConditionalLockRelationOid(partition->table, AccessShareLock);
+		if (locked ? has_lost_rows(partition, &progress, sources)
+				   : partition_file(partition->table) != partition->file)
+			partition->away_since = FrozenTransactionId;
+		else if (locked)
 			partition->is_empty =
 				partition_is_empty(partition->table, GetActiveSnapshot());
+		if (locked)
+			UnlockRelationOid(partition->table, AccessShareLock);
 	}
 }
 

@@ -11,8 +11,9 @@
 
 typedef struct Partition
 {
-	Oid table; /* invalid in a list from a dump */
-	Oid file;  /* see partition_file(); invalid if its rows are not the source's now */
+	Oid table;				  /* invalid in a list from a dump */
+	Oid file;				  /* see partition_file() */
+	TransactionId away_since; /* invalid for as long as its rows are the source's */
 	Window times;
 	bool is_empty; /* is known only in a list from a dump */
 } Partition;

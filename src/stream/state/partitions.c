@@ -7,12 +7,13 @@
  * the range of time that each can hold, and every step compares that with the catalogs.
  *
  * A detached partition stays in the list, as "away".  Its rows count as lost only for as
- * long as it is, and are known not to be new if it comes back.
+ * long as it is, and are known not to be new if it comes back with any.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "stream/capture/layout.h"
@@ -38,7 +39,7 @@ make_partition(Oid table, Oid file, Window times)
 {
 	Partition *partition = palloc(sizeof(Partition));
 
-	*partition = (Partition){table, file, times};
+	*partition = (Partition){.table = table, .file = file, .times = times};
 	return partition;
 }
 
@@ -72,36 +73,46 @@ partitions_include(const Progress *progress, Oid table)
 }
 
 static bool
+is_away(const Partition *partition)
+{
+	return TransactionIdIsValid(partition->away_since);
+}
+
+static bool
+is_note(const Note *note, char tag, Oid table)
+{
+	return note->tag == tag && note->table == table;
+}
+
+static bool
 has_note(List *notes, char tag, Oid table)
 {
 	ListCell *cell;
 
 	foreach (cell, notes)
 	{
-		if (((Note *) lfirst(cell))->tag == tag &&
-			((Note *) lfirst(cell))->table == table)
+		if (is_note(lfirst(cell), tag, table))
 			return true;
 	}
 	return false;
 }
 
-/* The oldest transaction whose rows the last step did not see. */
-static TransactionId
-oldest_unseen(const Progress *progress)
+/* Follow a file through any rewrites by ALTER TABLE, each of which is two notes. */
+static Oid
+file_after_rewrites(Oid file, List *notes)
 {
-	const bytea *unseen = progress->drained;
-	uint64 oldest = (uint64) progress->next_xid;
-
-	for (const char *in = unseen ? VARDATA(unseen) : NULL;
-		 unseen != NULL &&
-		 in + sizeof(uint64) <= (const char *) unseen + VARSIZE(unseen);)
+	for (int round = 0; round < list_length(notes); round++)
 	{
-		uint64 xid;
+		int i = 0;
 
-		unpack_bytes(&in, &xid, sizeof(uint64));
-		oldest = Min(oldest, xid);
+		while (i + 1 < list_length(notes) &&
+			   !is_note(list_nth(notes, i), NOTE_OLD_FILE, file))
+			i++;
+		if (i + 1 == list_length(notes))
+			break;
+		file = ((Note *) list_nth(notes, i + 1))->table;
 	}
-	return (TransactionId) oldest;
+	return file;
 }
 
 /*
@@ -115,12 +126,22 @@ was_truncated(const Partitions *partitions, const Partition *was, const Partitio
 {
 	if (is->file == (was ? was->file : is->table) ||
 		is->table == partitions->source->relid ||
-		has_note(notes, NOTE_TRUNCATE, InvalidOid))
+		has_note(notes, NOTE_TRUNCATE, InvalidOid) ||
+		(was ? file_after_rewrites(was->file, notes) == is->file
+			 : has_note(notes, NOTE_NEW_FILE, is->file)))
 		return false;
-	if (has_note(notes, NOTE_NEW_FILE, is->file) &&
-		(was == NULL || has_note(notes, NOTE_OLD_FILE, was->file)))
-		return false;
-	return !partition_has_row_from_before(is->table, oldest_unseen(partitions->progress));
+	return !partition_has_row_from_before(
+		is->table, was && is_away(was) ? was->away_since
+									   : partition_oldest_unseen(partitions->progress));
+}
+
+/* No trigger sees what is done to a table while it is detached. */
+static bool
+came_back_empty(const Partition *was, List *notes)
+{
+	return (is_away(was) || has_note(notes, NOTE_LEAVE, was->table)) &&
+		   get_rel_relkind(was->table) == RELKIND_RELATION &&
+		   partition_is_empty(was->table, GetActiveSnapshot());
 }
 
 /* A table's entry in the old list, unless it was away or not there at all. */
@@ -129,7 +150,7 @@ find_present(List *old, Oid table)
 {
 	const Partition *was = find(old, table);
 
-	return was != NULL && OidIsValid(was->file) ? was : NULL;
+	return was != NULL && !is_away(was) ? was : NULL;
 }
 
 /*
@@ -148,7 +169,7 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 	if (gone->times.start >= gone->times.end)
 		return;
 	ranges_add(&times, gone->times, memory);
-	foreach (cell, OidIsValid(gone->file) ? partitions->list : NIL)
+	foreach (cell, is_away(gone) ? NIL : partitions->list)
 	{
 		const Partition *other = lfirst(cell);
 		const Partition *was = find_present(old, other->table);
@@ -200,10 +221,11 @@ find_emptied(Partitions *partitions, List *old, List *notes)
 	foreach (cell, partitions->list)
 	{
 		const Partition *is = lfirst(cell);
-		const Partition *was = find_present(old, is->table);
+		const Partition *was = find(old, is->table);
 
-		if (was != NULL && (partition_was_emptied_by_crash(is->table, progress) ||
-							was_truncated(partitions, was, is, notes)))
+		if (was != NULL &&
+			(partition_was_emptied_by_crash(is->table, progress) ||
+			 was_truncated(partitions, was, is, notes) || came_back_empty(was, notes)))
 			lose(partitions, was, old, &partitions->lost);
 		else if (was == NULL && old != NIL && was_truncated(partitions, NULL, is, notes))
 			lose(partitions, is, old, &partitions->brief);
@@ -228,7 +250,7 @@ find_absent(Partitions *partitions, List *old, List *notes)
 			lose(partitions, was, old, &partitions->lost);
 			continue;
 		}
-		partitions->changed |= OidIsValid(was->file);
+		partitions->changed |= !is_away(was);
 		purges_mark_for_now(partitions->purges, was->times);
 		partitions->away = lappend(partitions->away, was);
 	}
@@ -272,7 +294,7 @@ match_by_times(Partitions *partitions, List *old, TransactionId first_writer)
 		while (i < list_length(unmatched) &&
 			   !window_equal(((Partition *) list_nth(unmatched, i))->times, was->times))
 			i++;
-		if (i < list_length(unmatched) && OidIsValid(was->file))
+		if (i < list_length(unmatched) && !is_away(was))
 			unmatched = list_delete_nth_cell(unmatched, i);
 		else
 			lose(partitions, was, NIL, &partitions->lost);
@@ -371,9 +393,10 @@ partitions_save(Partitions *partitions, Timestamp rows_before)
 	{
 		Partition *partition = lfirst(cell);
 
-		if (OidIsValid(partition->file))
-			partition->times.end = Min(partition->times.end, rows_before);
-		partition->file = InvalidOid;
+		if (is_away(partition))
+			continue;
+		partition->times.end = Min(partition->times.end, rows_before);
+		partition->away_since = ReadNextTransactionId();
 	}
 	partitions->list = list_concat(partitions->list, partitions->away);
 	list_sort(partitions->list, compare_tables);

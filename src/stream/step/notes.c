@@ -151,6 +151,8 @@ notes_apply(List *notes, const Partitions *partitions, Refusals *refusals)
 		else if (changes_rows(note))
 			recompute_open(refusals->settler, ALL_TIME);
 
+		refusals->counts_differ |=
+			note->tag == NOTE_TRUNCATE || note->tag == NOTE_UNKNOWN;
 		if (note->tag == NOTE_TRUNCATE)
 		{
 			refusals_note_unseen(refusals, "TRUNCATE", no_times);

@@ -32,7 +32,6 @@ refusals_note_unseen(Refusals *refusals, const char *operation, Window times)
 	if (refusals->unseen == NULL)
 		refusals->unseen = operation;
 	refusals->unseen_times = window_hull(refusals->unseen_times, times);
-	refusals->counts_differ = true;
 }
 
 /* An image's event has been counted in rows_late, and is perhaps to be repaired. */
@@ -110,6 +109,10 @@ refusals_lacks_rows(Refusals *refusals, Scope scope, Key key, Window bounds,
 	fewer = found < window->rows;
 	if (scope == SCOPE_OPEN && refusals->counts_differ)
 		return marked || (fewer && window_is(window, WINDOW_PURGED));
+
+	/* An attached partition takes no row away, but may bring back those that had gone. */
+	if (scope == SCOPE_OPEN && refusals->unseen != NULL)
+		return marked || fewer;
 	return fewer || window_is(window, WINDOW_PURGED) || (marked && scope == SCOPE_OPEN);
 }
 
