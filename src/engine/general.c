@@ -289,7 +289,7 @@ state_advance(GeneralAggregate *aggregate, GeneralState *state, FunctionCallInfo
 		}
 		if (state->awaits_first)
 		{
-			state_assign(aggregate, state, call->args[1].value, false);
+			state_assign(aggregate, state, call->args[1].value, call->args[1].isnull);
 			return;
 		}
 		if (state->isnull)
