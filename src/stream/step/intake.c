@@ -105,6 +105,7 @@ watch_queue(void *arg, const Batch *images, bool unknown)
 	{
 		request_for_unknown_key(intake, (NullableDatum){.isnull = true});
 		refusals_note_unseen(intake->refusals, "UNKNOWN", ALL_TIME);
+		intake->refusals->counts_differ = true;
 	}
 
 	/* What a removed row joined to when it came is not known, so neither is its key. */
