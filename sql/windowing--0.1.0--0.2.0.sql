@@ -156,6 +156,69 @@ CREATE EVENT TRIGGER windowing_note_partitions ON ddl_command_end WHEN TAG IN ('
 ALTER EVENT TRIGGER windowing_note_partitions ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_note_partitions IS 'internal: tells streams that a partition has been attached or detached';
 
+CREATE FUNCTION windowing.check_view() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_check_view' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.check_view IS 'internal: keeps a view that a stream reads from being replaced';
+
+CREATE EVENT TRIGGER windowing_check_view ON ddl_command_end WHEN TAG IN ('CREATE VIEW')
+    EXECUTE FUNCTION windowing.check_view();
+ALTER EVENT TRIGGER windowing_check_view ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_check_view IS 'internal: keeps a view that a stream reads from being replaced';
+
+CREATE FUNCTION windowing.complete_signatures() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_complete_signatures' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.complete_signatures IS 'internal: lets GRANT name a function by the arguments of an earlier release';
+
+CREATE EVENT TRIGGER windowing_complete_signatures ON ddl_command_start WHEN TAG IN ('GRANT', 'REVOKE')
+    EXECUTE FUNCTION windowing.complete_signatures();
+ALTER EVENT TRIGGER windowing_complete_signatures ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_complete_signatures IS 'internal: lets GRANT name a function by the arguments of an earlier release';
+
+
+--
+-- Managing streams
+--
+
+-- Two functions gain an argument.  Dropping them would lose their grants, and fail if a user's
+-- object calls one.  An overload would make calls ambiguous.  So each stays the function that it
+-- is, and takes the arguments of a model.  A stored call gets the new default when it is planned.
+CREATE FUNCTION windowing.new_create_stream(
+    name text, query text,
+    grace interval DEFAULT NULL, on_late text DEFAULT 'record', late_deletes boolean DEFAULT false,
+    idle interval DEFAULT NULL, emit text DEFAULT 'continuous', early text DEFAULT NULL,
+    close_when text DEFAULT NULL, changes text DEFAULT NULL, since timestamptz DEFAULT NULL,
+    retention interval DEFAULT NULL, min_interval interval DEFAULT NULL, paused boolean DEFAULT false,
+    lookups regclass[] DEFAULT NULL
+) RETURNS regclass
+    AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+
+CREATE FUNCTION windowing.new_alter_stream(
+    stream regclass,
+    grace interval DEFAULT '-1000000 years', on_late text DEFAULT 'unchanged', late_deletes boolean DEFAULT NULL,
+    idle interval DEFAULT '-1000000 years', emit text DEFAULT 'unchanged', early text DEFAULT 'unchanged',
+    close_when text DEFAULT 'unchanged', changes text DEFAULT 'unchanged', since timestamptz DEFAULT 'infinity',
+    retention interval DEFAULT '-1000000 years', min_interval interval DEFAULT '-1000000 years',
+    paused boolean DEFAULT NULL, lookups regclass[] DEFAULT '{-}'
+) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_alter_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+
+UPDATE pg_catalog.pg_proc old
+SET (pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults) =
+    (model.pronargs, model.pronargdefaults, model.proargtypes, model.proargnames, model.proargdefaults)
+FROM pg_catalog.pg_proc model
+WHERE old.pronamespace = 'windowing'::regnamespace AND old.proname IN ('create_stream', 'alter_stream')
+  AND model.pronamespace = old.pronamespace AND model.proname = 'new_' || old.proname;
+
+DROP FUNCTION windowing.new_create_stream, windowing.new_alter_stream;
+
+-- A session that still has the library of 0.1.0 would overrun a longer row of status().
+CREATE FUNCTION windowing.lookups_of(stream regclass) RETURNS regclass[]
+    AS 'MODULE_PATHNAME', 'windowing_lookups_of' LANGUAGE c STABLE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.lookups_of IS 'internal: a column of windowing.streams';
+
+CREATE OR REPLACE VIEW windowing.streams AS
+    SELECT stream::text AS name, *, windowing.lookups_of(stream) AS lookups FROM windowing.status();
+
 
 --
 -- The streams

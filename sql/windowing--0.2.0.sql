@@ -685,6 +685,24 @@ CREATE EVENT TRIGGER windowing_note_partitions ON ddl_command_end WHEN TAG IN ('
 ALTER EVENT TRIGGER windowing_note_partitions ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_note_partitions IS 'internal: tells streams that a partition has been attached or detached';
 
+CREATE FUNCTION windowing.check_view() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_check_view' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.check_view IS 'internal: keeps a view that a stream reads from being replaced';
+
+CREATE EVENT TRIGGER windowing_check_view ON ddl_command_end WHEN TAG IN ('CREATE VIEW')
+    EXECUTE FUNCTION windowing.check_view();
+ALTER EVENT TRIGGER windowing_check_view ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_check_view IS 'internal: keeps a view that a stream reads from being replaced';
+
+CREATE FUNCTION windowing.complete_signatures() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_complete_signatures' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.complete_signatures IS 'internal: lets GRANT name a function by the arguments of an earlier release';
+
+CREATE EVENT TRIGGER windowing_complete_signatures ON ddl_command_start WHEN TAG IN ('GRANT', 'REVOKE')
+    EXECUTE FUNCTION windowing.complete_signatures();
+ALTER EVENT TRIGGER windowing_complete_signatures ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_complete_signatures IS 'internal: lets GRANT name a function by the arguments of an earlier release';
+
 
 --
 -- Managing streams
@@ -695,7 +713,8 @@ CREATE FUNCTION windowing.create_stream(
     grace interval DEFAULT NULL, on_late text DEFAULT 'record', late_deletes boolean DEFAULT false,
     idle interval DEFAULT NULL, emit text DEFAULT 'continuous', early text DEFAULT NULL,
     close_when text DEFAULT NULL, changes text DEFAULT NULL, since timestamptz DEFAULT NULL,
-    retention interval DEFAULT NULL, min_interval interval DEFAULT NULL, paused boolean DEFAULT false
+    retention interval DEFAULT NULL, min_interval interval DEFAULT NULL, paused boolean DEFAULT false,
+    lookups regclass[] DEFAULT NULL
 ) RETURNS regclass
     AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.create_stream IS 'makes a table that keeps a windowed query current';
@@ -707,7 +726,7 @@ CREATE FUNCTION windowing.alter_stream(
     idle interval DEFAULT '-1000000 years', emit text DEFAULT 'unchanged', early text DEFAULT 'unchanged',
     close_when text DEFAULT 'unchanged', changes text DEFAULT 'unchanged', since timestamptz DEFAULT 'infinity',
     retention interval DEFAULT '-1000000 years', min_interval interval DEFAULT '-1000000 years',
-    paused boolean DEFAULT NULL
+    paused boolean DEFAULT NULL, lookups regclass[] DEFAULT '{-}'
 ) RETURNS void
     AS 'MODULE_PATHNAME', 'windowing_alter_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.alter_stream IS 'changes the options that are given; NULL unsets one';
@@ -754,6 +773,12 @@ CREATE FUNCTION windowing.status() RETURNS TABLE (
 ) AS 'MODULE_PATHNAME', 'windowing_status' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10;
 COMMENT ON FUNCTION windowing.status IS 'internal: the rows of windowing.streams';
 
-CREATE VIEW windowing.streams AS SELECT stream::text AS name, * FROM windowing.status();
+-- A session that still has the library of 0.1.0 would overrun a longer row of status().
+CREATE FUNCTION windowing.lookups_of(stream regclass) RETURNS regclass[]
+    AS 'MODULE_PATHNAME', 'windowing_lookups_of' LANGUAGE c STABLE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.lookups_of IS 'internal: a column of windowing.streams';
+
+CREATE VIEW windowing.streams AS
+    SELECT stream::text AS name, *, windowing.lookups_of(stream) AS lookups FROM windowing.status();
 GRANT SELECT ON windowing.streams TO PUBLIC;
 COMMENT ON VIEW windowing.streams IS 'each stream that the current role can read, with its options and state';

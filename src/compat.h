@@ -23,6 +23,7 @@
 #include "optimizer/paths.h"
 #include "parser/parse_relation.h"
 #include "pgstat.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/rangetypes.h"
@@ -69,6 +70,14 @@
 #define ExecInitRangeTable(estate, tables, permissions, unpruned)                        \
 	ExecInitRangeTable(estate, tables)
 
+#define query_append_items(query, from)                                                  \
+	((query)->rtable = list_concat((query)->rtable, (from)->rtable))
+#define item_reader(query, rte) ((void) (query), (rte)->checkAsUser)
+#define query_check_permissions(query) ExecCheckRTPerms((query)->rtable, true)
+
+/* 16 notes in a Var the outer joins that can make it NULL. */
+#define var_forget_outer_joins(var) ((void) (var))
+
 /* 16 renamed the counter. */
 #define tuples_returned_by(counts) ((counts)->t_counts.t_tuples_returned)
 
@@ -80,6 +89,14 @@
 #define query_take_permissions(query, pstate)                                            \
 	((query)->rteperminfos = (pstate)->p_rteperminfos)
 #define permissions_of(item) ((item)->p_perminfo)
+#define query_append_items(query, from)                                                  \
+	CombineRangeTables(&(query)->rtable, &(query)->rteperminfos, (from)->rtable,         \
+					   (from)->rteperminfos)
+#define item_reader(query, rte)                                                          \
+	(getRTEPermissionInfo((query)->rteperminfos, rte)->checkAsUser)
+#define query_check_permissions(query)                                                   \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define var_forget_outer_joins(var) ((var)->varnullingrels = NULL)
 #define tuples_returned_by(counts_of) ((counts_of)->counts.tuples_returned)
 
 #endif
@@ -104,6 +121,10 @@
 
 /* 18 changed these arguments. */
 #define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
+#define expandRTE(rte, index, levels, returning, ...)                                    \
+	expandRTE(rte, index, levels, __VA_ARGS__)
+#define ReplaceVarsFromTargetList(node, index, levels, rte, outputs, result, ...)        \
+	ReplaceVarsFromTargetList(node, index, levels, rte, outputs, __VA_ARGS__)
 #define index_beginscan(heap, index, snapshot, counters, nkeys, norderbys)               \
 	index_beginscan(heap, index, snapshot, nkeys, norderbys)
 #ifndef ExecInitRangeTable

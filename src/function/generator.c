@@ -151,7 +151,7 @@ windowing_generator(PG_FUNCTION_ARGS)
 			ERROR, errcode(ERRCODE_WINDOWING_ERROR),
 			errmsg("%s() cannot form its windows in this query", kind->name),
 			errdetail(
-				"Its windows depend on other rows, so it must be in an inner join, with a constant %s, in a query grouped by window_start or window_end without grouping sets. WHERE may compare these only with grouped columns.",
+				"Its windows depend on other rows, so it must be in an inner join, with a constant %s, in a query grouped by window_start, window_end or an expression of those, without grouping sets. WHERE may compare these only with grouped columns.",
 				kind->size_name),
 			errhint(
 				"Write SELECT key, window_start, window_end, count(*) FROM events, %s(ts, '30 minutes') GROUP BY key, window_start, window_end.%s",

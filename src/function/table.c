@@ -9,6 +9,8 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_language_d.h"
+#include "catalog/pg_proc_d.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
@@ -17,9 +19,11 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "function/table.h"
 #include "window/call.h"
 
 PG_FUNCTION_INFO_V1(windowing_table);
@@ -36,6 +40,8 @@ typedef struct TableCall
 	const char *event; /* the expression for the event column */
 	const char *time;
 	Oid time_type;
+	const char *keys; /* those of sessions, each after a comma */
+	ParamListInfo parameters;
 } TableCall;
 
 static Oid
@@ -63,14 +69,12 @@ table_from_name(const WindowKind *kind, const char *name)
 }
 
 static void
-find_table(TableCall *call, FunctionCallInfo fcinfo, bool by_name)
+find_table(TableCall *call, Oid type, NullableDatum name, bool by_name)
 {
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
-
 	if (!by_name)
 		call->relid = get_typ_typrelid(type);
-	else if (!PG_ARGISNULL(0))
-		call->relid = table_from_name(call->kind, text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	else if (!name.isnull)
+		call->relid = table_from_name(call->kind, TextDatumGetCString(name.value));
 
 	if (OidIsValid(call->relid))
 		LockRelationOid(call->relid, AccessShareLock);
@@ -133,42 +137,49 @@ find_time(TableCall *call, NullableDatum name)
 				errhint("Name a column of type timestamptz, timestamp or date."));
 }
 
+static const char *
+list_keys(const TableCall *call, NullableDatum partition_by)
+{
+	StringInfo keys = makeStringInfo();
+	ArrayIterator names;
+	Datum name;
+	bool isnull;
+
+	if (partition_by.isnull)
+		return "";
+	names = array_create_iterator(DatumGetArrayTypeP(partition_by.value), 0, NULL);
+	while (array_iterate(names, &name, &isnull))
+		appendStringInfo(keys, ", %s",
+						 column_reference(call, find_column(call, name, isnull)));
+	return keys->data;
+}
+
+/* "conversion" comes after each bound. */
 static char *
-grid_query(const TableCall *call)
+grid_query(const TableCall *call, const char *conversion)
 {
 	return psprintf(
-		"SELECT w.window_start, w.window_end, %s FROM %s t, %s.%s(%s, $1, $2, $3%s) w",
-		call->event, call->table, call->schema, call->kind->name, call->time,
-		call->kind->slide_name ? ", $4" : "");
+		"SELECT w.window_start %s, w.window_end %s, %s FROM %s t, %s.%s(%s, $1, $2, $3%s) w",
+		conversion, conversion, call->event, call->table, call->schema, call->kind->name,
+		call->time, call->kind->slide_name ? ", $4" : "");
 }
 
 static char *
-session_query(const TableCall *call, NullableDatum partition_by)
+session_query(const TableCall *call)
 {
-	StringInfoData partition;
+	bool has_keys = call->keys[0] != '\0';
 
-	initStringInfo(&partition);
-	if (!partition_by.isnull)
-	{
-		ArrayIterator names =
-			array_create_iterator(DatumGetArrayTypeP(partition_by.value), 0, NULL);
-		Datum name;
-		bool isnull;
-
-		while (array_iterate(names, &name, &isnull))
-			appendStringInfo(&partition, "%s %s", partition.len ? "," : "PARTITION BY",
-							 column_reference(call, find_column(call, name, isnull)));
-	}
 	return psprintf(
 		"SELECT pg_catalog.lower(w), pg_catalog.upper(w), e "
-		"FROM (SELECT %s.session_of(%s, $1) OVER (%s ORDER BY %s), %s FROM %s t) s (w, e) "
+		"FROM (SELECT %s.session_of(%s, $1) OVER (%s %s ORDER BY %s), %s FROM %s t) s (w, e) "
 		"WHERE w IS NOT NULL",
-		call->schema, call->time, partition.data, call->time, call->event, call->table);
+		call->schema, call->time, has_keys ? "PARTITION BY" : "", call->keys + has_keys,
+		call->time, call->event, call->table);
 }
 
 /* The generator's own arguments, as parameters.  Lengths may have come as text. */
 static ParamListInfo
-window_parameters(const TableCall *call, FunctionCallInfo fcinfo, const Oid *types)
+window_parameters(const TableCall *call, const NullableDatum *given, const Oid *types)
 {
 	int count = call_count_arguments(call->kind);
 	ParamListInfo parameters = makeParamList(count);
@@ -179,7 +190,7 @@ window_parameters(const TableCall *call, FunctionCallInfo fcinfo, const Oid *typ
 	{
 		Oid type = types[FIRST_WINDOW_ARGUMENT + i];
 
-		arguments[i] = fcinfo->args[FIRST_WINDOW_ARGUMENT + i];
+		arguments[i] = given[FIRST_WINDOW_ARGUMENT + i];
 		if (i < (call->kind->slide_name ? 2 : 1) && type == TEXTOID)
 		{
 			type = INTERVALOID;
@@ -197,27 +208,63 @@ window_parameters(const TableCall *call, FunctionCallInfo fcinfo, const Oid *typ
 	return parameters;
 }
 
-Datum
-windowing_table(PG_FUNCTION_ARGS)
+static TableCall
+describe_call(Oid function, Oid first_type, const NullableDatum *arguments)
 {
-	Oid function = fcinfo->flinfo->fn_oid;
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	SPIExecuteOptions options = {.read_only = true};
 	TableCall call = {
 		.kind = window_kind_lookup(get_func_name(function)),
 		.schema = quote_identifier(get_namespace_name(get_func_namespace(function))),
 	};
 	Oid *types;
 	int ntypes;
-	char *query;
 
 	get_func_signature(function, &types, &ntypes);
-	find_table(&call, fcinfo, types[0] == TEXTOID);
-	find_time(&call, fcinfo->args[1]);
-	options.params = window_parameters(&call, fcinfo, types);
-	query = call.kind->on_grid
-				? grid_query(&call)
-				: session_query(&call, fcinfo->args[FIRST_WINDOW_ARGUMENT + 1]);
+	find_table(&call, first_type, arguments[0], types[0] == TEXTOID);
+	find_time(&call, arguments[1]);
+	call.parameters = window_parameters(&call, arguments, types);
+	if (!call.kind->on_grid)
+		call.keys = list_keys(&call, arguments[FIRST_WINDOW_ARGUMENT + 1]);
+	return call;
+}
+
+bool
+function_is_table_form(Oid function)
+{
+	FmgrInfo info;
+
+	if (GetSysCacheOid1(PROCOID, Anum_pg_proc_prolang, ObjectIdGetDatum(function)) !=
+		ClanguageId)
+		return false;
+	fmgr_info(function, &info);
+	return info.fn_addr == windowing_table;
+}
+
+/* A query with a generator that gives the same rows as a call, and its parameters. */
+char *
+table_form_for_stream(Oid function, Oid first_type, const NullableDatum *arguments,
+					  ParamListInfo *parameters)
+{
+	TableCall call = describe_call(function, first_type, arguments);
+	const char *conversion = call.time_type == TIMESTAMPTZOID ? "" : "AT TIME ZONE 'UTC'";
+
+	*parameters = call.parameters;
+	if (call.kind->on_grid)
+		return grid_query(&call, conversion);
+	return psprintf(
+		"SELECT w.window_start %s, w.window_end %s, pg_catalog.unnest(pg_catalog.array_agg(%s)) "
+		"FROM %s t, %s.session(%s, $1) w GROUP BY w.window_start, w.window_end%s",
+		conversion, conversion, call.event, call.table, call.schema, call.time,
+		call.keys);
+}
+
+Datum
+windowing_table(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	TableCall call = describe_call(fcinfo->flinfo->fn_oid,
+								   get_fn_expr_argtype(fcinfo->flinfo, 0), fcinfo->args);
+	SPIExecuteOptions options = {.params = call.parameters, .read_only = true};
+	char *query = call.kind->on_grid ? grid_query(&call, "") : session_query(&call);
 
 	/* Bounds of type timestamp are stored unchanged, which reads them as UTC. */
 	InitMaterializedSRF(fcinfo, 0);

@@ -19,7 +19,10 @@
 
 static const Refusal no_bound = {"it does not group by window_start or window_end",
 								 "Add window_start and window_end to GROUP BY."};
-static const Refusal shared_bound = {
+const Refusal only_expressions = {
+	"it groups by an expression of a bound, but by no bound",
+	"Add window_start and window_end to GROUP BY."};
+const Refusal shared_bound = {
 	"several of its windows can share the one bound that it groups by",
 	"Group by both window_start and window_end."};
 static const Refusal grouping_sets = {
@@ -27,11 +30,10 @@ static const Refusal grouping_sets = {
 	"Group by the finest set, and sum that up in a view."};
 static const Refusal unsortable = {"it groups by a value that cannot be sorted",
 								   "Cast the value to a type that can be, such as text."};
-static const Refusal unstable_key = {
-	"it groups by a volatile or set-returning expression",
-	"Call a set-returning function in FROM, and store a volatile value in a column."};
+static const Refusal unstable_key = {"it groups by a volatile expression",
+									 "Store the value in a column."};
 static const Refusal mixed_key = {
-	"it groups by an expression that mixes a window's bounds with columns of the rows",
+	"it groups by an expression that mixes a window's bounds with columns of the rows, or makes a set of them",
 	"Group by those columns and the bounds separately."};
 
 typedef struct Collection
@@ -108,7 +110,7 @@ match_grouping(WindowedQuery *windowed, const Query *query)
 
 		if (!OidIsValid(clause->sortop))
 			return &unsortable;
-		if (expression_returns_set(expression) || contain_volatile_functions(expression))
+		if (contain_volatile_functions(expression))
 			return &unstable_key;
 
 		if (equal(expression, windowed->start))
@@ -124,10 +126,11 @@ match_grouping(WindowedQuery *windowed, const Query *query)
 		}
 	}
 
-	if (windowed->start_grouped == NULL && windowed->end_grouped == NULL)
-		return &no_bound;
-	if (collect_ungrouped(windowed, (Node *) derived, NIL) != NIL)
+	if (collect_ungrouped(windowed, (Node *) derived, NIL) != NIL ||
+		expression_returns_set((Node *) derived))
 		return &mixed_key;
+	if (windowed->start_grouped == NULL && windowed->end_grouped == NULL)
+		return derived != NIL ? &only_expressions : &no_bound;
 	return names_one_window(windowed) ? NULL : &shared_bound;
 }
 

@@ -39,6 +39,9 @@ typedef struct Refusal
 	const char *hint;
 } Refusal;
 
+extern const Refusal only_expressions;
+extern const Refusal shared_bound;
+
 extern PGDLLEXPORT Datum windowing_support(PG_FUNCTION_ARGS);
 
 extern FuncExpr *generator_call(const RangeTblEntry *rte);

@@ -10,7 +10,10 @@
  *
  *		GroupAggregate <- Windows <- [Gather Merge] <- Sort <- the rows
  *
- * Either way, nothing that can fail may be computed for a row that the query does
+ * If session() or sliding() is grouped only by an expression of a bound, several windows
+ * may fall in one group, so a Sort comes between GroupAggregate and Windows.
+ *
+ * In any plan, nothing that can fail may be computed for a row that the query does
  * not group: one with no time, or one whose windows all fail WHERE.  Where the
  * query has such a thing, a Window Filter comes just above the rows.
  *
@@ -63,6 +66,7 @@ typedef struct PanePlanner
 	List *having;
 	WindowedQuery windowed;
 	NodeSettings settings;
+	bool regroups; /* may a group have several windows? */
 
 	List *keys;			/* with the columns that are only carried along */
 	PathTarget *input;	/* of Panes, or of Sort */
@@ -170,13 +174,13 @@ collect_columns(const WindowedQuery *windowed, List *expressions, List *found)
 	return collect_ungrouped(&keyless, (Node *) expressions, found);
 }
 
-/* Compute the plan's input from just the rows that are in a window that passes. */
+/* Compute some expressions from just the rows that are in a window that passes. */
 static Path *
-filter_path(const PanePlanner *planner, Path *input)
+filter_path(const PanePlanner *planner, Path *input, PathTarget *target)
 {
 	const WindowedQuery *windowed = &planner->windowed;
 	PanePlanner filter = *planner;
-	List *computed = list_difference(planner->input->exprs, list_make1(windowed->time));
+	List *computed = list_difference(target->exprs, list_make1(windowed->time));
 	List *columns =
 		collect_columns(windowed, list_concat(computed, planner->filter_quals),
 						list_make1(windowed->time));
@@ -188,11 +192,34 @@ filter_path(const PanePlanner *planner, Path *input)
 	input = (Path *) create_projection_path(planner->root, input->parent, input,
 											target_of(planner->root, columns));
 	custom =
-		make_path(&filter, &filter_path_methods, input, planner->input,
+		make_path(&filter, &filter_path_methods, input, target,
 				  list_concat_copy(columns, list_make2(windowed->start, windowed->end)),
 				  copyObject(planner->filter_quals));
-	custom->path.total_cost += planner->input->cost.per_tuple * input->rows;
+	custom->path.total_cost += target->cost.per_tuple * input->rows;
 	return &custom->path;
+}
+
+/* Compute the plan's input.  A key that returns a set takes a node of its own. */
+static Path *
+input_path(const PanePlanner *planner, Path *path)
+{
+	PlannerInfo *root = planner->root;
+	List *targets;
+	List *return_sets;
+
+	split_pathtarget_at_srfs(root, planner->input, NULL, &targets, &return_sets);
+	for (int i = 0; i < list_length(targets); i++)
+	{
+		PathTarget *target = list_nth(targets, i);
+
+		if (i == 0 && planner->filters)
+			path = filter_path(planner, path, target);
+		else if (list_nth_int(return_sets, i))
+			path = (Path *) create_set_projection_path(root, path->parent, path, target);
+		else
+			path = (Path *) create_projection_path(root, path->parent, path, target);
+	}
+	return path;
 }
 
 static Path *
@@ -285,10 +312,7 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 	bool sorts_rows = planner->settings.summing == SUM_IN_WINDOWS ||
 					  planner->settings.summing == SUM_IN_PARENT;
 
-	if (planner->filters)
-		path = filter_path(planner, path);
-	else
-		path = (Path *) create_projection_path(root, path->parent, path, planner->input);
+	path = input_path(planner, path);
 	if (!sorts_rows)
 		path = panes_path(planner, path);
 	else if (!pathkeys_contained_in(planner->input_order, path->pathkeys))
@@ -306,6 +330,12 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 	}
 
 	path = windows_path(planner, path);
+	if (planner->regroups)
+		path = (Path *) create_sort_path(
+			root, grouped, path,
+			make_pathkeys_for_sortclauses(root, root->processed_groupClause,
+										  root->processed_tlist),
+			-1);
 	if (planner->settings.summing == SUM_IN_PARENT)
 	{
 		AggClauseCosts costs = {0};
@@ -373,7 +403,7 @@ choose_summing(const PanePlanner *planner, List *aggregates)
 	List *inputs = NIL;
 	ListCell *cell;
 
-	if (needs_raw_rows(windowed, aggregates))
+	if (planner->regroups || needs_raw_rows(windowed, aggregates))
 		return SUM_IN_PARENT;
 	if (windowed->kind->on_grid || !reads_bounds(windowed, (Node *) planner->quals))
 		return SUM_IN_PANES;
@@ -513,14 +543,18 @@ is_plannable(PanePlanner *planner, RelOptInfo *joined)
 	WindowedQuery *windowed = &planner->windowed;
 	RelOptInfo *generator = planner->root->simple_rel_array[windowed->generator];
 	Node *arguments = (Node *) windowed->arguments;
+	const Refusal *refusal;
 
 	/* Attribute zero is the generator's whole row. */
 	if (contain_var_clause(arguments) || contain_subplans(arguments) ||
 		contain_volatile_functions(arguments) ||
 		contain_volatile_functions((Node *) windowed->time) ||
 		!bms_is_empty(generator->attr_needed[0 - generator->min_attr]) ||
-		!rows_separable(planner->root, windowed) ||
-		match_grouping(windowed, planner->root->parse) != NULL)
+		!rows_separable(planner->root, windowed))
+		return false;
+	refusal = match_grouping(windowed, planner->root->parse);
+	planner->regroups = refusal == &only_expressions && !windowed->kind->on_grid;
+	if (refusal != NULL && !planner->regroups)
 		return false;
 
 	planner->quals = rows_window_quals(planner->root, windowed, joined);

@@ -163,7 +163,8 @@ window_extent(const WindowSpec *spec, Window window)
 	if (spec->kind->on_grid)
 		return window;
 	if (spec->kind->merges)
-		return (Window){window.start, window.end - spec->size.usecs + 1};
+		return (Window){window.start,
+						Max(window.end - spec->size.usecs, window.start) + 1};
 	return (Window){window.start - 1, window.end + 1};
 }
 

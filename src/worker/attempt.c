@@ -70,7 +70,7 @@ take_up(Oid stream, Bookkeeping *books, Progress *progress)
 	triggers_lock_sources(stream, AccessShareLock);
 	LockRelationOid(stream, AccessShareLock);
 	*books = bookkeeping_find(stream);
-	if (!OidIsValid(definition_rule(stream)) || (!books->tied && restore_is_running()))
+	if (!OidIsValid(stream_rule(stream)) || (!books->tied && restore_is_running()))
 		return false;
 	*progress = progress_read_latest(books);
 	return !(progress_awaits_restore(progress) && restore_is_running());

@@ -45,12 +45,13 @@ PGDLLEXPORT void windowing_worker_main(Datum arg);
 typedef struct Job
 {
 	Oid stream;
-	Bookkeeping books;
+	Bookkeeping *books; /* its own, and then those of any inner streams */
+	int nbooks;
 	bool disturbed; /* are its triggers in need of a look? */
 	bool due;
 	Attempts attempts;
 	TimestampTz rest_until;
-	int64 garbage; /* in its queue, since we last vacuumed that */
+	int64 garbage; /* in its queues, since we last vacuumed those */
 } Job;
 
 /* Finding out when a stream should next take a step. */
@@ -90,6 +91,36 @@ recall(Oid stream)
 	return (Job){.stream = stream, .rest_until = DT_NOBEGIN};
 }
 
+static Job *
+describe_job(Oid stream)
+{
+	List *members = lcons_oid(stream, triggers_inner_streams(stream));
+	Job *job = palloc(sizeof(Job));
+
+	*job = recall(stream);
+	job->nbooks = list_length(members);
+	job->books = palloc(job->nbooks * sizeof(Bookkeeping));
+	job->disturbed = false;
+	for (int i = 0; i < job->nbooks; i++)
+	{
+		job->books[i] = bookkeeping_find(list_nth_oid(members, i));
+		job->disturbed |= triggers_are_disturbed(list_nth_oid(members, i));
+	}
+	return job;
+}
+
+/* A copy that is all one allocation. */
+static Job *
+copy_job(const Job *job)
+{
+	Size bytes = job->nbooks * sizeof(Bookkeeping);
+	Job *copy = palloc(sizeof(Job) + bytes);
+
+	*copy = *job;
+	copy->books = memcpy(copy + 1, job->books, bytes);
+	return copy;
+}
+
 static void
 list_jobs(void)
 {
@@ -100,21 +131,27 @@ list_jobs(void)
 	jobs_valid = true;
 	updated = extension_exists() && extension_is_current();
 	foreach (cell, extension_exists() ? definition_list() : NIL)
-	{
-		Job *job = palloc(sizeof(Job));
-
-		*job = recall(lfirst_oid(cell));
-		job->books = bookkeeping_find(job->stream);
-		job->disturbed = triggers_are_disturbed(job->stream);
-		listed = lappend(listed, job);
-	}
+		listed = lappend(listed, describe_job(lfirst_oid(cell)));
 
 	list_free_deep(jobs);
 	jobs = NIL;
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	foreach (cell, listed)
-		jobs = lappend(jobs, memcpy(palloc(sizeof(Job)), lfirst(cell), sizeof(Job)));
+		jobs = lappend(jobs, copy_job(lfirst(cell)));
 	MemoryContextSwitchTo(caller);
+}
+
+/* Has a stream, or one of its inner streams, anything to do at once? */
+static bool
+has_work(const Bookkeeping *books, const Progress *progress, bool paused,
+		 Snapshot snapshot)
+{
+	if (!books->tied)
+		return true;
+	if (paused)
+		return queue_has_spare(books->stream, snapshot);
+	return progress_awaits_restore(progress) ||
+		   queue_backlog(books, progress, snapshot, true).oldest != DT_NOEND;
 }
 
 static void
@@ -123,25 +160,31 @@ answer(void *arg)
 	Question *question = arg;
 	const Job *job = question->job;
 	Progress progress;
-	TimestampTz wanted;
+	bool at_once;
 
 	/* We must not wait for one stream's tables, or the others would wait too. */
-	if (!bookkeeping_try_lock(&job->books, PROGRESS_TABLE) ||
-		!bookkeeping_try_lock(&job->books, QUEUE_TABLE))
+	for (int i = 0; i < job->nbooks; i++)
 	{
-		question->answer = DT_NOEND;
-		return;
+		if (!bookkeeping_try_lock(&job->books[i], PROGRESS_TABLE) ||
+			!bookkeeping_try_lock(&job->books[i], QUEUE_TABLE))
+		{
+			question->answer = DT_NOEND;
+			return;
+		}
 	}
-	progress = progress_read(&job->books, question->snapshot);
-	wanted = progress.paused ? DT_NOEND : progress.wake_at;
-	if (!job->books.tied ||
-		(progress.paused
-			 ? queue_has_spare(job->stream, question->snapshot)
-			 : job->disturbed || progress_awaits_restore(&progress) ||
-				   queue_backlog(&job->books, &progress, question->snapshot, true)
-						   .oldest != DT_NOEND))
-		wanted = DT_NOBEGIN;
-	question->answer = Max(wanted, progress.not_before);
+	progress = progress_read(job->books, question->snapshot);
+	at_once = (job->disturbed && !progress.paused) ||
+			  has_work(job->books, &progress, progress.paused, question->snapshot);
+	for (int i = 1; !at_once && i < job->nbooks; i++)
+	{
+		Progress inner = progress_read(&job->books[i], question->snapshot);
+
+		at_once = has_work(&job->books[i], &inner, progress.paused, question->snapshot);
+	}
+	question->answer = Max(at_once			 ? DT_NOBEGIN
+						   : progress.paused ? DT_NOEND
+											 : progress.wake_at,
+						   progress.not_before);
 }
 
 /* When a stream should next take a step.  If that cannot be told, a step will say why. */
@@ -208,7 +251,8 @@ step_due_streams(void)
 		job->garbage += queue_garbage;
 		if (job->garbage >= VACUUM_AFTER_BYTES)
 		{
-			attempt_vacuum(job->books.tables[QUEUE_TABLE]);
+			for (int i = 0; i < job->nbooks; i++)
+				attempt_vacuum(job->books[i].tables[QUEUE_TABLE]);
 			job->garbage = 0;
 		}
 		CHECK_FOR_INTERRUPTS();

@@ -42,7 +42,7 @@ add_with_upstream(List *chain, List *below, Oid relid)
 	{
 		Oid source = lfirst_oid(cell);
 
-		if (OidIsValid(definition_rule(source)) && !list_member_oid(below, source) &&
+		if (OidIsValid(stream_rule(source)) && !list_member_oid(below, source) &&
 			object_ownercheck(RelationRelationId, source, GetUserId()))
 			chain =
 				add_with_upstream(chain, lappend_oid(list_copy(below), relid), source);
@@ -74,8 +74,8 @@ time_source_of(Oid relid)
 {
 	Stream *stream = stream_open(relid);
 	TimeSource source = stream->query->processing_time ? TIME_FROM_SERVER
-						: stream->query->chained	   ? TIME_FROM_UPSTREAM
-													   : TIME_FROM_ROWS;
+						: stream->query->has_clock	   ? TIME_FROM_ROWS
+													   : TIME_FROM_UPSTREAM;
 
 	stream_close(stream);
 	return source;

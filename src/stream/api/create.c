@@ -6,8 +6,6 @@
 
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
-#include "commands/extension.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "tcop/utility.h"
@@ -16,11 +14,14 @@
 #include "utils/snapmgr.h"
 
 #include "stream/api/arguments.h"
+#include "stream/api/build.h"
 #include "stream/base/extension.h"
+#include "stream/base/plans.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/parse.h"
+#include "stream/catalog/reads.h"
 #include "stream/catalog/tables.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
@@ -49,12 +50,12 @@ forbid(bool condition, const char *message, const char *hint)
 static void
 complete_options(Options *options, const StreamQuery *query)
 {
-	bool on_grid = query->spec.kind->on_grid;
+	bool is_sliding = !query->composite && window_is_row_aligned(query->spec.kind);
 
 	if (options->values[OPTION_GRACE].isnull)
 		options->values[OPTION_GRACE] = (NullableDatum){
-			PointerGetDatum(query->processing_time || query->chained ? &no_grace
-																	 : &default_grace),
+			PointerGetDatum(query->processing_time || !query->has_clock ? &no_grace
+																		: &default_grace),
 			false};
 	options_decode(options);
 
@@ -62,40 +63,28 @@ complete_options(Options *options, const StreamQuery *query)
 		options->has_early && options->emit != EMIT_ON_TIME,
 		"early needs emit => 'on_time'",
 		"With 'continuous' every change is emitted already, and with 'final' none is.");
-	forbid(options->has_close_when && !on_grid,
-		   "close_when needs tumble(), hop() or cumulate()",
-		   "To emit a session or sliding window before its end, use early.");
 	forbid(
-		options->changes == FEED_DISCARDING && (!on_grid || !query->combines),
-		"changes => 'discarding' needs tumble(), hop() or cumulate(), and aggregates that combine",
-		"Use 'accumulating' or 'retracting'.");
+		query->composite &&
+			(options_have_conditions(options) || options->changes == FEED_DISCARDING),
+		"early, close_when and changes => 'discarding' need a query that is one GROUP BY, with a row for each key and window",
+		"Make that part a stream of its own with these options, and a second stream that ranks, joins or filters its table.");
+	forbid(options->has_close_when && is_sliding, "close_when is not for sliding()",
+		   "To emit a sliding window before its end, use early.");
+	forbid(options->has_close_when && options->on_late == LATE_REPAIR &&
+			   query->spec.kind->merges,
+		   "close_when on sessions cannot go with on_late => 'repair'",
+		   "A repair would join a closed session to the next. Use 'record' or 'drop'.");
+	forbid(options->changes == FEED_DISCARDING && is_sliding,
+		   "changes => 'discarding' is not for sliding()",
+		   "Use 'accumulating' or 'retracting'.");
 	forbid(query->processing_time &&
 			   (options->on_late == LATE_REPAIR || options->late_deletes),
 		   "on_late => 'repair' and late_deletes have no meaning on processing time",
 		   "Such a stream takes new inserts only; leave these out.");
 	forbid(
-		options->idle != NULL && (query->processing_time || query->chained),
+		options->idle != NULL && (query->processing_time || !query->has_clock),
 		"idle has no meaning on processing time or in a chain",
 		"The clock is the server's, or the upstream stream's. Set idle on that stream.");
-}
-
-/* An empty hypertable has no children yet, so only TimescaleDB's catalog tells. */
-static bool
-is_hypertable(Oid relid)
-{
-	Datum argument = ObjectIdGetDatum(relid);
-	bool found;
-
-	if (!OidIsValid(get_extension_oid("timescaledb", true)))
-		return false;
-	SPI_connect();
-	SPI_execute_with_args(
-		"SELECT FROM timescaledb_information.hypertables WHERE $1 OPERATOR(pg_catalog.=) "
-		"pg_catalog.to_regclass(pg_catalog.format('%I.%I', hypertable_schema, hypertable_name))",
-		1, (Oid[]){OIDOID}, &argument, NULL, true, 1);
-	found = SPI_processed > 0;
-	SPI_finish();
-	return found;
 }
 
 /* Checks that would be too costly to repeat at every step. */
@@ -104,7 +93,7 @@ check_source(const Source *source)
 {
 	ListCell *cell;
 
-	if (is_hypertable(source->relid))
+	if (reads_is_hypertable(source->relid))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("hypertable \"%s\" cannot be the source of a stream",
@@ -124,44 +113,29 @@ check_source(const Source *source)
 }
 
 static void
-check_tables(const StreamQuery *query, Query *parsed)
+check_lasting_tables(Query *parsed)
 {
-	ListCell *cell;
-
 	if (isQueryUsingTempRelation(parsed))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream cannot read a temporary table"),
 				errhint("The worker could not see it. Use an ordinary table."));
-	foreach (cell, query->sources)
-		check_source(lfirst(cell));
 }
 
 static void
-advise(const Options *options, const StreamQuery *query, Query *parsed)
+advise_on_source(const StreamQuery *query, const Source *source)
 {
-	const Source *source = linitial(query->sources);
-	List *tables = NIL;
-	List *items;
-	bool has_policies;
-
-	extract_query_dependencies((Node *) parsed, &tables, &items, &has_policies);
-	if (list_difference_oid(tables, list_make1_oid(source->relid)) != NIL)
-		ereport(
-			NOTICE,
-			errmsg("only changes to \"%s\" reach the stream",
-				   get_rel_name(source->relid)),
-			errhint(
-				"Other tables are read as they are at each step. After changing one, call windowing.repair()."));
-	if (options->emit != EMIT_CONTINUOUS && options->idle == NULL &&
-		!query->processing_time && !query->chained)
+	if (query->copies_output >= 0)
 		ereport(
 			NOTICE,
 			errmsg(
-				"windows are emitted only as later rows move the clock, because idle is not set"),
+				"this stream keeps a copy of the rows of \"%s\" for each of their windows",
+				get_rel_name(source->relid)),
+			errdetail(
+				"Its query needs the rows themselves, and not just their aggregates."),
 			errhint(
-				"Set idle, as in idle => '1 minute', to have the last windows emitted when rows stop."));
+				"The copy is kept for as long as the windows are, so set retention."));
 	if ((window_is_row_aligned(query->spec.kind) || aggregation_needs_rows(query)) &&
-		!scan_is_indexed(query, source))
+		!stream_is_inner(source->relid) && !scan_is_indexed(source))
 		ereport(
 			WARNING,
 			errmsg(
@@ -171,6 +145,31 @@ advise(const Options *options, const StreamQuery *query, Query *parsed)
 				"That is needed for sliding(), and for aggregates such as string_agg(x ORDER BY y). The stream keeps a copy of the rows of its open windows if it can."),
 			errhint(
 				"Index the time, or the table is scanned whenever that copy will not do."));
+}
+
+static void
+advise(List *drafts)
+{
+	const Draft *own = llast(drafts);
+	const Options *options = &own->definition->options;
+	ListCell *draft;
+	ListCell *cell;
+
+	if (options->emit != EMIT_CONTINUOUS && options->idle == NULL &&
+		!own->query->processing_time && own->query->has_clock)
+		ereport(
+			NOTICE,
+			errmsg(
+				"windows are emitted only as later rows move the clock, because idle is not set"),
+			errhint(
+				"Set idle, as in idle => '1 minute', to have the last windows emitted when rows stop."));
+	foreach (draft, drafts)
+	{
+		const StreamQuery *query = ((Draft *) lfirst(draft))->query;
+
+		foreach (cell, query->composite ? NIL : sources_distinct(query->sources))
+			advise_on_source(query, lfirst(cell));
+	}
 }
 
 static void
@@ -186,13 +185,26 @@ rehearse_input(const Input *input, Snapshot snapshot)
 						   get_attname(input->source->relid, attnum, false)),
 					errhint("Write its expression in the query instead."));
 	}
-	if (input->aggregation->query->joined)
+	if (input->source->joined)
 	{
-		Joiner *joiner = joiner_create(input, snapshot);
+		Joiner *joiner = joiner_create(input, snapshot, NULL);
 
+		joiner_plan(joiner, 0);
 		joiner_run(joiner, &(Batch){0});
 		joiner_destroy(joiner);
 	}
+}
+
+static void
+rehearse_plain(const Stream *stream, Snapshot snapshot)
+{
+	Aggregation *aggregation = aggregation_create(stream->query, stream->estate, NULL);
+	ListCell *cell;
+
+	(void) conditions_create(stream->definition, stream->query, NULL, stream->estate);
+	foreach (cell,
+			 sources_create(aggregation, stream->definition->rule, snapshot, 0).inputs)
+		rehearse_input(lfirst(cell), snapshot);
 }
 
 /* Set up all that a step would, so that whatever would stop it is reported now. */
@@ -201,25 +213,28 @@ rehearse(Oid relid)
 {
 	Stream *stream = stream_open(relid);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	Aggregation *aggregation;
-	ListCell *cell;
 
 	(void) stream_check_capture(stream);
-	aggregation = aggregation_create(stream->query, stream->estate, NULL);
-	(void) conditions_create(stream->definition, stream->query, NULL, stream->estate);
-	foreach (cell,
-			 sources_create(aggregation, stream->definition->rule, snapshot, 0).inputs)
-		rehearse_input(lfirst(cell), snapshot);
+	if (stream->query->composite)
+		plan_end(plan_start(plan_stored_query(copyObject(stream->query->query), snapshot),
+							NULL, snapshot));
+	else
+		rehearse_plain(stream, snapshot);
 	snapshot_release(snapshot);
 	stream_close(stream);
 }
 
-/* Store the definition.  "given" says which options are new; NULL stands for all. */
+/* Store the definitions.  "given" says which options are new; NULL stands for all. */
 static void
-define(Definition *definition, const StreamQuery *query, const bool *given)
+define(List *drafts, const bool *given)
 {
-	const Options *options = &definition->options;
+	Definition *definition = ((Draft *) llast(drafts))->definition;
+	const StreamQuery *query = ((Draft *) llast(drafts))->query;
+	Options *options = &definition->options;
+	ListCell *cell;
 
+	complete_options(options, query);
+	build_pass_on_options(drafts);
 	if (options->changes != FEED_NONE && definition->parts[PART_FEED] == NULL)
 		tables_create_feed(definition, query);
 	if (given == NULL || given[OPTION_EARLY])
@@ -228,7 +243,9 @@ define(Definition *definition, const StreamQuery *query, const bool *given)
 	if (given == NULL || given[OPTION_CLOSE_WHEN])
 		definition->parts[PART_CLOSE_WHEN] = parse_condition(
 			definition->stream, "close_when", option_text(options, OPTION_CLOSE_WHEN));
-	definition_write(definition);
+	foreach (cell, drafts)
+		definition_write(((Draft *) lfirst(cell))->definition,
+						 ((Draft *) lfirst(cell))->query);
 	ties_check_lasting(definition);
 }
 
@@ -253,8 +270,10 @@ has_nothing_to_load(const Source *source)
 
 /* Fill in the progress of a new stream, whose bookkeeping tables have just been made. */
 static void
-start_progress(const Definition *definition, const StreamQuery *query, bool paused)
+start_progress(const Draft *draft, bool paused)
 {
+	const Definition *definition = draft->definition;
+	const StreamQuery *query = draft->query;
 	Bookkeeping books = bookkeeping_find(definition->stream);
 	Progress progress = progress_read_latest(&books);
 	ListCell *cell;
@@ -268,11 +287,13 @@ start_progress(const Definition *definition, const StreamQuery *query, bool paus
 	{
 		const Source *source = lfirst(cell);
 
-		progress.loaded &= query->processing_time || has_nothing_to_load(source);
+		progress.loaded &=
+			(query->processing_time && !query->composite) || has_nothing_to_load(source);
 		if (source->is_stream)
 			queue_nudge(source->relid);
 	}
-	partitions_save(partitions_review(&progress, query, NIL, false, NULL), DT_NOEND);
+	if (!query->composite)
+		partitions_save(partitions_review(&progress, query, NIL, false, NULL), DT_NOEND);
 	progress.has_recent = progress.loaded;
 	progress_write(&books, &progress);
 }
@@ -290,11 +311,13 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	NullableDatum name = argument_named(fcinfo, "name");
 	NullableDatum source = argument_named(fcinfo, "query");
 	NullableDatum paused = argument_named(fcinfo, "paused");
-	Definition definition = {0};
-	Options *options = &definition.options;
+	Options options = {0};
 	RangeVar *table;
 	Query *parsed;
-	StreamQuery *query;
+	List *drafts;
+	const Draft *own;
+	ListCell *draft;
+	ListCell *cell;
 
 	if (name.isnull || source.isnull)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
@@ -303,70 +326,118 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("windowing.create_stream()");
 	extension_check_current();
 	table = parse_name(DatumGetTextPP(name.value));
-	parsed = definition.parts[PART_QUERY] =
-		parse_select(TextDatumGetCString(source.value));
-	query = query_analyze(parsed);
-	check_tables(query, parsed);
+	parsed = parse_select(TextDatumGetCString(source.value));
+	check_lasting_tables(parsed);
 
 	for (OptionId option = 0; option < USER_OPTION_COUNT; option++)
-		options->values[option] = argument_named(fcinfo, option_name(option));
-	options->values[OPTION_TIME_ZONE] = setting("TimeZone");
-	options->values[OPTION_DATE_STYLE] = setting("DateStyle");
-	complete_options(options, query);
+		options.values[option] = argument_named(fcinfo, option_name(option));
+	options.values[OPTION_TIME_ZONE] = setting("TimeZone");
+	options.values[OPTION_DATE_STYLE] = setting("DateStyle");
+	options_decode(&options);
 
-	tables_create_result(&definition, query, table);
-	tables_create_late(&definition);
-	define(&definition, query, NULL);
-	triggers_create(definition.stream, query);
-	rehearse(definition.stream);
-	prepare_only(definition.stream);
-	start_progress(&definition, query, !paused.isnull && DatumGetBool(paused.value));
+	drafts = build_tables(table, parsed, &options);
+	own = llast(drafts);
+	foreach (draft, drafts)
+	{
+		foreach (cell, sources_distinct(((Draft *) lfirst(draft))->query->sources))
+			check_source(lfirst(cell));
+	}
+	build_choose_reads(drafts, true);
+	define(drafts, NULL);
 
-	advise(options, query, parsed);
+	foreach (draft, drafts)
+	{
+		const Draft *made = lfirst(draft);
+
+		triggers_create(made->definition->stream, made->query, NIL);
+		rehearse(made->definition->stream);
+	}
+	prepare_only(own->definition->stream);
+	foreach (draft, drafts)
+		start_progress(lfirst(draft), lfirst(draft) == own && !paused.isnull &&
+										  DatumGetBool(paused.value));
+
+	advise(drafts);
 	wake_at_commit();
-	PG_RETURN_OID(definition.stream);
+	PG_RETURN_OID(own->definition->stream);
+}
+
+/*
+ * Have the triggers follow a new definition, given the tables that had them.  Returns
+ * true if a table is now followed that was not.
+ */
+static bool
+move_triggers(const Draft *draft, List *had_them)
+{
+	Oid stream = draft->definition->stream;
+	List *tables = sources_oids(query_tables(draft->query));
+
+	triggers_drop(stream, list_difference_oid(had_them, tables));
+	triggers_create(stream, draft->query, had_them);
+	return list_difference_oid(tables, had_them) != NIL;
+}
+
+/* Have the next step go by a new definition.  "rebuild" is as in Progress. */
+static void
+note_altered(const Draft *draft, bool rebuild, NullableDatum paused)
+{
+	Bookkeeping books = bookkeeping_find(draft->definition->stream);
+	Progress progress;
+
+	ties_record(draft->definition, draft->query, &books);
+	progress = progress_read_latest(&books);
+	if (!paused.isnull && !draft->definition->is_inner)
+		progress.paused = DatumGetBool(paused.value);
+	progress.rebuild |= rebuild;
+	progress.resettle = true;
+	progress.wake_at = progress.not_before = DT_NOBEGIN;
+	progress_write(&books, &progress);
 }
 
 Datum
 windowing_alter_stream(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
-	NullableDatum paused = argument_named(fcinfo, "paused");
 	bool given[USER_OPTION_COUNT];
-	Definition *definition;
-	StreamQuery *query;
-	Bookkeeping books;
-	Progress progress;
+	List *drafts;
+	List *had_triggers = NIL;
+	Options *options;
 	Timestamp old_since;
+	ListCell *draft;
+	ListCell *tables;
 
 	take_stream(relid, "windowing.alter_stream()");
 	prepare_only(relid);
-	definition = stream_lock_definition(relid);
-	books = bookkeeping_find(relid);
-	query = query_analyze(definition->parts[PART_QUERY]);
+	drafts = build_drafts(relid);
+	foreach (draft, drafts)
+		had_triggers = lappend(
+			had_triggers, sources_oids(query_tables(((Draft *) lfirst(draft))->query)));
 
-	old_since = definition->options.since;
+	options = &((Draft *) llast(drafts))->definition->options;
+	old_since = options->since;
 	for (OptionId option = 0; option < USER_OPTION_COUNT; option++)
 	{
 		NullableDatum value = argument_named(fcinfo, option_name(option));
 
 		given[option] = option_is_given(option, value);
 		if (given[option])
-			definition->options.values[option] = value;
+			options->values[option] = value;
 	}
-	complete_options(&definition->options, query);
-	define(definition, query, given);
-	ties_record(definition, query, &books);
+	options_decode(options);
+	if (given[OPTION_LOOKUPS])
+		build_choose_reads(drafts, false);
+	define(drafts, given);
+
+	forboth (draft, drafts, tables, had_triggers)
+	{
+		bool follows_more =
+			given[OPTION_LOOKUPS] && move_triggers(lfirst(draft), lfirst(tables));
+
+		note_altered(lfirst(draft), follows_more || options->since < old_since,
+					 argument_named(fcinfo, "paused"));
+	}
 	if (given[OPTION_EARLY] || given[OPTION_CLOSE_WHEN])
 		rehearse(relid);
-
-	progress = progress_read_latest(&books);
-	if (!paused.isnull)
-		progress.paused = DatumGetBool(paused.value);
-	progress.rebuild |= definition->options.since < old_since;
-	progress.resettle = true;
-	progress.wake_at = progress.not_before = DT_NOBEGIN;
-	progress_write(&books, &progress);
 	wake_at_commit();
 	PG_RETURN_VOID();
 }

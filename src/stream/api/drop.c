@@ -64,9 +64,9 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	NullableDatum optional = argument_named(fcinfo, "if_exists");
 	bool if_exists = !optional.isnull && DatumGetBool(optional.value);
 	Oid relid = InvalidOid;
-	Bookkeeping books;
 	Oid *types;
 	int ntypes;
+	ListCell *cell;
 
 	PreventCommandIfReadOnly("windowing.drop_stream()");
 	get_func_signature(fcinfo->flinfo->fn_oid, &types, &ntypes);
@@ -86,24 +86,33 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	LockRelationOid(relid, AccessExclusiveLock);
 
 	/* It may have been restored, and not have taken a step since. */
-	books = bookkeeping_find(relid);
-	ties_record_owned(definition_read(relid), &books);
+	foreach (cell,
+			 lappend_oid(definition_tables(definition_read(relid), PART_INNER), relid))
+	{
+		Bookkeeping books = bookkeeping_find(lfirst_oid(cell));
+
+		if (OidIsValid(stream_rule(books.stream)))
+			ties_record_owned(definition_read(books.stream), &books);
+	}
 	run_statement(psprintf("DROP TABLE %s", relation_qualified_name(relid)));
 	PG_RETURN_VOID();
 }
 
 /*
  * A stream whose rule went in a cascade is dropped, as a view would be.  One whose
- * rule was dropped by name becomes a plain table; pg_restore --clean does that.
+ * rule was dropped by name becomes a plain table; pg_restore --clean does that.  An inner
+ * stream goes with its outer one.
  */
 Datum
 windowing_forget_dropped(PG_FUNCTION_ARGS)
 {
 	static const char query[] =
-		"SELECT t.objid, r.address_names[1], r.address_names[2], r.original "
+		"SELECT t.objid, r.address_names[1], r.address_names[2], r.original OR r.address_names[3] = '" INNER_RULE_NAME
+		"' "
 		"FROM pg_event_trigger_dropped_objects() r LEFT JOIN pg_event_trigger_dropped_objects() t "
 		"ON t.object_type = 'table' AND t.address_names = r.address_names[1:2] "
-		"WHERE r.object_type = 'rule' AND r.address_names[3] = '" STREAM_RULE_NAME "'";
+		"WHERE r.object_type = 'rule' AND r.address_names[3] IN ('" STREAM_RULE_NAME
+		"', '" INNER_RULE_NAME "')";
 	SPITupleTable *dropped;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))

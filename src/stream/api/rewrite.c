@@ -70,9 +70,9 @@ reads_column(Oid stream, const char *name)
 {
 	ListCell *cell;
 
-	foreach (cell, triggers_sources(stream))
+	foreach (cell, triggers_tables(stream))
 	{
-		Layout *layout = layout_create(definition_rule(stream), lfirst_oid(cell));
+		Layout *layout = layout_create(stream_rule(stream), lfirst_oid(cell));
 
 		for (int i = 0; i < layout->nread; i++)
 		{
@@ -98,7 +98,7 @@ check_may_be_unlogged(Oid table)
 			dependency->deptype == DEPENDENCY_AUTO)
 			stream = dependency->refobjid;
 	}
-	if (OidIsValid(definition_rule(stream)))
+	if (OidIsValid(stream_rule(stream)))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("table \"%s\" of a stream cannot be unlogged", get_rel_name(table)),

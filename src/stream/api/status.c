@@ -25,6 +25,7 @@
 #include "stream/input/aggregation.h"
 
 PG_FUNCTION_INFO_V1(windowing_status);
+PG_FUNCTION_INFO_V1(windowing_lookups_of);
 
 typedef struct Status
 {
@@ -63,7 +64,7 @@ describe_definition(void *arg)
 	Status *status = arg;
 	Definition *definition = stream_lock_definition(status->stream);
 	List *sources = triggers_sources(status->stream);
-	List *triggers = triggers_read(status->stream);
+	ListCell *member;
 	ListCell *cell;
 
 	set(status, "source", ObjectIdGetDatum(sources ? linitial_oid(sources) : InvalidOid),
@@ -77,8 +78,14 @@ describe_definition(void *arg)
 	extension_check_current();
 	if (sources == NIL)
 		definition_damaged(status->stream, "Its source has no capture triggers.");
-	foreach (cell, sources)
-		triggers_check(status->stream, &(Source){.relid = lfirst_oid(cell)}, triggers);
+	foreach (member, lappend_oid(stream_inner_streams(definition), status->stream))
+	{
+		List *triggers = triggers_read(lfirst_oid(member));
+
+		foreach (cell, triggers_tables(lfirst_oid(member)))
+			triggers_check(lfirst_oid(member), &(Source){.relid = lfirst_oid(cell)},
+						   triggers);
+	}
 	if (definition->format != DEFINITION_FORMAT)
 		rehearse_preparing(status->stream);
 }
@@ -92,6 +99,7 @@ describe_progress(void *arg)
 	const Progress *progress = &status->progress;
 	Interval *lag = palloc0(sizeof(Interval));
 	Backlog backlog;
+	ListCell *cell;
 
 	status->progress = progress_read(&books, snapshot);
 	set(status, "paused", BoolGetDatum(progress->paused), true);
@@ -105,6 +113,17 @@ describe_progress(void *arg)
 		Float8GetDatum(progress->loaded ? 1 : progress->load_fraction), true);
 
 	backlog = queue_backlog(&books, progress, snapshot, false);
+
+	/* Inner streams that read one table each have its rows. */
+	foreach (cell, triggers_inner_streams(status->stream))
+	{
+		Bookkeeping inner = bookkeeping_find(lfirst_oid(cell));
+		Progress theirs = progress_read(&inner, snapshot);
+		Backlog waiting = queue_backlog(&inner, &theirs, snapshot, false);
+
+		backlog = (Backlog){Max(backlog.rows, waiting.rows),
+							Min(backlog.oldest, waiting.oldest)};
+	}
 	snapshot_release(snapshot);
 	if (backlog.rows > 0)
 		lag->time = Max(GetCurrentTimestamp() - backlog.oldest, 0);
@@ -164,7 +183,7 @@ windowing_status(PG_FUNCTION_ARGS)
 		progress_error = guard_call(describe_progress, &status, BLAME_SERVER);
 
 		/* It may have been dropped while we waited for it. */
-		if (!OidIsValid(definition_rule(status.stream)))
+		if (!OidIsValid(stream_rule(status.stream)))
 			continue;
 		describe_state(&status, definition_error ? definition_error : progress_error,
 					   privileged);
@@ -172,4 +191,26 @@ windowing_status(PG_FUNCTION_ARGS)
 							 status.row.nulls);
 	}
 	return (Datum) 0;
+}
+
+static void
+read_lookups(void *arg)
+{
+	NullableDatum *stream_then_lookups = arg;
+
+	*stream_then_lookups =
+		stream_lock_definition(DatumGetObjectId(stream_then_lookups->value))
+			->options.values[OPTION_LOOKUPS];
+}
+
+/* NULL for a stream that cannot be read, as it is for windowing_status() to say why. */
+Datum
+windowing_lookups_of(PG_FUNCTION_ARGS)
+{
+	NullableDatum value = fcinfo->args[0];
+
+	if (!OidIsValid(stream_rule(PG_GETARG_OID(0))) ||
+		guard_call(read_lookups, &value, BLAME_SERVER) != NULL || value.isnull)
+		PG_RETURN_NULL();
+	return value.value;
 }

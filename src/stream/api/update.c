@@ -40,7 +40,7 @@ update_all(List *streams)
 		ErrorData *error =
 			guard_call(update_stream, &lfirst_oid(cell), BLAME_ROW_PERHAPS);
 
-		if (error != NULL && OidIsValid(definition_rule(lfirst_oid(cell))))
+		if (error != NULL && OidIsValid(stream_rule(lfirst_oid(cell))))
 			ereport(
 				WARNING, errcode(error->sqlerrcode),
 				errmsg("stream %s could not be updated: %s",

@@ -12,8 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/api/arguments.h"
-#include "stream/base/json.h"
-#include "stream/catalog/stream.h"
+#include "stream/api/verify.h"
 #include "stream/output/compare.h"
 #include "stream/step/pair.h"
 
@@ -31,8 +30,8 @@ typedef struct Verifier
 } Verifier;
 
 /* Name the given columns as the table does. */
-static JsonWriter *
-writer_for(const Stream *stream, List *outputs)
+JsonWriter *
+verify_writer_for(const Stream *stream, List *outputs)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(list_length(outputs));
 
@@ -63,8 +62,8 @@ verifier_init(Verifier *verifier)
 	verifier->comparer = comparer_create(stream->query, verifier->results);
 	for (int i = 0; i < ncolumns; i++)
 		all = lappend_int(all, i);
-	verifier->row = writer_for(stream, all);
-	verifier->key = writer_for(stream, stream->query->key_outputs);
+	verifier->row = verify_writer_for(stream, all);
+	verifier->key = verify_writer_for(stream, stream->query->key_outputs);
 }
 
 static bool
@@ -127,8 +126,8 @@ verify_range(Stream *stream, Progress *progress, Snapshot snapshot, Window range
 	Verifier verifier = {
 		.stream = stream,
 		.pairing = {.sources = &sources,
-					.clock =
-						clock_create(stream->query, stream->options, progress, snapshot),
+					.clock = clock_create(stream->query, stream->options, progress,
+										  snapshot, NULL),
 					.targets = targets_begin(stream->definition, stream->query,
 											 stream->estate, snapshot),
 					.longest = progress->longest_window >= 0 ? progress->longest_window
@@ -172,8 +171,8 @@ windowing_verify(PG_FUNCTION_ARGS)
 
 	/* Until the load is done, no window counts as emitted. */
 	if (progress.loaded)
-		verify_range(stream, &progress, snapshot, range,
-					 (ReturnSetInfo *) fcinfo->resultinfo);
+		(stream->query->composite ? verify_composite : verify_range)(
+			stream, &progress, snapshot, range, (ReturnSetInfo *) fcinfo->resultinfo);
 
 	PopActiveSnapshot();
 	UnregisterSnapshot(snapshot);

@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_rewrite_d.h"
 #include "catalog/pg_type_d.h"
 #include "commands/extension.h"
 #include "utils/builtins.h"
@@ -18,6 +19,30 @@
 #include "utils/syscache.h"
 
 #include "stream/base/extension.h"
+
+static Oid
+find_rule(Oid table, const char *name)
+{
+	return GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(table),
+						   CStringGetDatum(name));
+}
+
+/* InvalidOid if the relation is no stream, inner or other.  Takes no lock. */
+Oid
+stream_rule(Oid table)
+{
+	Oid rule = find_rule(table, STREAM_RULE_NAME);
+
+	return OidIsValid(rule) ? rule : find_rule(table, INNER_RULE_NAME);
+}
+
+/* Is it one that keeps a part of another stream's query? */
+bool
+stream_is_inner(Oid table)
+{
+	return !OidIsValid(find_rule(table, STREAM_RULE_NAME)) &&
+		   OidIsValid(find_rule(table, INNER_RULE_NAME));
+}
 
 bool
 extension_exists(void)

@@ -13,10 +13,14 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type_d.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_oper.h"
+#include "rewrite/rewriteHandler.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "engine/batch.h"
@@ -26,17 +30,82 @@
 /* What the planner is told to expect in a tuplestore. */
 #define EXPECTED_ROWS (BATCH_ROWS / 2.0)
 
+static ParseNamespaceItem *
+add_tuplestore(ParseState *parse, EphemeralNamedRelationMetadataData description,
+			   EphemeralNamedRelation *rows)
+{
+	int number = 0;
+
+	if (parse->p_queryEnv == NULL)
+		parse->p_queryEnv = create_queryEnv();
+	do
+		description.name = psprintf("windowing_rows_%d", ++number);
+	while (get_ENR(parse->p_queryEnv, description.name) != NULL);
+	description.enrtype = ENR_NAMED_TUPLESTORE;
+
+	*rows = palloc0(sizeof(EphemeralNamedRelationData));
+	(*rows)->md = description;
+	register_ENR(parse->p_queryEnv, *rows);
+	return addRangeTableEntryForENR(parse, makeRangeVar(NULL, description.name, -1),
+									true);
+}
+
 /* Add a relation whose rows the caller will put in (*rows)->reldata. */
 ParseNamespaceItem *
 plan_add_rows(ParseState *parse, TupleDesc desc, EphemeralNamedRelation *rows)
 {
-	*rows = palloc0(sizeof(EphemeralNamedRelationData));
-	(*rows)->md = (EphemeralNamedRelationMetadataData){
-		"windowing_rows", InvalidOid, desc, ENR_NAMED_TUPLESTORE, EXPECTED_ROWS};
-	parse->p_queryEnv = create_queryEnv();
-	register_ENR(parse->p_queryEnv, *rows);
-	return addRangeTableEntryForENR(parse, makeRangeVar(NULL, (*rows)->md.name, -1),
-									true);
+	return add_tuplestore(
+		parse,
+		(EphemeralNamedRelationMetadataData){.tupdesc = desc, .enrtuples = EXPECTED_ROWS},
+		rows);
+}
+
+/*
+ * Make an item of a query read a tuplestore in the place of its table, with the same
+ * columns.  "count" is how many rows to expect, or zero for the usual number.
+ */
+EphemeralNamedRelation
+plan_replace_table(QueryEnvironment *environment, RangeTblEntry *rte, double count)
+{
+	ParseState *parse = make_parsestate(NULL);
+	EphemeralNamedRelation rows;
+
+	parse->p_queryEnv = environment;
+	*rte = *add_tuplestore(parse,
+						   (EphemeralNamedRelationMetadataData){
+							   .reliddesc = rte->relid,
+							   .enrtuples = count > 0 ? count : EXPECTED_ROWS},
+						   &rows)
+				->p_rte;
+	return rows;
+}
+
+/* A comparison of a time with a constant of a given type. */
+static Expr *
+compare_time(Expr *time, int strategy, Timestamp limit, Oid type)
+{
+	Oid family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+
+	return make_opclause(get_opfamily_member(family, getBaseType(exprType((Node *) time)),
+											 type, (int16) strategy),
+						 BOOLOID, false, copyObject(time), time_to_const(limit, type),
+						 InvalidOid, InvalidOid);
+}
+
+/* The conditions for a time to be in a range, of which either end may be infinite. */
+List *
+plan_time_within(Expr *time, Window range)
+{
+	Oid type = time_bound_type(getBaseType(exprType((Node *) time)));
+	List *conditions = NIL;
+
+	if (IS_VALID_TIMESTAMP(range.start))
+		conditions = lappend(conditions, compare_time(time, BTGreaterEqualStrategyNumber,
+													  range.start, type));
+	if (IS_VALID_TIMESTAMP(range.end))
+		conditions = lappend(conditions,
+							 compare_time(time, BTLessStrategyNumber, range.end, type));
+	return conditions;
 }
 
 List *
@@ -67,6 +136,19 @@ plan_make_select(ParseState *parse, List *expressions, List *quals)
 								   quals ? (Node *) make_ands_explicit(quals) : NULL);
 	query->targetList = plan_make_target_list(expressions);
 	return query;
+}
+
+/* Have a query give its rows in the order of one column, counted from one. */
+void
+plan_sort_by(Query *query, int column)
+{
+	TargetEntry *entry = list_nth_node(TargetEntry, query->targetList, column - 1);
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(exprType((Node *) entry->expr), true, true, false,
+							 &clause->sortop, &clause->eqop, NULL, NULL);
+	clause->tleSortGroupRef = entry->ressortgroupref = 1;
+	query->sortClause = list_make1(clause);
 }
 
 /* Was a partition already one of the same table when a snapshot was taken? */
@@ -145,6 +227,16 @@ plan_query(Query *query, Snapshot snapshot)
 	}
 	table_close(classes, AccessShareLock);
 	return plan;
+}
+
+/* The same for a stored query, or a part of one, to which row security may apply. */
+PlannedStmt *
+plan_stored_query(Query *query, Snapshot snapshot)
+{
+	query->querySource = QSRC_ORIGINAL;
+	query->canSetTag = true;
+	query->queryId = 0;
+	return plan_query(linitial_node(Query, QueryRewrite(query)), snapshot);
 }
 
 QueryDesc *

@@ -8,6 +8,7 @@
 #include "access/xact.h"
 #include "catalog/pg_am_d.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type_d.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
@@ -43,6 +44,20 @@ snapshot_take_live(void)
 	Assert(snapshot->regd_count == 1);
 	snapshot->curcid = InvalidCommandId;
 	return snapshot;
+}
+
+/* A snapshot that sees others' work as a given one does, and all our own until now. */
+Snapshot
+snapshot_copy(Snapshot snapshot)
+{
+	Snapshot copy;
+
+	CommandCounterIncrement();
+	PushCopiedSnapshot(snapshot);
+	UpdateActiveSnapshotCommandId();
+	copy = RegisterSnapshot(GetActiveSnapshot());
+	PopActiveSnapshot();
+	return copy;
 }
 
 void
@@ -161,6 +176,32 @@ dependencies_of(Oid class, Oid object)
 							 object);
 }
 
+/* The tables whose rules of some name read a table or a view.  Takes no lock on them. */
+List *
+rules_reading(Oid table, const char *name)
+{
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach (cell, read_dependencies(DependReferenceIndexId, Anum_pg_depend_refclassid,
+									 RelationRelationId, table))
+	{
+		Form_pg_depend dependency = lfirst(cell);
+		HeapTuple tuple =
+			dependency->classid == RewriteRelationId
+				? get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, dependency->objid)
+				: NULL;
+		Form_pg_rewrite rule = tuple ? (Form_pg_rewrite) GETSTRUCT(tuple) : NULL;
+
+		if (rule != NULL && rule->ev_class != table &&
+			namestrcmp(&rule->rulename, name) == 0)
+			tables = list_append_unique_oid(tables, rule->ev_class);
+	}
+	table_close(rules, AccessShareLock);
+	return tables;
+}
+
 /* The OIDs of the objects of one class that depend on a table as a whole. */
 List *
 dependents_on_table(Oid table, Oid class, DependencyType type)
@@ -210,6 +251,16 @@ char *
 relation_qualified_name(Oid relid)
 {
 	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
+
+/* The name as users would write it, whatever their search_path. */
+char *
+relation_usual_name(Oid relid)
+{
+	char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	return quote_qualified_identifier(strcmp(schema, "public") == 0 ? NULL : schema,
 									  get_rel_name(relid));
 }
 

@@ -12,6 +12,7 @@
 
 extern Snapshot snapshot_take(void);
 extern Snapshot snapshot_take_live(void);
+extern Snapshot snapshot_copy(Snapshot snapshot);
 extern void snapshot_release(Snapshot snapshot);
 extern void command_pass(CommandId wrote);
 extern void scan_key_init(ScanKey key, AttrNumber column, StrategyNumber strategy,
@@ -21,12 +22,14 @@ extern void scan_key_for_index(ScanKey key, Relation index, int column,
 extern Oid index_find(Relation table, List *columns, bool unique);
 
 extern List *dependencies_of(Oid class, Oid object);
+extern List *rules_reading(Oid table, const char *name);
 extern List *dependents_on_table(Oid table, Oid class, DependencyType type);
 extern void dependency_record(Oid class, Oid object, Oid on_class, Oid on_object,
 							  DependencyType type);
 
 extern Oid relation_owner(Oid relid);
 extern char *relation_qualified_name(Oid relid);
+extern char *relation_usual_name(Oid relid);
 extern void run_statement(const char *statement);
 
 #endif

@@ -124,7 +124,7 @@ flush(CaptureBuffer *buffer)
 				   buffer->bytes.data, mark->contents.length);
 
 	/* This transaction may have dropped the stream since. */
-	if (OidIsValid(definition_rule(buffer->stream)))
+	if (OidIsValid(stream_rule(buffer->stream)))
 		append_to_queue(buffer);
 	buffer->contents = nothing;
 }

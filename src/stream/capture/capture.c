@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/base/guard.h"
+#include "stream/base/system.h"
 #include "stream/base/wake.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/capture.h"
@@ -81,11 +82,17 @@ static void
 capture_build(Capture *capture, const Trigger *trigger, Oid table)
 {
 	Oid stream = trigger_stream(trigger->tgqual);
-	Oid rule = definition_rule(stream);
+	Oid rule = stream_rule(stream);
 	Oid source = original_table(capture->trigger);
 
 	capture->stream = InvalidOid;
-	if (!OidIsValid(rule) || !list_member_oid(triggers_sources(stream), source))
+	if (!OidIsValid(rule) || !list_member_oid(triggers_tables(stream), source))
+		return;
+
+	/*
+	 * No one would ever empty the queue of an inner stream that has lost its outer one.
+	 */
+	if (stream_is_inner(stream) && rules_reading(stream, STREAM_RULE_NAME) == NIL)
 		return;
 
 	capture->books = bookkeeping_find(stream);
@@ -217,7 +224,7 @@ capture_event(const Capture *capture, CaptureBuffer *buffer, const TriggerData *
 		capture_record(capture, buffer, tag_of_one_image(data), data->tg_trigslot, NULL);
 	else
 	{
-		queue_note(capture->stream, NOTE_TRUNCATE, InvalidOid);
+		queue_note(capture->stream, NOTE_TRUNCATE, capture->layout->source);
 		wake_at_commit();
 	}
 }

@@ -174,7 +174,7 @@ Layout *
 chunk_read_header(const bytea *chunk, const char **records, bool *readable)
 {
 	const char *in = VARDATA(chunk) + CHUNK_PREFIX_BYTES;
-	Layout *layout = palloc(sizeof(Layout));
+	Layout *layout = palloc0(sizeof(Layout));
 
 	Assert(chunk_form(chunk) == CHUNK_BINARY);
 	*readable = true;

@@ -2,10 +2,11 @@
  * chunk_text.c
  *	  The text of a chunk, which is what a dump holds.
  *
- * The text is that of an array: the format, how many columns are read and captured, their
- * names, and then each record's tag and values.  An insert and a delete could be
+ * The text is that of an array: the format, the table, how many columns are read and
+ * captured, their names, and then each record's tag and values.  An insert and a delete
+ * could be
  *
- *		{2,1,2,amount,id,I,9.50,17,D,NULL,4}
+ *		{2,public.orders,1,2,amount,id,I,9.50,17,D,NULL,4}
  *
  * So queued rows of any type survive a restore, into another encoding or architecture
  * too.  On input the text is only stored.  A step reads its values with the input
@@ -21,6 +22,7 @@
 
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
+#include "stream/base/system.h"
 #include "stream/base/texts.h"
 #include "stream/base/types.h"
 #include "stream/capture/chunk.h"
@@ -39,6 +41,13 @@ typedef struct Parser
 	bytea *result;
 } Parser;
 
+/* NULL for a table that has been dropped. */
+static char *
+name_of(Oid table)
+{
+	return get_rel_name(table) ? relation_qualified_name(table) : NULL;
+}
+
 /* The text of a binary chunk.  If it cannot be read, that of an unknown change. */
 char *
 chunk_to_text(const bytea *chunk)
@@ -54,6 +63,8 @@ chunk_to_text(const bytea *chunk)
 		return chunk_to_text(chunk_of_unknown_change());
 
 	texts_add(array, psprintf("%d", CHUNK_FORMAT));
+	texts_add(array,
+			  in < end && record_count_images(*in) > 0 ? name_of(layout->source) : NULL);
 	texts_add(array, psprintf("%d", layout->nread));
 	texts_add(array, psprintf("%d", layout->ncolumns));
 	for (int i = 0; i < layout->ncolumns; i++)
@@ -160,6 +171,25 @@ stored_text(const bytea *chunk)
 					VARSIZE(chunk) - VARHDRSZ - CHUNK_PREFIX_BYTES);
 }
 
+/*
+ * Are rows of a table with some name those of another that shares the queue?  If the name
+ * is that of none, as after a rename, only a queue that is not shared can tell.
+ */
+static bool
+is_for_another(const Layout *layout, const char *name)
+{
+	ListCell *cell;
+
+	if (layout->others == NIL || (name && strcmp(name, name_of(layout->source)) == 0))
+		return false;
+	foreach (cell, layout->others)
+	{
+		if (name != NULL && strcmp(name, name_of(lfirst_oid(cell))) == 0)
+			return true;
+	}
+	malformed();
+}
+
 static void
 parse(void *arg)
 {
@@ -171,6 +201,11 @@ parse(void *arg)
 	parser->format = pg_strtoint32(texts_next(&parser->texts, false));
 	if (parser->format != CHUNK_FORMAT)
 		return;
+	if (is_for_another(parser->layout, texts_next(&parser->texts, true)))
+	{
+		parser->result = pack_finish(chunk_begin(parser->layout));
+		return;
+	}
 
 	nread = pg_strtoint32(texts_next(&parser->texts, false));
 	ncolumns = pg_strtoint32(texts_next(&parser->texts, false));

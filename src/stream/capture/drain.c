@@ -71,7 +71,7 @@ open_chunk(Drain *drain, const bytea *chunk)
 		theirs = chunk_read_header(chunk, &drain->next, &readable);
 	use_layout(drain, theirs);
 
-	/* Anyone can make a trigger that names our stream. */
+	/* It is another source's.  Besides, anyone can make a trigger that names a stream. */
 	if (OidIsValid(theirs->source) && theirs->source != ours->source)
 		drain->next = drain->end;
 	else if (!readable || theirs->nread != ours->nread || drain->nusable < ours->nread)
@@ -225,13 +225,16 @@ drain_read(Reader *reader)
 	return more || batch->count > 0 ? batch : NULL;
 }
 
+/* Events are numbered from "first_event". */
 Drain *
-drain_begin(QueueScan *queue, const Layout *layout, DrainWatcher watch, void *arg)
+drain_begin(QueueScan *queue, const Layout *layout, int64 first_event, DrainWatcher watch,
+			void *arg)
 {
 	Drain *drain = palloc0(sizeof(Drain));
 
 	drain->reader.read = drain_read;
 	drain->queue = queue;
+	drain->events = first_event;
 	drain->layout = layout;
 	drain->header = chunk_begin(layout);
 	drain->watch = watch;
@@ -252,10 +255,25 @@ drain_reader(Drain *drain)
 	return &drain->reader;
 }
 
-/* Call once the reader has ended. */
-void
+/* Call once the reader has ended.  Returns the number that the next event would have. */
+int64
 drain_end(Drain *drain)
 {
 	MemoryContextDelete(drain->values);
 	MemoryContextDelete(drain->earlier_values);
+	return drain->events;
+}
+
+/* Show a watcher the images of one table, and leave them in the queue. */
+void
+drain_peek(const Bookkeeping *books, const Progress *progress, Snapshot snapshot,
+		   const Layout *layout, DrainWatcher watch, void *arg)
+{
+	QueueScan *queue = queue_begin_again(books, progress, snapshot);
+	Drain *drain = drain_begin(queue, layout, 0, watch, arg);
+
+	while (drain_read(&drain->reader) != NULL)
+		continue;
+	(void) drain_end(drain);
+	queue_end(queue, NULL);
 }

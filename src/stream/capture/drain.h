@@ -16,10 +16,13 @@ typedef struct Drain Drain;
  */
 typedef void (*DrainWatcher)(void *arg, const Batch *images, bool unknown);
 
-extern Drain *drain_begin(QueueScan *queue, const Layout *layout, DrainWatcher watch,
-						  void *arg);
+extern Drain *drain_begin(QueueScan *queue, const Layout *layout, int64 first_event,
+						  DrainWatcher watch, void *arg);
 extern Reader *drain_reader(Drain *drain);
-extern void drain_end(Drain *drain);
+extern int64 drain_end(Drain *drain);
+extern void drain_peek(const Bookkeeping *books, const Progress *progress,
+					   Snapshot snapshot, const Layout *layout, DrainWatcher watch,
+					   void *arg);
 extern void drain_unpack_partner(const Layout *layout, Image image, Row partner);
 
 #endif

@@ -10,11 +10,30 @@
 #include "catalog/pg_rewrite_d.h"
 #include "catalog/pg_type_d.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "stream/base/system.h"
 #include "stream/capture/layout.h"
 
-/* A writer must not wait for a lock on the stream, so ask pg_depend and not the rule. */
+static Bitmapset *
+all_columns(Oid source)
+{
+	int count =
+		(int) GetSysCacheOid1(RELOID, Anum_pg_class_relnatts, ObjectIdGetDatum(source));
+	Bitmapset *columns = NULL;
+
+	for (int attnum = 1; attnum <= count; attnum++)
+	{
+		if (OidIsValid(get_atttype(source, (AttrNumber) attnum)))
+			columns = bms_add_member(columns, attnum);
+	}
+	return columns;
+}
+
+/*
+ * A writer must not wait for a lock on the stream, so ask pg_depend and not the rule.
+ * See catalog/reads.c for what "tableoid" means here.
+ */
 static Bitmapset *
 columns_read(Oid rule, Oid source)
 {
@@ -25,8 +44,12 @@ columns_read(Oid rule, Oid source)
 	{
 		Form_pg_depend dependency = lfirst(cell);
 
-		if (dependency->refclassid == RelationRelationId &&
-			dependency->refobjid == source && dependency->refobjsubid > 0)
+		if (dependency->refclassid != RelationRelationId ||
+			dependency->refobjid != source)
+			continue;
+		if (dependency->refobjsubid == TableOidAttributeNumber)
+			return all_columns(source);
+		if (dependency->refobjsubid > 0)
 			columns = bms_add_member(columns, dependency->refobjsubid);
 	}
 	return columns;
@@ -61,6 +84,28 @@ layout_create(Oid rule, Oid source)
 			add_column(layout, member + FirstLowInvalidHeapAttributeNumber);
 	}
 	return layout;
+}
+
+/* The same for a step, which must tell one table's rows from another's. */
+Layout *
+layout_in_queue(Oid rule, Oid source, List *tables)
+{
+	Layout *layout = layout_create(rule, source);
+
+	layout->others = list_difference_oid(tables, list_make1_oid(source));
+	return layout;
+}
+
+/* The position in an image of one of the columns that are read; -1 if it is none. */
+int
+layout_find_column(const Layout *layout, AttrNumber attnum)
+{
+	for (int i = 0; i < layout->nread; i++)
+	{
+		if (layout->columns[i].attnum == attnum)
+			return IMAGE_CAPTURED + i;
+	}
+	return -1;
 }
 
 /* Describe an image in a batch.  The caller has locked the source. */

@@ -46,6 +46,7 @@ typedef struct Layout
 	int nread; /* the query's columns come first, then the rest of the primary key */
 	int ncolumns;
 	LayoutColumn *columns;
+	List *others; /* in a step, the OIDs of the other tables whose rows share the queue */
 } Layout;
 
 /*
@@ -86,6 +87,8 @@ image_tag(Image image)
 }
 
 extern Layout *layout_create(Oid rule, Oid source);
+extern Layout *layout_in_queue(Oid rule, Oid source, List *tables);
+extern int layout_find_column(const Layout *layout, AttrNumber attnum);
 extern TupleDesc layout_describe(const Layout *layout);
 
 #endif

@@ -393,8 +393,8 @@ queue_begin(const Bookkeeping *books, const Progress *progress, Snapshot snapsho
 }
 
 /*
- * Go through the same chunks a second time, which the step's snapshot still sees.
- * "before" is the progress that queue_begin() was given.
+ * Go through the same chunks without deleting them, before that or after, since the
+ * step's snapshot still sees them.  "before" is the progress that queue_begin() is given.
  */
 QueueScan *
 queue_begin_again(const Bookkeeping *books, const Progress *before, Snapshot snapshot)

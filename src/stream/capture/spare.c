@@ -107,7 +107,7 @@ read_layout(const char **in, int64 *written_on)
 static bool
 translate_layout(Layout *theirs, const Layout *ours)
 {
-	bool matched = theirs->nread == ours->nread;
+	bool matched = theirs->nread == ours->nread && ours->others == NIL;
 
 	theirs->source = ours->source;
 	for (int i = 0; i < theirs->ncolumns; i++)

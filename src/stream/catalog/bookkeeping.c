@@ -87,13 +87,13 @@ bookkeeping_find(Oid stream)
 	Bookkeeping books = {.stream = stream, .tied = true};
 	ListCell *cell;
 
-	foreach (cell, dependencies_of(RewriteRelationId, definition_rule(stream)))
+	foreach (cell, dependencies_of(RewriteRelationId, stream_rule(stream)))
 	{
 		if (((Form_pg_depend) lfirst(cell))->refclassid == RewriteRelationId)
 			consider_label(&books, rules, ((Form_pg_depend) lfirst(cell))->refobjid,
 						   true);
 	}
-	for (int i = 0; i < VALUES_TABLE; i++)
+	for (int i = 0; i < STATE_TABLE; i++)
 		books.tied &= OidIsValid(books.tables[i]);
 
 	/* A restore does not bring the ties back. */
@@ -150,17 +150,15 @@ choose_schema(Oid stream)
 
 /* A table's name must be free as that of a type, too. */
 static char *
-choose_name(Oid stream, BookkeepingTable which, Oid schema)
+choose_name(Oid stream, const char *suffix, Oid schema)
 {
-	char *name =
-		ChooseRelationName(get_rel_name(stream), NULL, label_names[which], schema, false);
+	char *name = ChooseRelationName(get_rel_name(stream), NULL, suffix, schema, false);
 
 	for (int i = 1; SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name),
 										  ObjectIdGetDatum(schema));
 		 i++)
-		name =
-			ChooseRelationName(get_rel_name(stream), NULL,
-							   psprintf("%s_%d", label_names[which], i), schema, false);
+		name = ChooseRelationName(get_rel_name(stream), NULL,
+								  psprintf("%s_%d", suffix, i), schema, false);
 	return name;
 }
 
@@ -201,27 +199,37 @@ bookkeeping_describe_column(TupleDesc desc, int position, const char *name,
 }
 
 /*
- * Make one of the tables, and return it open and locked.  This is not done by CREATE
- * TABLE, since the owner need not have the right to create in the schema any more, and
- * default privileges and the default access method must not apply.
+ * This is not done by CREATE TABLE, since the owner need not have the right to create in
+ * the schema any more, and default privileges and the default access method must not
+ * apply.  The table is stored as is best for one of the kind "like".
  */
+Oid
+bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
+						  BookkeepingTable like)
+{
+	Oid schema = choose_schema(stream);
+	Oid table = heap_create_with_catalog(
+		choose_name(stream, suffix, schema), schema, get_rel_tablespace(stream),
+		InvalidOid, InvalidOid, InvalidOid, relation_owner(stream), HEAP_TABLE_AM_OID,
+		desc, NIL, RELKIND_RELATION, RELPERSISTENCE_PERMANENT, false, false,
+		ONCOMMIT_NOOP, storage_parameters(like, false), false, false, true, InvalidOid,
+		NULL);
+
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(table, storage_parameters(like, true));
+	return table;
+}
+
+/* Make one of the tables, and return it open and locked. */
 Relation
 bookkeeping_create(Bookkeeping *books, BookkeepingTable which, TupleDesc desc)
 {
-	Oid schema = choose_schema(books->stream);
 	TargetEntry *stream = rule_constant(
 		"stream", REGCLASSOID, (NullableDatum){ObjectIdGetDatum(books->stream), false});
 	Oid table;
 
 	check_unclaimed(books->stream, which);
-	table = heap_create_with_catalog(
-		choose_name(books->stream, which, schema), schema,
-		get_rel_tablespace(books->stream), InvalidOid, InvalidOid, InvalidOid,
-		relation_owner(books->stream), HEAP_TABLE_AM_OID, desc, NIL, RELKIND_RELATION,
-		RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP,
-		storage_parameters(which, false), false, false, true, InvalidOid, NULL);
-	CommandCounterIncrement();
-	NewRelationCreateToastTable(table, storage_parameters(which, true));
+	table = bookkeeping_create_beside(books->stream, label_names[which], desc, which);
 	books->labels[which] =
 		rule_write(table, label_names[which], list_make1(stream), NIL, NIL);
 	books->tables[which] = table;

@@ -13,7 +13,7 @@ typedef enum BookkeepingTable
 {
 	PROGRESS_TABLE,
 	QUEUE_TABLE,
-	STATE_TABLE,
+	STATE_TABLE,  /* unless the stream is composite */
 	VALUES_TABLE, /* only if the stream has an aggregate that does not combine */
 	RECENT_TABLE, /* only if it has sliding windows */
 	BOOKKEEPING_TABLES
@@ -31,6 +31,8 @@ extern Bookkeeping bookkeeping_find(Oid stream);
 extern bool bookkeeping_try_lock(const Bookkeeping *books, BookkeepingTable which);
 extern void bookkeeping_describe_column(TupleDesc desc, int position, const char *name,
 										Form_pg_attribute like);
+extern Oid bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
+									 BookkeepingTable like);
 extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
 								   TupleDesc desc);
 extern Oid bookkeeping_add_index(Relation table, List *columns, bool primary);

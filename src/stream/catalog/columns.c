@@ -13,17 +13,26 @@
 #include "stream/base/system.h"
 #include "stream/catalog/columns.h"
 
-static List *
-expected_types(const StreamQuery *query, DefinitionPart part)
+bool
+columns_late_has_source(const Definition *definition)
 {
-	static const Oid late[LATE_COLUMNS] = {
-		INT8OID, TIMESTAMPTZOID, TEXTOID, TIMESTAMPTZOID, TEXTOID, JSONBOID, JSONBOID};
+	return list_length(definition->parts[PART_LATE]->targetList) > LATE_SOURCE;
+}
+
+static List *
+expected_types(const Definition *definition, const StreamQuery *query,
+			   DefinitionPart part)
+{
+	static const Oid late[LATE_COLUMNS] = {INT8OID,		   TIMESTAMPTZOID, TEXTOID,
+										   TIMESTAMPTZOID, TEXTOID,		   JSONBOID,
+										   JSONBOID,	   TEXTOID};
 	static const Oid feed[FEED_COLUMNS] = {INT8OID, TIMESTAMPTZOID, INT8OID, TEXTOID,
 										   INT4OID};
 	List *types = NIL;
 	ListCell *cell;
 
-	for (int i = 0; part == PART_LATE && i < LATE_COLUMNS; i++)
+	for (int i = 0;
+		 part == PART_LATE && i < LATE_SOURCE + columns_late_has_source(definition); i++)
 		types = lappend_oid(types, late[i]);
 	if (part == PART_LATE)
 		return types;
@@ -42,7 +51,7 @@ List *
 columns_in_table(const Definition *definition, const StreamQuery *query,
 				 DefinitionPart part)
 {
-	List *types = expected_types(query, part);
+	List *types = expected_types(definition, query, part);
 	List *columns = NIL;
 
 	if (!OidIsValid(definition_table(definition, part)) ||
@@ -66,7 +75,12 @@ columns_in_table(const Definition *definition, const StreamQuery *query,
 List *
 columns_indexed(const StreamQuery *query, DefinitionPart part)
 {
-	return part == PART_LATE ? list_make1_int(LATE_EVENT_TIME) : query->index_outputs;
+	if (part == PART_LATE)
+		return list_make1_int(LATE_EVENT_TIME);
+	if (part == PART_FEED && query->composite)
+		return list_make2_int(query_bound_column(query),
+							  query_final_column(query) + 1 + FEED_ID);
+	return query->index_outputs;
 }
 
 /* The index on those columns, which is left locked. */
@@ -82,7 +96,8 @@ columns_find_index(const Definition *definition, const StreamQuery *query,
 
 	foreach (cell, columns_indexed(query, part))
 		indexed = lappend_int(indexed, list_nth_int(columns, lfirst_int(cell)));
-	found = index_find(table, indexed, part == PART_RESULT);
+	found = index_find(table, indexed,
+					   part == PART_RESULT && !query->composite && !definition->is_inner);
 	if (!OidIsValid(found))
 		definition_damaged(definition->stream,
 						   psprintf("Table \"%s\" lacks the index that it was made with.",

@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_rewrite.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -13,26 +14,39 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "stream/base/extension.h"
 #include "stream/catalog/definition.h"
 #include "stream/catalog/rules.h"
+#include "stream/query/expand.h"
+#include "stream/query/tree.h"
 
 #define FORMAT_1_ACTIONS 7
 
 /* A dump would rename a user's table that had one of these names. */
 static const char *const aliases[PART_COUNT] = {
-	[PART_QUERY] = "windowing_query", [PART_RESULT] = "windowing_result",
-	[PART_LATE] = "windowing_late",	  [PART_FEED] = "windowing_feed",
-	[PART_EARLY] = "windowing_early", [PART_CLOSE_WHEN] = "windowing_close_when",
+	[PART_QUERY] = "windowing_query",		  [PART_RESULT] = "windowing_result",
+	[PART_LATE] = "windowing_late",			  [PART_FEED] = "windowing_feed",
+	[PART_EARLY] = "windowing_early",		  [PART_CLOSE_WHEN] = "windowing_close_when",
+	[PART_REWRITTEN] = "windowing_rewritten", [PART_OUTER] = "windowing_outer",
+	[PART_SOURCES] = "windowing_sources",	  [PART_FOLLOWED] = "windowing_followed",
+	[PART_INNER] = "windowing_inner",
 };
 
-/* InvalidOid if the relation is not a stream.  Takes no lock. */
-Oid
-definition_rule(Oid stream)
+/* The constants that hold an Outline.  One that is missing is -1, or false. */
+static const struct
 {
-	return GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(stream),
-						   CStringGetDatum(STREAM_RULE_NAME));
-}
+	const char *name;
+	Oid type;
+	Size offset;
+} outline_fields[] = {
+	{"start_output", INT4OID, offsetof(Outline, start_output)},
+	{"end_output", INT4OID, offsetof(Outline, end_output)},
+	{"copies_output", INT4OID, offsetof(Outline, copies_output)},
+	{"by_end", BOOLOID, offsetof(Outline, division.by_end)},
+	{"aligned", BOOLOID, offsetof(Outline, division.aligned)},
+	{"length", INT8OID, offsetof(Outline, division.length)},
+	{"has_clock", BOOLOID, offsetof(Outline, has_clock)},
+	{"processing_time", BOOLOID, offsetof(Outline, processing_time)},
+};
 
 void
 definition_not_a_stream(Oid relid)
@@ -70,7 +84,7 @@ read_format_1(Definition *definition, List *actions)
 	definition->format = 1;
 	options_from_rule(&definition->options, lsecond(actions));
 	actions = list_delete_nth_cell(actions, 1);
-	for (int part = 0; part < PART_COUNT; part++)
+	for (int part = 0; part < PART_REWRITTEN; part++)
 	{
 		Query *action = list_nth_node(Query, actions, part);
 
@@ -95,6 +109,15 @@ read_action(Definition *definition, const Query *action)
 	options_from_rule(&definition->options, action);
 	for (int part = 0; part < PART_COUNT; part++)
 		definition->parts[part] = rule_find_subquery(action, aliases[part]);
+	for (size_t i = 0; i < lengthof(outline_fields); i++)
+	{
+		NullableDatum value =
+			rule_find_constant(action, outline_fields[i].name, outline_fields[i].type);
+
+		if (!value.isnull)
+			store_att_byval((char *) &definition->outline + outline_fields[i].offset,
+							value.value, get_typlen(outline_fields[i].type));
+	}
 }
 
 /* Keeps a lock on the table, so that the definition stays true. */
@@ -107,7 +130,9 @@ definition_read(Oid stream)
 
 	LockRelationOid(stream, AccessShareLock);
 	definition->stream = stream;
-	definition->rule = definition_rule(stream);
+	definition->rule = stream_rule(stream);
+	definition->is_inner = stream_is_inner(stream);
+	definition->outline = (Outline){-1, -1, -1};
 	if (!OidIsValid(definition->rule) || get_rel_relkind(stream) != RELKIND_RELATION)
 		definition_not_a_stream(stream);
 
@@ -124,20 +149,33 @@ definition_read(Oid stream)
 
 	if (definition->parts[PART_QUERY] == NULL ||
 		definition_table(definition, PART_RESULT) != stream ||
-		!OidIsValid(definition_table(definition, PART_LATE)))
+		OidIsValid(definition_table(definition, PART_LATE)) == definition->is_inner)
 		definition_replaced(stream);
 	return definition;
 }
 
 /* This forgets what ties_record() added to the rule's dependencies. */
 void
-definition_write(Definition *definition)
+definition_write(Definition *definition, const StreamQuery *query)
 {
 	TargetEntry *format = rule_constant(
 		"format", INT4OID, (NullableDatum){Int32GetDatum(DEFINITION_FORMAT), false});
+	List *constants = lcons(format, options_to_rule(&definition->options));
 	List *names = NIL;
 	List *parts = NIL;
 
+	definition->outline =
+		(Outline){query->start_output, query->end_output, query->copies_output,
+				  query->division,	   query->has_clock,  query->processing_time};
+	for (size_t i = 0; i < lengthof(outline_fields); i++)
+	{
+		Oid type = outline_fields[i].type;
+		Datum value = fetch_att((char *) &definition->outline + outline_fields[i].offset,
+								true, get_typlen(type));
+
+		constants = lappend(constants, rule_constant(outline_fields[i].name, type,
+													 (NullableDatum){value, false}));
+	}
 	for (int part = 0; part < PART_COUNT; part++)
 	{
 		if (definition->parts[part] == NULL)
@@ -146,9 +184,101 @@ definition_write(Definition *definition)
 		parts = lappend(parts, definition->parts[part]);
 	}
 	definition->format = DEFINITION_FORMAT;
-	definition->rule =
-		rule_write(definition->stream, STREAM_RULE_NAME,
-				   lcons(format, options_to_rule(&definition->options)), names, parts);
+	definition->rule = rule_write(
+		definition->stream, definition->is_inner ? INNER_RULE_NAME : STREAM_RULE_NAME,
+		constants, names, parts);
+}
+
+static bool
+is_bound_output(const StreamQuery *query, int output)
+{
+	Oid type =
+		output >= 0 && output < list_length(query->outputs)
+			? exprType((Node *) list_nth_node(TargetEntry, query->outputs, output)->expr)
+			: InvalidOid;
+
+	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
+}
+
+/* All that there is to know of such a query was found out at creation. */
+static StreamQuery *
+describe_composite(const Definition *definition)
+{
+	const Outline *outline = &definition->outline;
+	StreamQuery *query = palloc(sizeof(StreamQuery));
+	int bound = outline->division.by_end ? outline->end_output : outline->start_output;
+	ListCell *cell;
+
+	*query =
+		(StreamQuery){.query = expand_query(definition->parts[PART_OUTER], EXPAND_TO_RUN),
+					  .chained = true,
+					  .has_clock = outline->has_clock,
+					  .processing_time = outline->processing_time,
+					  .start_output = outline->start_output,
+					  .end_output = outline->end_output,
+					  .copies_output = -1,
+					  .index_outputs = list_make1_int(bound),
+					  .composite = true,
+					  .division = outline->division};
+	query->outputs = tree_outputs(query->query);
+	foreach (cell, definition_tables(definition, PART_SOURCES))
+	{
+		query->sources = lappend(query->sources, source_create(lfirst_oid(cell)));
+		((Source *) llast(query->sources))->is_stream = true;
+	}
+	foreach (cell, definition_tables(definition, PART_FOLLOWED))
+		query->followed = lappend(query->followed, source_create(lfirst_oid(cell)));
+
+	if (query->sources == NIL || !is_bound_output(query, bound) ||
+		(query->start_output >= 0 && !is_bound_output(query, query->start_output)) ||
+		(query->end_output >= 0 && !is_bound_output(query, query->end_output)))
+		definition_replaced(definition->stream);
+	return query;
+}
+
+/* This can run the functions of the stream's owner; see stream_open(). */
+StreamQuery *
+definition_analyze(const Definition *definition)
+{
+	Query *const *parts = definition->parts;
+
+	if (parts[PART_OUTER] != NULL)
+		return describe_composite(definition);
+	return query_analyze(
+		parts[PART_REWRITTEN] ? parts[PART_REWRITTEN] : parts[PART_QUERY],
+		(QueryRole){definition->is_inner, definition_tables(definition, PART_FOLLOWED)});
+}
+
+/* The tables that a part lists. */
+List *
+definition_tables(const Definition *definition, DefinitionPart part)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach (cell, definition->parts[part] ? tree_tables(definition->parts[part]) : NIL)
+		tables = lappend_oid(tables, lfirst_node(RangeTblEntry, cell)->relid);
+	return tables;
+}
+
+/*
+ * The number in a stream's table of a column of its Outline, or zero for -1.  The column
+ * must have a given type, for which TIMESTAMPOID stands for either kind of timestamp.
+ */
+AttrNumber
+definition_column(const Definition *definition, int output, Oid type)
+{
+	List *columns = definition->parts[PART_RESULT]->targetList;
+	const Var *column;
+
+	if (output < 0)
+		return InvalidAttrNumber;
+	if (output >= list_length(columns))
+		definition_replaced(definition->stream);
+	column = castNode(Var, list_nth_node(TargetEntry, columns, output)->expr);
+	if ((column->vartype == TIMESTAMPTZOID ? TIMESTAMPOID : column->vartype) != type)
+		definition_replaced(definition->stream);
+	return column->varattno;
 }
 
 /* The table whose columns a part selects; InvalidOid if there is no such part. */
@@ -175,7 +305,7 @@ definition_table(const Definition *definition, DefinitionPart part)
 	return table;
 }
 
-/* The OIDs of this database's streams. */
+/* The OIDs of this database's streams, inner ones aside. */
 List *
 definition_list(void)
 {

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "stream/catalog/options.h"
@@ -34,6 +35,7 @@ static const struct
 	[OPTION_SINCE] = {"since", TIMESTAMPTZOID},
 	[OPTION_RETENTION] = {"retention", INTERVALOID},
 	[OPTION_MIN_INTERVAL] = {"min_interval", INTERVALOID},
+	[OPTION_LOOKUPS] = {"lookups", REGCLASSARRAYOID},
 	[OPTION_TIME_ZONE] = {"timezone", TEXTOID},
 	[OPTION_DATE_STYLE] = {"datestyle", TEXTOID},
 };
@@ -97,6 +99,22 @@ decode_interval(const Options *options, OptionId option)
 	return interval;
 }
 
+/* A NULL element comes out as InvalidOid, as does the "-" that stands for "unchanged". */
+static List *
+decode_tables(NullableDatum array)
+{
+	ArrayIterator tables =
+		array.isnull ? NULL
+					 : array_create_iterator(DatumGetArrayTypeP(array.value), 0, NULL);
+	List *oids = NIL;
+	Datum table;
+	bool isnull;
+
+	while (tables != NULL && array_iterate(tables, &table, &isnull))
+		oids = lappend_oid(oids, isnull ? InvalidOid : DatumGetObjectId(table));
+	return oids;
+}
+
 /* Check each option by itself, and fill in the defaults that suit any query. */
 void
 options_decode(Options *options)
@@ -121,6 +139,7 @@ options_decode(Options *options)
 							DatumGetBool(values[OPTION_LATE_DELETES].value);
 	values[OPTION_LATE_DELETES] =
 		(NullableDatum){BoolGetDatum(options->late_deletes), false};
+	options->lookups = decode_tables(values[OPTION_LOOKUPS]);
 	options->has_early = !values[OPTION_EARLY].isnull;
 	options->has_close_when = !values[OPTION_CLOSE_WHEN].isnull;
 	options->since = values[OPTION_SINCE].isnull
@@ -146,6 +165,8 @@ option_is_given(OptionId option, NullableDatum argument)
 			return DatumGetIntervalP(argument.value)->month != UNCHANGED_MONTHS;
 		case TIMESTAMPTZOID:
 			return DatumGetTimestampTz(argument.value) != DT_NOEND;
+		case REGCLASSARRAYOID:
+			return !equal(decode_tables(argument), list_make1_oid(InvalidOid));
 		default:
 			return true;
 	}

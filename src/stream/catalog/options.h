@@ -22,6 +22,7 @@ typedef enum OptionId
 	OPTION_SINCE,
 	OPTION_RETENTION,
 	OPTION_MIN_INTERVAL,
+	OPTION_LOOKUPS,
 
 	/* The creator's settings, which stable functions go on to run with. */
 	OPTION_TIME_ZONE,
@@ -70,6 +71,7 @@ typedef struct Options
 	bool has_early;
 	bool has_close_when;
 	Timestamp since;
+	List *lookups; /* OIDs */
 } Options;
 
 static inline bool

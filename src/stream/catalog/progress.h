@@ -49,9 +49,12 @@ typedef struct Progress
 	Timestamp expired;
 	Timestamp closed_until;
 	TimestampTz last_row_at;
+	bytea *source_clocks; /* see source_clocks.c */
 
 	/* For the streams next to this one in a chain; see schedule.c. */
 	Timestamp stable_before;  /* no window that starts before this can still change */
+	Timestamp stable_end;	  /* nor can one that ends before this */
+	Timestamp unended_start;  /* all that start before this have reached their ends */
 	Timestamp oldest_session; /* an open session holds that back to here; or infinity */
 
 	/* What has left the source unseen.  The first two may be toasted. */

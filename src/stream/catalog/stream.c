@@ -24,8 +24,12 @@
 void
 stream_check_owner(Oid relid)
 {
-	if (!OidIsValid(definition_rule(relid)))
+	if (!OidIsValid(stream_rule(relid)))
 		definition_not_a_stream(relid);
+	if (stream_is_inner(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is only a part of another stream", get_rel_name(relid)),
+				errhint("The view windowing.streams lists the streams."));
 	if (!object_ownercheck(RelationRelationId, relid, GetUserId()))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be owner of stream \"%s\"", get_rel_name(relid)),
@@ -81,6 +85,22 @@ stream_lock_definition(Oid relid)
 	return definition_read(relid);
 }
 
+/* All of a stream's inner streams, each after those that it reads. */
+List *
+stream_inner_streams(const Definition *definition)
+{
+	List *inner = definition_tables(definition, PART_INNER);
+	ListCell *cell;
+
+	foreach (cell, inner)
+	{
+		if (definition->is_inner || !stream_is_inner(lfirst_oid(cell)))
+			definition_damaged(definition->stream,
+							   "One of its inner streams has no rule.");
+	}
+	return inner;
+}
+
 /* The current memory context is the stream's until it is closed. */
 Stream *
 stream_open(Oid relid)
@@ -110,7 +130,7 @@ stream_open(Oid relid)
 	fix_setting("row_security", "on");
 	fix_setting("jit", "off");
 
-	stream->query = query_analyze(stream->definition->parts[PART_QUERY]);
+	stream->query = definition_analyze(stream->definition);
 	stream->books = bookkeeping_find(relid);
 	stream->estate = CreateExecutorState();
 	return stream;
@@ -125,8 +145,15 @@ stream_check_capture(Stream *stream)
 	List *triggers = triggers_read(stream->relid);
 	ListCell *cell;
 
-	foreach (cell, stream->query->sources)
+	foreach (cell, list_concat_copy(stream->query->sources, stream->query->followed))
 		triggers_check(stream->relid, lfirst(cell), triggers);
+
+	/* The executor does not see a query that joins nothing, nor the views in it. */
+	foreach (cell, stream->query->composite ? NIL : stream->query->sources)
+	{
+		if (!((Source *) lfirst(cell))->joined)
+			(void) query_check_permissions(((Source *) lfirst(cell))->rows);
+	}
 	return triggers;
 }
 

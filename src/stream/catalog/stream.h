@@ -7,7 +7,7 @@
 
 #include "stream/catalog/bookkeeping.h"
 #include "stream/catalog/definition.h"
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 
 /* What a stream is.  All that changes as it runs is elsewhere. */
 typedef struct Stream
@@ -31,6 +31,7 @@ extern void stream_check_owner(Oid relid);
 extern void stream_lock(Oid relid);
 extern bool stream_try_lock(Oid relid);
 extern Definition *stream_lock_definition(Oid relid);
+extern List *stream_inner_streams(const Definition *definition);
 extern Stream *stream_open(Oid relid);
 extern List *stream_check_capture(Stream *stream);
 extern void stream_close(Stream *stream);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
@@ -18,9 +19,11 @@
 #include "utils/typcache.h"
 
 #include "stream/base/system.h"
+#include "stream/catalog/bookkeeping.h"
 #include "stream/catalog/columns.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/tables.h"
+#include "stream/query/tree.h"
 
 #define LATE_SUFFIX "_late"
 #define FEED_SUFFIX "_changes"
@@ -61,10 +64,29 @@ create_companion(Oid stream, const char *suffix, const char *columns, const char
 	return select;
 }
 
-/* Declare the query's columns, under the given names, and is_final. */
-static char *
-declare_columns(const StreamQuery *query, List *names, List *reserved)
+/* Move is_final, in a SELECT of all a table's columns, to after the query's outputs. */
+static Query *
+put_in_our_order(Query *select, const StreamQuery *query, int nselected)
 {
+	TargetEntry *is_final = list_nth(select->targetList, nselected);
+	ListCell *cell;
+
+	select->targetList =
+		list_insert_nth(list_delete_nth_cell(select->targetList, nselected),
+						query_final_column(query), is_final);
+	foreach (cell, select->targetList)
+		lfirst_node(TargetEntry, cell)->resno =
+			(AttrNumber) (foreach_current_index(cell) + 1);
+	return select;
+}
+
+/*
+ * Declare the query's outputs, under the given names, with is_final after some of them.
+ */
+static char *
+declare_columns(const StreamQuery *query, int nselected, List *names, List *reserved)
+{
+	static const char is_final[] = "is_final boolean NOT NULL";
 	StringInfoData columns;
 
 	initStringInfo(&columns);
@@ -78,6 +100,8 @@ declare_columns(const StreamQuery *query, List *names, List *reserved)
 					errmsg("a stream would have two columns named \"%s\"", strVal(name)),
 					errhint("Give the query's column another name with AS."));
 		reserved = lappend(reserved, name);
+		if (i == nselected)
+			appendStringInfo(&columns, "%s, ", is_final);
 		appendStringInfo(
 			&columns, "%s %s", quote_identifier(strVal(name)),
 			format_type_extended(exprType(expression), exprTypmod(expression),
@@ -86,9 +110,11 @@ declare_columns(const StreamQuery *query, List *names, List *reserved)
 			exprCollation(expression) != get_typcollation(exprType(expression)))
 			appendStringInfo(&columns, " COLLATE %s",
 							 generate_collation_name(exprCollation(expression)));
-		appendStringInfoString(&columns, ", ");
+		if (i + 1 < list_length(query->outputs))
+			appendStringInfoString(&columns, ", ");
 	}
-	appendStringInfoString(&columns, "is_final boolean NOT NULL");
+	if (nselected == list_length(query->outputs))
+		appendStringInfo(&columns, ", %s", is_final);
 	return columns.data;
 }
 
@@ -122,7 +148,7 @@ set_replica_identity(const Definition *definition, const StreamQuery *query, Lis
 			lookup_type_cache(exprType((Node *) lfirst_node(TargetEntry, cell)->expr),
 							  TYPECACHE_EQ_OPR)
 				->eq_opr);
-	if (comparable || query->key_outputs != NIL)
+	if (comparable || query->key_outputs != NIL || query->composite)
 	{
 		run_statement(psprintf("ALTER TABLE %s REPLICA IDENTITY FULL", table));
 		return;
@@ -153,24 +179,59 @@ tables_create_result(Definition *definition, const StreamQuery *query, RangeVar 
 		names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
 
 	definition->parts[PART_RESULT] =
-		create_table(schema, name->relname,
-					 declare_columns(query, names, list_make1(makeString("is_final"))),
-					 &definition->stream);
+		put_in_our_order(create_table(schema, name->relname,
+									  declare_columns(query, query->nselected, names,
+													  list_make1(makeString("is_final"))),
+									  &definition->stream),
+						 query, query->nselected);
 	table = relation_qualified_name(definition->stream);
-	run_statement(psprintf("CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT", table,
-						   list_indexed(query, names)));
+	run_statement(psprintf(query->composite
+							   ? "CREATE INDEX ON %s (%s)"
+							   : "CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT",
+						   table, list_indexed(query, names)));
 	run_statement(
 		psprintf("ALTER TABLE %s SET (fillfactor = %d)", table, RESULT_FILLFACTOR));
 	set_replica_identity(definition, query, names);
 }
 
+/* No one else writes an inner stream's table, so its index need not be unique. */
 void
-tables_create_late(Definition *definition)
+tables_create_inner(Definition *definition, const StreamQuery *query, Oid outer,
+					int number)
+{
+	List *columns = NIL;
+	Relation table;
+	ListCell *cell;
+
+	foreach (cell, query->outputs)
+	{
+		TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
+
+		entry->resname = tree_unused_name(columns, entry->resname);
+		columns = lappend(columns, entry);
+	}
+	columns = lappend(columns, makeTargetEntry((Expr *) makeBoolConst(false, false),
+											   (AttrNumber) (list_length(columns) + 1),
+											   "is_final", false));
+	definition->stream = bookkeeping_create_beside(
+		outer, psprintf("windowing_%d", number), ExecTypeFromTL(columns), STATE_TABLE);
+	table = table_open(definition->stream, NoLock);
+	(void) bookkeeping_add_index(table, query->index_outputs, false);
+	bookkeeping_identify_by_row(table);
+	table_close(table, NoLock);
+	definition->parts[PART_RESULT] = parse_select(
+		psprintf("SELECT * FROM %s", relation_qualified_name(definition->stream)));
+}
+
+void
+tables_create_late(Definition *definition, bool with_source)
 {
 	definition->parts[PART_LATE] = create_companion(
 		definition->stream, LATE_SUFFIX,
-		"late_id bigint PRIMARY KEY, arrived_at pg_catalog.timestamptz NOT NULL, operation pg_catalog.text NOT NULL, "
-		"event_time pg_catalog.timestamptz, reason pg_catalog.text NOT NULL, data pg_catalog.jsonb, old_data pg_catalog.jsonb",
+		psprintf(
+			"late_id bigint PRIMARY KEY, arrived_at pg_catalog.timestamptz NOT NULL, operation pg_catalog.text NOT NULL, "
+			"event_time pg_catalog.timestamptz, reason pg_catalog.text NOT NULL, data pg_catalog.jsonb, old_data pg_catalog.jsonb%s",
+			with_source ? ", source pg_catalog.text" : ""),
 		"event_time");
 }
 
@@ -180,24 +241,30 @@ tables_create_feed(Definition *definition, const StreamQuery *query)
 	static const char *const own[] = {"is_final",	   "emission_id",
 									  "emission_time", "emission_sequence",
 									  "emission_type", "weight"};
+	List *columns = columns_in_table(definition, query, PART_RESULT);
 	List *reserved = NIL;
 	List *names = NIL;
+	int nselected = 0;
 	ListCell *cell;
 
 	for (size_t i = 0; i < lengthof(own); i++)
 		reserved = lappend(reserved, makeString(pstrdup(own[i])));
-	foreach (cell, definition->parts[PART_RESULT]->targetList)
+	foreach (cell, columns)
+	{
 		names = lappend(
-			names,
-			makeString(get_attname(
-				definition->stream,
-				castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno, false)));
+			names, makeString(get_attname(definition->stream,
+										  (AttrNumber) (lfirst_int(cell) + 1), false)));
+		nselected += lfirst_int(cell) < llast_int(columns);
+	}
 
-	definition->parts[PART_FEED] = create_companion(
-		definition->stream, FEED_SUFFIX,
-		psprintf(
-			"%s, emission_id bigint PRIMARY KEY, emission_time pg_catalog.timestamptz NOT NULL, "
-			"emission_sequence bigint NOT NULL, emission_type pg_catalog.text NOT NULL, weight integer NOT NULL",
-			declare_columns(query, names, reserved)),
-		list_indexed(query, names));
+	definition->parts[PART_FEED] = put_in_our_order(
+		create_companion(
+			definition->stream, FEED_SUFFIX,
+			psprintf(
+				"%s, emission_id bigint PRIMARY KEY, emission_time pg_catalog.timestamptz NOT NULL, "
+				"emission_sequence bigint NOT NULL, emission_type pg_catalog.text NOT NULL, weight integer NOT NULL",
+				declare_columns(query, nselected, names, reserved)),
+			psprintf("%s%s", list_indexed(query, names),
+					 query->composite ? ", emission_id" : "")),
+		query, nselected);
 }

@@ -6,11 +6,13 @@
 #define WINDOWING_TABLES_H
 
 #include "stream/catalog/definition.h"
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 
 extern void tables_create_result(Definition *definition, const StreamQuery *query,
 								 RangeVar *name);
-extern void tables_create_late(Definition *definition);
+extern void tables_create_inner(Definition *definition, const StreamQuery *query,
+								Oid outer, int number);
+extern void tables_create_late(Definition *definition, bool with_source);
 extern void tables_create_feed(Definition *definition, const StreamQuery *query);
 
 #endif

@@ -6,8 +6,9 @@
  * and again at the first step after a restore:
  *
  *	- The capture triggers and the stream's other tables go with its result table.
- *	- The rule needs the triggers, the indexes and the bookkeeping's labels, so that they
- *	  cannot be dropped alone, and so that a restore makes the rule last.
+ *	- The rule needs the triggers, the indexes, the bookkeeping's labels and the rules of
+ *	  any inner streams, so that they cannot be dropped alone, and so that a restore makes
+ *	  it last.
  *	- The result table needs the extension.
  */
 #include "postgres.h"
@@ -24,6 +25,7 @@
 
 #include "stream/base/system.h"
 #include "stream/catalog/columns.h"
+#include "stream/catalog/stream.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
 
@@ -37,6 +39,7 @@ companions(const Definition *definition, const Bookkeeping *books)
 		tables = list_append_unique_oid(tables, definition_table(definition, part));
 	for (int i = 0; i < BOOKKEEPING_TABLES; i++)
 		tables = list_append_unique_oid(tables, books->tables[i]);
+	tables = list_concat_unique_oid(tables, definition_tables(definition, PART_INNER));
 	return list_delete_oid(list_delete_oid(tables, InvalidOid), definition->stream);
 }
 
@@ -75,7 +78,7 @@ tie_companions(const Definition *definition, const Bookkeeping *books)
 void
 ties_record_owned(const Definition *definition, const Bookkeeping *books)
 {
-	tie_triggers(definition, triggers_sources(definition->stream));
+	tie_triggers(definition, triggers_tables(definition->stream));
 	tie_companions(definition, books);
 }
 
@@ -83,13 +86,13 @@ ties_record_owned(const Definition *definition, const Bookkeeping *books)
 void
 ties_record(const Definition *definition, const StreamQuery *query, Bookkeeping *books)
 {
-	List *sources = NIL;
 	ListCell *cell;
 
-	foreach (cell, query->sources)
-		sources = lappend_oid(sources, ((Source *) lfirst(cell))->relid);
-	tie_triggers(definition, sources);
+	tie_triggers(definition, sources_oids(query_tables(query)));
 	tie_companions(definition, books);
+	foreach (cell, stream_inner_streams(definition))
+		dependency_record(RewriteRelationId, definition->rule, RewriteRelationId,
+						  stream_rule(lfirst_oid(cell)), DEPENDENCY_NORMAL);
 
 	dependency_record(RelationRelationId, definition->stream, ExtensionRelationId,
 					  get_extension_oid("windowing", false), DEPENDENCY_NORMAL);

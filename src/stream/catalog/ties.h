@@ -7,7 +7,7 @@
 
 #include "stream/catalog/bookkeeping.h"
 #include "stream/catalog/definition.h"
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 
 extern void ties_record_owned(const Definition *definition, const Bookkeeping *books);
 extern void ties_record(const Definition *definition, const StreamQuery *query,

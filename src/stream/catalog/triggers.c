@@ -7,12 +7,15 @@
  * never NULL.  Unlike an argument, that follows renames and orders a dump.  Unlike the
  * FROM of a constraint trigger, it asks no rights on the stream of whoever adds a
  * partition to the source.
+ *
+ * A joined table that the stream follows has the same two, with an argument to say so.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite_d.h"
 #include "commands/defrem.h"
@@ -35,33 +38,56 @@ trigger_function(void)
 }
 
 static void
-create_trigger(Oid stream, Oid source, const char *label, const char *events,
-			   const char *level)
+create_trigger(Oid stream, Oid table, const char *label, const char *events,
+			   const char *level, bool followed)
 {
 	run_statement(psprintf(
-		"CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture()",
+		"CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture(%s)",
 		quote_identifier(makeObjectName("windowing", get_rel_name(stream),
 										psprintf("%s_%u", label, stream))),
-		events, relation_qualified_name(source), level,
-		quote_literal_cstr(relation_qualified_name(stream))));
+		events, relation_qualified_name(table), level,
+		quote_literal_cstr(relation_qualified_name(stream)),
+		followed ? "'followed'" : ""));
 }
 
-/* This waits for the sources' writers, so any later write is captured. */
+/*
+ * Give triggers to those of a stream's tables that have none.  This waits for their
+ * writers, so any later write is captured.
+ */
 void
-triggers_create(Oid stream, const StreamQuery *query)
+triggers_create(Oid stream, const StreamQuery *query, List *having_them)
 {
 	ListCell *cell;
 
-	foreach (cell, query->sources)
+	foreach (cell, list_difference_oid(sources_oids(query_tables(query)), having_them))
 	{
-		Oid source = ((Source *) lfirst(cell))->relid;
+		bool followed = !list_member_oid(sources_oids(query->sources), lfirst_oid(cell));
+		bool inserts_only = query->processing_time && !query->composite;
 
-		create_trigger(stream, source, "rows",
-					   query->processing_time ? "INSERT" : "INSERT OR UPDATE OR DELETE",
-					   "ROW");
-		create_trigger(stream, source, "truncate", "TRUNCATE", "STATEMENT");
+		create_trigger(stream, lfirst_oid(cell), "rows",
+					   inserts_only ? "INSERT" : "INSERT OR UPDATE OR DELETE", "ROW",
+					   followed);
+		create_trigger(stream, lfirst_oid(cell), "truncate", "TRUNCATE", "STATEMENT",
+					   followed);
 	}
 	(void) triggers_arm(triggers_read(stream));
+}
+
+/* Drop a stream's triggers on some tables.  Its rule must no longer be tied to them. */
+void
+triggers_drop(Oid stream, List *tables)
+{
+	ListCell *cell;
+
+	foreach (cell, triggers_read(stream))
+	{
+		Form_pg_trigger trigger = trigger_form(lfirst(cell));
+
+		if (!OidIsValid(trigger->tgparentid) && list_member_oid(tables, trigger->tgrelid))
+			performDeletion(&(ObjectAddress){TriggerRelationId, trigger->oid, 0},
+							DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
 }
 
 /* The stream named in a trigger's WHEN clause, or InvalidOid. */
@@ -109,17 +135,18 @@ triggers_read(Oid stream)
 }
 
 /*
- * A stream's sources, found without a lock on anything.  Anyone can make a trigger that
- * names a stream, so once its own are tied to its rule, no others are believed.
+ * A stream's sources, and if asked the tables that it follows, found without a lock on
+ * anything.  Anyone can make a trigger that names a stream, so once its own are tied to
+ * its rule, no others are believed.
  */
-List *
-triggers_sources(Oid stream)
+static List *
+find_tables(Oid stream, bool with_followed)
 {
 	List *tied = NIL;
-	List *sources = NIL;
+	List *tables = NIL;
 	ListCell *cell;
 
-	foreach (cell, dependencies_of(RewriteRelationId, definition_rule(stream)))
+	foreach (cell, dependencies_of(RewriteRelationId, stream_rule(stream)))
 	{
 		if (((Form_pg_depend) lfirst(cell))->refclassid == TriggerRelationId)
 			tied = lappend_oid(tied, ((Form_pg_depend) lfirst(cell))->refobjid);
@@ -129,19 +156,90 @@ triggers_sources(Oid stream)
 		Form_pg_trigger trigger = trigger_form(lfirst(cell));
 
 		/* Streams over this one have triggers too, which are on its own table. */
-		if (!OidIsValid(trigger->tgparentid) && trigger->tgrelid != stream)
-			sources = list_append_unique_oid(sources, trigger->tgrelid);
+		if (!OidIsValid(trigger->tgparentid) && trigger->tgrelid != stream &&
+			(with_followed || trigger->tgnargs == 0))
+			tables = list_append_unique_oid(tables, trigger->tgrelid);
 	}
-	return sources;
+	return tables;
 }
 
-void
-triggers_lock_sources(Oid stream, LOCKMODE lock)
+/* The tables that have a stream's triggers. */
+List *
+triggers_tables(Oid stream)
+{
+	return find_tables(stream, true);
+}
+
+/* Add those to a list, each inner stream after its own.  "seen" guards against a loop. */
+static List *
+add_tables(List *found, List **seen, Oid stream, bool with_followed)
 {
 	ListCell *cell;
 
-	foreach (cell, triggers_sources(stream))
-		LockRelationOid(lfirst_oid(cell), lock);
+	check_stack_depth();
+	*seen = lappend_oid(*seen, stream);
+	foreach (cell, find_tables(stream, with_followed))
+	{
+		if (stream_is_inner(lfirst_oid(cell)) &&
+			!list_member_oid(*seen, lfirst_oid(cell)))
+			found = add_tables(found, seen, lfirst_oid(cell), with_followed);
+		found = list_append_unique_oid(found, lfirst_oid(cell));
+	}
+	return found;
+}
+
+/* The inner streams below a stream, or else the other sources that it or they have. */
+static List *
+find_below(Oid stream, bool inner)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach (cell, add_tables(NIL, &(List *){NIL}, stream, false))
+	{
+		if (stream_is_inner(lfirst_oid(cell)) == inner)
+			found = lappend_oid(found, lfirst_oid(cell));
+	}
+	return found;
+}
+
+/* The sources as users know them: those of a stream and of its inner streams. */
+List *
+triggers_sources(Oid stream)
+{
+	return find_below(stream, false);
+}
+
+List *
+triggers_inner_streams(Oid stream)
+{
+	return find_below(stream, true);
+}
+
+/* All the tables whose changes reach a stream, however indirectly. */
+List *
+triggers_all_tables(Oid stream)
+{
+	return add_tables(NIL, &(List *){NIL}, stream, true);
+}
+
+/*
+ * Users' tables come before any inner stream's, as they do for a writer that refreshes.
+ */
+void
+triggers_lock_sources(Oid stream, LOCKMODE lock)
+{
+	List *tables = triggers_all_tables(stream);
+	ListCell *cell;
+
+	for (int inner = 0; inner < 2; inner++)
+	{
+		foreach (cell, tables)
+		{
+			if (stream_is_inner(lfirst_oid(cell)) == inner)
+				LockRelationOid(lfirst_oid(cell), lock);
+		}
+	}
 }
 
 /* Has someone disabled a capture trigger, or enabled it again? */
@@ -183,21 +281,36 @@ triggers_check_source(Oid source, Oid owner)
 			errhint("Use a plain table or declarative partitioning as the source."));
 }
 
+/* Is a trigger on a table, or a copy on one of its partitions? */
+static bool
+is_trigger_of(Form_pg_trigger trigger, const Source *source, bool has_others)
+{
+	return trigger->tgrelid == source->relid ||
+		   (OidIsValid(trigger->tgparentid) &&
+			(!has_others ||
+			 list_member_oid(get_partition_ancestors(trigger->tgrelid), source->relid)));
+}
+
 /* Raise an error if a source's changes do not all reach a stream, or may not. */
 void
 triggers_check(Oid stream, Source *source, List *triggers)
 {
 	int row_triggers = 0;
 	int truncate_triggers = 0;
+	bool has_others = false;
 	ListCell *cell;
 
+	foreach (cell, triggers)
+		has_others |= trigger_form(lfirst(cell))->tgrelid != source->relid &&
+					  get_rel_relkind(trigger_form(lfirst(cell))->tgrelid) ==
+						  RELKIND_PARTITIONED_TABLE;
 	triggers_check_source(source->relid, relation_owner(stream));
 	source->tables = NIL;
 	foreach (cell, triggers)
 	{
 		Form_pg_trigger trigger = trigger_form(lfirst(cell));
 
-		if (trigger->tgrelid != source->relid && !OidIsValid(trigger->tgparentid))
+		if (!is_trigger_of(trigger, source, has_others))
 			continue;
 		if (trigger->tgenabled == TRIGGER_DISABLED ||
 			trigger->tgenabled == TRIGGER_FIRES_ON_REPLICA)
@@ -286,7 +399,7 @@ triggers_streams_over(Oid relid)
 						 ? trigger_stream(trigger->tgqual)
 						 : InvalidOid;
 
-		if (OidIsValid(definition_rule(stream)))
+		if (OidIsValid(stream_rule(stream)))
 			streams = list_append_unique_oid(streams, stream);
 	}
 	table_close(table, NoLock);
@@ -315,7 +428,7 @@ triggers_on_partitioned_tables(void)
 			get_rel_relkind(trigger->tgrelid) != RELKIND_PARTITIONED_TABLE)
 			continue;
 		stream = trigger_stream(TextDatumGetCString(when));
-		if (!OidIsValid(definition_rule(stream)))
+		if (!OidIsValid(stream_rule(stream)))
 			continue;
 		found = lappend(found, palloc(sizeof(NamedTrigger)));
 		*(NamedTrigger *) llast(found) = (NamedTrigger){trigger->tgname, stream};

@@ -10,7 +10,7 @@
 #include "storage/lockdefs.h"
 #include "utils/rel.h"
 
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 
 static inline Form_pg_trigger
 trigger_form(HeapTuple tuple)
@@ -24,10 +24,14 @@ typedef struct NamedTrigger
 	Oid stream;
 } NamedTrigger;
 
-extern void triggers_create(Oid stream, const StreamQuery *query);
+extern void triggers_create(Oid stream, const StreamQuery *query, List *having_them);
+extern void triggers_drop(Oid stream, List *tables);
 extern Oid trigger_stream(const char *when);
 extern List *triggers_read(Oid stream);
+extern List *triggers_tables(Oid stream);
 extern List *triggers_sources(Oid stream);
+extern List *triggers_inner_streams(Oid stream);
+extern List *triggers_all_tables(Oid stream);
 extern void triggers_lock_sources(Oid stream, LOCKMODE lock);
 extern bool triggers_are_disturbed(Oid stream);
 extern void triggers_check_source(Oid source, Oid owner);

@@ -8,7 +8,7 @@
 #include "engine/aggregate.h"
 #include "engine/grouping.h"
 #include "stream/aggregate/bag.h"
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 #include "stream/input/zones.h"
 
 /* The engine's aggregates start with these two of our own. */

@@ -38,6 +38,7 @@ struct Evaluator
 
 	/* If the query reads other tables, the executor evaluates it ... */
 	Joiner *joiner;
+	Earlier *earlier;
 	bool joined_rows_wait;
 
 	/* ... and otherwise the engine does. */
@@ -109,11 +110,11 @@ evaluator_create(const Input *input, Snapshot snapshot, Reader *images, Blame wo
 	evaluator->reject_arg = arg;
 	batch_init(&evaluator->batch, list_length(input->columns));
 
-	if (!query->joined)
+	if (!input->source->joined)
 	{
-		evaluator->quals =
-			over_images(input, make_ands_implicit((Expr *) query->query->jointree->quals),
-						&evaluator->can_fail);
+		evaluator->quals = over_images(
+			input, make_ands_implicit((Expr *) input->source->rows->jointree->quals),
+			&evaluator->can_fail);
 		evaluator->expressions = over_images(input, input->columns, &evaluator->can_fail);
 	}
 	if (query->per_row)
@@ -126,6 +127,14 @@ evaluator_create(const Input *input, Snapshot snapshot, Reader *images, Blame wo
 	return evaluator;
 }
 
+/* Have rows joined to the followed tables as they were before their changes. */
+void
+evaluator_go_back(Evaluator *evaluator, Earlier *earlier)
+{
+	Assert(evaluator->joiner == NULL);
+	evaluator->earlier = earlier;
+}
+
 static void
 attempt_time(void *arg)
 {
@@ -136,7 +145,10 @@ attempt_time(void *arg)
 													&attempt->time.isnull);
 }
 
-/* A source row's time alone, as a timestamp; NULL if it has none or that fails. */
+/*
+ * A source row's time alone, as a timestamp.  NULL if it has none, if that fails, or if
+ * it takes a join to tell.
+ */
 NullableDatum
 evaluator_time(Evaluator *evaluator, Image image)
 {
@@ -144,6 +156,8 @@ evaluator_time(Evaluator *evaluator, Image image)
 	Attempt attempt = {.evaluator = evaluator};
 	Timestamp time;
 
+	if (input->source->time == NULL)
+		return (NullableDatum){.isnull = true};
 	if (evaluator->time == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(evaluator->memory);
@@ -394,8 +408,11 @@ read_computed(Evaluator *evaluator)
 			continue;
 
 		caller = MemoryContextSwitchTo(evaluator->memory);
-		if (evaluator->query->joined && evaluator->joiner == NULL)
-			evaluator->joiner = joiner_create(evaluator->input, evaluator->snapshot);
+		if (evaluator->input->source->joined && evaluator->joiner == NULL)
+			evaluator->joiner =
+				joiner_create(evaluator->input, evaluator->snapshot, evaluator->earlier);
+		if (evaluator->joiner != NULL)
+			joiner_plan(evaluator->joiner, images.count);
 		MemoryContextSwitchTo(evaluator->scratch);
 		MemoryContextReset(evaluator->scratch);
 		if (evaluator->joiner != NULL)

@@ -6,7 +6,7 @@
 #define WINDOWING_EVALUATE_H
 
 #include "stream/base/guard.h"
-#include "stream/input/input.h"
+#include "stream/input/earlier.h"
 
 typedef struct Evaluator Evaluator;
 
@@ -24,6 +24,7 @@ typedef void (*Rejecter)(void *arg, const Rejection *rejection);
 
 extern Evaluator *evaluator_create(const Input *input, Snapshot snapshot, Reader *images,
 								   Blame worst, Rejecter reject, void *arg);
+extern void evaluator_go_back(Evaluator *evaluator, Earlier *earlier);
 extern const Batch *evaluator_read(Evaluator *evaluator, const Timestamp **times);
 extern NullableDatum evaluator_time(Evaluator *evaluator, Image image);
 extern void evaluator_destroy(Evaluator *evaluator);

@@ -8,6 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "stream/base/plans.h"
 #include "stream/input/input.h"
 
 static int
@@ -47,13 +48,11 @@ static int *
 find_read_order(const Input *input)
 {
 	const Layout *layout = input->layout;
-	const StreamQuery *query = input->aggregation->query;
 	int *order = palloc(layout->nread * sizeof(int));
 	List *found = NIL;
 	ListCell *cell;
 
-	foreach (cell, list_concat(pull_vars_of_level((Node *) query->query, 0),
-							   pull_vars_of_level((Node *) query->having, 0)))
+	foreach (cell, pull_vars_of_level((Node *) input->source->rows, 0))
 	{
 		for (int i = 0; i < layout->nread; i++)
 		{
@@ -80,7 +79,8 @@ input_create(const Aggregation *aggregation, const Source *source, Oid rule,
 
 	input->source = source;
 	input->aggregation = aggregation;
-	input->layout = layout_create(rule, source->relid);
+	input->layout =
+		layout_in_queue(rule, source->relid, sources_oids(query_tables(query)));
 	input->image_desc = layout_describe(input->layout);
 	input->source_columns = count_source_columns(source);
 	if (query->keeps_recent)
@@ -88,10 +88,6 @@ input_create(const Aggregation *aggregation, const Source *source, Oid rule,
 	image = image_columns(input);
 
 	input->columns = list_copy(aggregation->columns);
-
-	/* A new row is in no doubt.  This saves making a column of NULLs to say so. */
-	lfirst(list_nth_cell(input->columns, aggregation->doubt_column)) =
-		list_nth(image, IMAGE_REMOVED);
 	input->time_column = inputs_bind(&input->columns, query->windowed.time)->varattno - 1;
 	if (query->processing_time)
 		lfirst(list_nth_cell(input->columns, input->time_column)) =
@@ -100,6 +96,11 @@ input_create(const Aggregation *aggregation, const Source *source, Oid rule,
 	input->argument_column = list_length(input->columns);
 	if (query->per_row)
 		input->columns = list_concat(input->columns, query->windowed.arguments);
+	input->columns = (List *) source_translate(source, (Node *) input->columns);
+
+	/* A new row is in no doubt.  This saves making a column of NULLs to say so. */
+	lfirst(list_nth_cell(input->columns, aggregation->doubt_column)) =
+		list_nth(image, IMAGE_REMOVED);
 	input->image_column = list_length(input->columns);
 	input->columns = list_concat(input->columns, image);
 	input->desc = ExecTypeFromExprList(input->columns);
@@ -139,6 +140,16 @@ Node *
 input_over_image(const Input *input, Node *expression)
 {
 	return (Node *) expression_planner((Expr *) renumber(expression, (void *) input));
+}
+
+/* The source's FROM and WHERE, selecting the input's columns. */
+Query *
+input_make_query(const Input *input)
+{
+	Query *query = copyObject(input->source->rows);
+
+	query->targetList = plan_make_target_list(input->columns);
+	return query;
 }
 
 /* Point a key at that of an evaluated row. */

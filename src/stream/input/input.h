@@ -36,6 +36,7 @@ extern Input *input_create(const Aggregation *aggregation, const Source *source,
 						   TimestampTz arrival);
 extern Var *input_image_column(const Input *input, int attnum);
 extern Node *input_over_image(const Input *input, Node *expression);
+extern Query *input_make_query(const Input *input);
 extern void input_key(const Input *input, const Batch *batch, int row, Key key);
 extern void input_first_window(const Input *input, const Batch *batch, int row,
 							   Timestamp time, WindowCursor *cursor);

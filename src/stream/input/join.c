@@ -2,27 +2,28 @@
  * join.c
  *	  Evaluating source rows with the executor, when the query reads other tables.
  *
- * The stream's FROM and WHERE are planned once for each use, with a tuplestore in
- * the place of the source, and run for each batch.
+ * The stream's FROM and WHERE are planned with a tuplestore in the place of the source,
+ * and run for each batch.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_oper.h"
 #include "parser/parsetree.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/memutils.h"
 
 #include "engine/plan_reader.h"
 #include "stream/base/plans.h"
 #include "stream/input/join.h"
+#include "stream/input/scan.h"
 
 struct Joiner
 {
 	const Input *input;
 	Snapshot snapshot;
+	Earlier *earlier; /* NULL if the other tables are to be read as they are */
 	PlannedStmt *plan;
+	int planned_rows;
 	QueryEnvironment *environment;
 	EphemeralNamedRelation images;
 	TupleTableSlot *image_slot;
@@ -50,8 +51,9 @@ source_stand_in(Joiner *joiner)
 	ParseState *parse = make_parsestate(NULL);
 	List *columns = NIL;
 
-	plan_add_rows(parse, input->image_desc, &joiner->images);
-	joiner->environment = parse->p_queryEnv;
+	parse->p_queryEnv = joiner->environment;
+	plan_add_rows(parse, input->image_desc, &joiner->images)->p_rte->enrtuples =
+		joiner->planned_rows;
 
 	for (int attnum = 1; attnum <= input->source_columns + IMAGE_CAPTURED; attnum++)
 	{
@@ -69,33 +71,22 @@ plan_join(Joiner *joiner)
 {
 	const StreamQuery *stream_query = joiner->input->aggregation->query;
 	const Input *input = joiner->input;
-	Query *query = copyObject(stream_query->query);
+	Query *query = input_make_query(input);
 	Const *no_bound =
 		makeNullConst(stream_query->windowed.start->vartype, -1, InvalidOid);
-	SortGroupClause *in_order = makeNode(SortGroupClause);
 
+	joiner->environment = create_queryEnv();
+	if (joiner->earlier != NULL)
+		earlier_replace_tables(joiner->earlier, query, joiner->environment,
+							   joiner->planned_rows);
 	replace_with_subquery(query, input->source->index, source_stand_in(joiner));
 	replace_with_subquery(
 		query, stream_query->windowed.generator,
 		plan_make_select(make_parsestate(NULL), list_make2(no_bound, no_bound), NIL));
 
 	/* Keep each writer's order, and the images of an update together. */
-	query->targetList = plan_make_target_list(input->columns);
-	get_sort_group_operators(INT8OID, true, true, false, &in_order->sortop,
-							 &in_order->eqop, NULL, NULL);
-	in_order->tleSortGroupRef = 1;
-	get_tle_by_resno(query->targetList,
-					 (AttrNumber) (input->image_column + IMAGE_EVENT + 1))
-		->ressortgroupref = 1;
-	query->sortClause = list_make1(in_order);
-
-	query->groupClause = NIL;
-	query->havingQual = NULL;
-	query->hasAggs = false;
-	query->querySource = QSRC_ORIGINAL;
-	query->canSetTag = true;
-	query->queryId = 0;
-	return plan_query(linitial_node(Query, QueryRewrite(query)), joiner->snapshot);
+	plan_sort_by(query, input->image_column + IMAGE_EVENT + 1);
+	return plan_stored_query(query, joiner->snapshot);
 }
 
 static TupleTableSlot *
@@ -108,13 +99,16 @@ next_output(void *arg)
 }
 
 Joiner *
-joiner_create(const Input *input, Snapshot snapshot)
+joiner_create(const Input *input, Snapshot snapshot, Earlier *earlier)
 {
 	Joiner *joiner = palloc0(sizeof(Joiner));
+	ListCell *cell;
 
+	foreach (cell, input->aggregation->query->followed)
+		scan_check_no_pending_capture(lfirst(cell));
 	joiner->input = input;
 	joiner->snapshot = snapshot;
-	joiner->plan = plan_join(joiner);
+	joiner->earlier = earlier;
 	joiner->image_slot = MakeSingleTupleTableSlot(input->image_desc, &TTSOpsVirtual);
 	joiner->run_memory = AllocSetContextCreate(CurrentMemoryContext, "windowing join",
 											   ALLOCSET_DEFAULT_SIZES);
@@ -122,6 +116,16 @@ joiner_create(const Input *input, Snapshot snapshot)
 	joiner->output_slot = MakeSingleTupleTableSlot(input->desc, &TTSOpsMinimalTuple);
 	joiner->reader = row_reader_create(input->desc, next_output, joiner);
 	return joiner;
+}
+
+/* Call before joining a batch.  A plan for a few rows may be a bad one for many. */
+void
+joiner_plan(Joiner *joiner, int count)
+{
+	if (joiner->plan != NULL && count <= 4 * joiner->planned_rows)
+		return;
+	joiner->planned_rows = Max(count, 1);
+	joiner->plan = plan_join(joiner);
 }
 
 /* Join a batch, in place of any before it.  May be called again after an error. */
@@ -143,11 +147,15 @@ joiner_run(Joiner *joiner, const Batch *images)
 		tuplestore_puttupleslot(joiner->images->reldata, joiner->image_slot);
 	}
 
+	if (joiner->earlier != NULL)
+		earlier_fill_tables(joiner->earlier, images);
 	running = plan_start(joiner->plan, joiner->environment, joiner->snapshot);
 	while (slot = ExecProcNode(running->planstate), !TupIsNull(slot))
 		tuplestore_puttupleslot(joiner->output, slot);
 	plan_end(running);
 	tuplestore_end(joiner->images->reldata);
+	if (joiner->earlier != NULL)
+		earlier_empty_tables(joiner->earlier);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -32,6 +32,10 @@ typedef struct Regions
 	int nkeys;
 	Ranges rows;	/* of them all */
 	bool may_widen; /* once full, may they become one range for all keys? */
+
+	/* If set, this picks out rows that are not wanted although they are in a region. */
+	bool (*leaves_out)(void *arg, Key key, Timestamp time);
+	void *leaves_out_arg;
 } Regions;
 
 static inline bool

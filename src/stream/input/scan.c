@@ -19,7 +19,6 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/typcache.h"
 
 #include "engine/plan_reader.h"
 #include "stream/base/plans.h"
@@ -48,16 +47,16 @@ over_source(const Source *source, Expr *expression)
 
 /* Has the time been computed for every row, to be a column of an index? */
 bool
-scan_is_indexed(const StreamQuery *query, const Source *source)
+scan_is_indexed(const Source *source)
 {
 	Relation table = table_open(source->relid, NoLock);
-	Expr *time = over_source(source, query->windowed.time);
+	Expr *time = over_source(source, source->time);
 	bool found = false;
 	ListCell *cell;
 
-	while (IsA(time, RelabelType))
+	while (time != NULL && IsA(time, RelabelType))
 		time = ((RelabelType *) time)->arg;
-	foreach (cell, RelationGetIndexList(table))
+	foreach (cell, time ? RelationGetIndexList(table) : NIL)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
@@ -81,45 +80,24 @@ is_column(const Expr *expression)
 }
 
 static List *
-add_time_bound(List *quals, const Input *input, int strategy, Timestamp bound)
-{
-	const StreamQuery *query = input->aggregation->query;
-	Oid type = query->windowed.start->vartype;
-	Oid family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
-
-	if (!IS_VALID_TIMESTAMP(bound))
-		return quals;
-	return lappend(quals,
-				   make_opclause(get_opfamily_member(family, query->windowed.time_type,
-													 type, (int16) strategy),
-								 BOOLOID, false,
-								 over_source(input->source, query->windowed.time),
-								 time_to_const(bound, type), InvalidOid, InvalidOid));
-}
-
-static List *
 time_quals(const Input *input, Ranges *ranges, bool with_nulls)
 {
-	const StreamQuery *query = input->aggregation->query;
+	const Source *source = input->source;
 	bool as_one = ranges_sort(ranges)->count > MAX_SCAN_RANGES;
 	List *choices = NIL;
 
-	if (!is_column(query->windowed.time) && !scan_is_indexed(query, input->source))
+	if (source->time == NULL || (!is_column(source->time) && !scan_is_indexed(source)))
 		return NIL;
 	for (int i = 0; i < (as_one ? 1 : ranges->count); i++)
-	{
-		Window range = as_one ? ranges_hull(ranges) : ranges->ranges[i];
-		List *bounds =
-			add_time_bound(NIL, input, BTGreaterEqualStrategyNumber, range.start);
-
-		choices = lappend(choices, make_ands_explicit(add_time_bound(
-									   bounds, input, BTLessStrategyNumber, range.end)));
-	}
+		choices =
+			lappend(choices, make_ands_explicit(plan_time_within(
+								 over_source(source, source->time),
+								 as_one ? ranges_hull(ranges) : ranges->ranges[i])));
 	if (with_nulls)
 	{
 		NullTest *no_time = makeNode(NullTest);
 
-		no_time->arg = over_source(input->source, query->windowed.time);
+		no_time->arg = over_source(source, source->time);
 		no_time->nulltesttype = IS_NULL;
 		choices = lappend(choices, no_time);
 	}
@@ -132,7 +110,8 @@ static Expr *
 key_qual(const Input *input, List *entries, int position)
 {
 	const WindowedQuery *windowed = &input->aggregation->query->windowed;
-	Var *column = list_nth(windowed->keys, position);
+	Var *column =
+		(Var *) source_translate(input->source, list_nth(windowed->keys, position));
 	Oid type = getBaseType(exprType((Node *) column));
 	Datum *values = palloc(list_length(entries) * sizeof(Datum));
 	ScalarArrayOpExpr *qual = makeNode(ScalarArrayOpExpr);
@@ -193,8 +172,8 @@ scan_read(Reader *reader)
 }
 
 /* A row that is visible but has yet to be captured would be counted twice. */
-static void
-check_no_pending_capture(const Source *source)
+void
+scan_check_no_pending_capture(const Source *source)
 {
 	ListCell *cell;
 
@@ -223,7 +202,7 @@ start_scan(const Input *input, Snapshot snapshot, List *quals, TableSampleClause
 							   makeNullConst(BOOLOID, -1, InvalidOid),
 							   makeNullConst(BYTEAOID, -1, InvalidOid));
 
-	check_no_pending_capture(input->source);
+	scan_check_no_pending_capture(input->source);
 	addRangeTableEntryForRelation(parse, table, AccessShareLock, NULL, true, true)
 		->p_rte->tablesample = sample;
 	table_close(table, NoLock);

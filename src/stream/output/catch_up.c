@@ -48,7 +48,7 @@ review(Settler *settler, OpenWindow *window, const FeedGap *gap)
 	const Row *row = settler_find_row(settler, window);
 
 	/* No later part of the step would look at a final window. */
-	if (feed_review(&settler->feed, window, row, gap) && row != NULL &&
+	if (feed_review(&settler->feed, window, row, gap, *settler->longest) && row != NULL &&
 		result_is_final(settler->query, row))
 		emit_row(settler, window, row);
 	if (window->stored != NULL)

@@ -32,6 +32,7 @@ struct Comparer
 	JsonWriter **writers; /* for each column; NULL until it is needed */
 };
 
+/* "results" is NULL for a composite stream, any of whose floats may have been rounded. */
 Comparer *
 comparer_create(const StreamQuery *query, ResultMaker *results)
 {
@@ -124,7 +125,8 @@ columns_agree(Comparer *comparer, const Row *a, const Row *b, int column)
 					   : type == FLOAT4OID || type == FLOAT4ARRAYOID ? FLOAT4_TOLERANCE
 																	 : 0;
 
-	if (!may_round(
+	if (!comparer->query->composite &&
+		!may_round(
 			(Node *) list_nth_node(TargetEntry, comparer->query->outputs, column)->expr,
 			NULL))
 		tolerance = 0;
@@ -136,7 +138,7 @@ columns_agree(Comparer *comparer, const Row *a, const Row *b, int column)
 bool
 rows_agree(Comparer *comparer, const Row *a, const Row *b)
 {
-	if (result_equal(comparer->results, a, b))
+	if (comparer->results != NULL && result_equal(comparer->results, a, b))
 		return true;
 	for (int i = 0; i < list_length(comparer->query->outputs); i++)
 	{

@@ -11,6 +11,7 @@
 
 #include "stream/base/guard.h"
 #include "stream/output/feed.h"
+#include "stream/state/values.h"
 
 /* A row of the feed, without the values. */
 typedef struct Emission
@@ -29,9 +30,10 @@ typedef struct Delta
 	Row row;
 } Delta;
 
-static void
-append(Feed *feed, const Row *values, bool final, int64 sequence, const char *type,
-	   int weight)
+/* Add a row to the feed, with the query's columns of another. */
+void
+feed_append(Feed *feed, const Row *values, bool final, int64 sequence, const char *type,
+			int weight)
 {
 	int ncolumns = query_final_column(feed->query);
 	Row row = result_create_row(feed->query);
@@ -58,9 +60,44 @@ compare_ids(const ListCell *a, const ListCell *b)
 	return (x > y) - (x < y);
 }
 
+/*
+ * A discarding session is emitted in pieces, each under the bounds that it had then.  It
+ * takes their starts to tell whose they are, so without those it is emitted whole.
+ */
+static bool
+may_have_pieces(const StreamQuery *query)
+{
+	return query->spec.kind->merges && query->start_output >= 0;
+}
+
+/*
+ * Where a session's pieces are in the feed's index, which has the end first, if at all.
+ */
+static Window
+range_of_pieces(const StreamQuery *query, Window session)
+{
+	if (query->end_output >= 0)
+		session.end = time_add(session.end, query->spec.size.usecs + 1);
+	return session;
+}
+
+/* For the row that was last found in the feed. */
+static Emission *
+emission_of(Feed *feed, const Row *row)
+{
+	const Datum *columns = row->values + query_final_column(feed->query) + 1;
+	Emission *emission = palloc(sizeof(Emission));
+
+	*emission = (Emission){
+		target_place(target_get(feed->targets, PART_FEED)),
+		DatumGetInt64(columns[FEED_ID]), DatumGetInt64(columns[FEED_SEQUENCE]),
+		DatumGetInt32(columns[FEED_WEIGHT]), result_is_final(feed->query, row)};
+	return emission;
+}
+
 /* What the feed holds of a window as it is shown, oldest first. */
 static List *
-read_history(Feed *feed, const OpenWindow *window)
+read_history(Feed *feed, const OpenWindow *window, bool with_pieces)
 {
 	Target *table = target_get(feed->targets, PART_FEED);
 	Row identity = result_create_row(feed->query);
@@ -68,17 +105,16 @@ read_history(Feed *feed, const OpenWindow *window)
 	const Row *row;
 
 	result_identify(feed->query, window->key, window->shown_as, identity);
-	target_seek(table, identity);
+	if (with_pieces)
+		target_seek_within(table, identity,
+						   range_of_pieces(feed->query, window->shown_as));
+	else
+		target_seek(table, identity);
 	while ((row = target_next_match(table)) != NULL)
 	{
-		const Datum *columns = row->values + query_final_column(feed->query) + 1;
-		Emission *emission = palloc(sizeof(Emission));
-
-		*emission = (Emission){target_place(table), DatumGetInt64(columns[FEED_ID]),
-							   DatumGetInt64(columns[FEED_SEQUENCE]),
-							   DatumGetInt32(columns[FEED_WEIGHT]),
-							   result_is_final(feed->query, row)};
-		history = lappend(history, emission);
+		if (!with_pieces ||
+			window_holds(window->shown_as, result_window(feed->query, row).start))
+			history = lappend(history, emission_of(feed, row));
 	}
 	list_sort(history, compare_ids);
 	return history;
@@ -143,8 +179,8 @@ retract(Feed *feed, List *standing, bool all)
 		const Row *values = values_of(feed, lfirst(cell));
 
 		if (values != NULL)
-			append(feed, values, false, ((Emission *) lfirst(cell))->sequence,
-				   "retraction", -1);
+			feed_append(feed, values, false, ((Emission *) lfirst(cell))->sequence,
+						"retraction", -1);
 	}
 }
 
@@ -153,6 +189,7 @@ void
 feed_retract(Feed *feed, OpenWindow *window, const Row *old)
 {
 	bool in_feed = window_is(window, WINDOW_IN_FEED) && feed->mode != FEED_NONE;
+	bool in_pieces = window_is(window, WINDOW_IN_PIECES);
 
 	window_note_in_feed(window, false, 0);
 	if (!in_feed)
@@ -161,9 +198,9 @@ feed_retract(Feed *feed, OpenWindow *window, const Row *old)
 	/* A final window's last emission may be a "closed", which is not the one to name. */
 	if (old != NULL && feed->mode != FEED_DISCARDING &&
 		!result_is_final(feed->query, old))
-		append(feed, old, false, window->emissions, "retraction", -1);
+		feed_append(feed, old, false, window->emissions, "retraction", -1);
 	else
-		retract(feed, standing_in(read_history(feed, window)),
+		retract(feed, standing_in(read_history(feed, window, in_pieces)),
 				feed->mode == FEED_DISCARDING);
 }
 
@@ -177,9 +214,11 @@ compute_delta(void *arg)
 
 /* The row for just the rows since the last emission. */
 static Row
-discarding_row(Feed *feed, const OpenWindow *window)
+discarding_row(Feed *feed, OpenWindow *window)
 {
 	Delta delta = {feed, window, result_create_row(feed->query)};
+
+	values_empty_delta(result_maker_forest(feed->results), window, false);
 
 	/* HAVING may be all that keeps an expression from dividing by zero. */
 	if (guard_call(compute_delta, &delta, BLAME_ROW) != NULL)
@@ -200,15 +239,19 @@ feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row, const char *t
 	/* The delta also falls short if some rows came before the mode was set. */
 	bool whole = window_is(window, WINDOW_WHOLE) ||
 				 state_count_rows(window->delta) != window->new_rows;
+	bool moved = !window_equal(window->bounds, window->shown_as);
 
-	if (feed->mode == FEED_RETRACTING ||
-		!window_equal(window->bounds, window->shown_as) ||
-		(feed->mode == FEED_DISCARDING && whole))
+	if (feed->mode == FEED_DISCARDING ? whole || (moved && !may_have_pieces(feed->query))
+									  : feed->mode == FEED_RETRACTING || moved)
 		feed_retract(feed, window, old);
 	if (feed->mode == FEED_DISCARDING && window_is(window, WINDOW_IN_FEED))
+	{
 		row = discarding_row(feed, window);
+		if (moved)
+			window_note_in_pieces(window);
+	}
 
-	append(feed, &row, final, window->emissions + 1, type, 1);
+	feed_append(feed, &row, final, window->emissions + 1, type, 1);
 	window_note_in_feed(window, true, 0);
 }
 
@@ -216,11 +259,12 @@ feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row, const char *t
 void
 feed_close(Feed *feed, OpenWindow *window, Row row)
 {
-	List *standing =
-		feed->mode == FEED_DISCARDING ? standing_in(read_history(feed, window)) : NIL;
+	List *standing = feed->mode == FEED_DISCARDING
+						 ? standing_in(read_history(feed, window, false))
+						 : NIL;
 	const Row *last = standing ? values_of(feed, llast(standing)) : NULL;
 
-	append(feed, last ? last : &row, true, window->emissions + 1, "closed", 0);
+	feed_append(feed, last ? last : &row, true, window->emissions + 1, "closed", 0);
 }
 
 static void
@@ -242,7 +286,10 @@ void
 feed_recall(Feed *feed, OpenWindow *window)
 {
 	if (feed->mode != FEED_NONE)
-		recall(window, read_history(feed, window));
+		recall(window, read_history(feed, window, false));
+	if (feed->mode == FEED_DISCARDING && may_have_pieces(feed->query) &&
+		window_is(window, WINDOW_IN_FEED))
+		window_note_in_pieces(window);
 }
 
 /* Does the feed tell a reader in today's mode what the table has of a window? */
@@ -255,7 +302,8 @@ is_current(Feed *feed, const OpenWindow *window, const Row *shown, List *history
 	Emission *last;
 
 	/* Emissions that a reader who sums would count, and the table does not have. */
-	if (!final && feed->mode != FEED_ACCUMULATING &&
+	if (!final &&
+		(feed->mode != FEED_ACCUMULATING || window_is(window, WINDOW_IN_PIECES)) &&
 		list_length(unretracted_in(history)) > Min(list_length(standing), 1))
 		return false;
 	if (standing == NIL)
@@ -274,18 +322,54 @@ is_current(Feed *feed, const OpenWindow *window, const Row *shown, List *history
 		   result_equal(feed->results, shown, values_of(feed, last));
 }
 
+/* Is what the feed has under some bounds a piece of a session that it has as final? */
+static bool
+is_piece_of_final(Feed *feed, const OpenWindow *piece, const Emission *last,
+				  int64 longest)
+{
+	const StreamQuery *query = feed->query;
+	Target *table = target_get(feed->targets, PART_FEED);
+	Timestamp start = piece->bounds.start;
+	Row identity = result_create_row(query);
+	const Row *row;
+
+	result_identify(query, piece->key, piece->bounds, identity);
+	target_seek_within(table, identity,
+					   query->end_output >= 0
+						   ? (Window){start, time_add(start, longest + 1)}
+						   : (Window){time_add(start, -longest), start + 1});
+	while ((row = target_next_match(table)) != NULL)
+	{
+		Emission *other = emission_of(feed, row);
+
+		if (other->final && other->id > last->id && other->sequence > last->sequence &&
+			result_window(query, row).start <= start)
+			return true;
+	}
+	return false;
+}
+
 /*
  * After the feed has been off, or in another mode, retract what it has of a window unless
  * that agrees with its row in the table, which may be NULL.  Returns true if it did.
  */
 bool
-feed_review(Feed *feed, OpenWindow *window, const Row *shown, const FeedGap *gap)
+feed_review(Feed *feed, OpenWindow *window, const Row *shown, const FeedGap *gap,
+			int64 longest)
 {
-	List *history = read_history(feed, window);
+	bool is_session = may_have_pieces(feed->query);
+	bool in_pieces = is_session && shown != NULL && gap->old_mode == FEED_DISCARDING;
+	List *history = read_history(feed, window, in_pieces);
 
 	recall(window, history);
-	if (history == NIL || is_current(feed, window, shown, history, gap))
+	if (in_pieces)
+		window_note_in_pieces(window);
+	if (history == NIL || is_current(feed, window, shown, history, gap) ||
+		(is_session && shown == NULL &&
+		 is_piece_of_final(feed, window, llast(history), longest)))
 		return false;
+	if (is_session && ((Emission *) llast(history))->final)
+		history = read_history(feed, window, true);
 	if (gap->old_mode == FEED_ACCUMULATING && feed->mode == FEED_ACCUMULATING)
 		retract(feed, standing_in(history), false);
 	else
@@ -299,7 +383,7 @@ void
 feed_emit_shown(Feed *feed, OpenWindow *window, const Row *shown, const char *type)
 {
 	Assert(!window_is(window, WINDOW_IN_FEED));
-	append(feed, shown, result_is_final(feed->query, shown), window->emissions + 1, type,
-		   1);
+	feed_append(feed, shown, result_is_final(feed->query, shown), window->emissions + 1,
+				type, 1);
 	window_note_in_feed(window, true, window->emissions + 1);
 }

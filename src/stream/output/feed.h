@@ -28,13 +28,15 @@ typedef struct FeedGap
 	Timestamp from;
 } FeedGap;
 
+extern void feed_append(Feed *feed, const Row *values, bool final, int64 sequence,
+						const char *type, int weight);
 extern void feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row,
 					  const char *type);
 extern void feed_close(Feed *feed, OpenWindow *window, Row row);
 extern void feed_retract(Feed *feed, OpenWindow *window, const Row *old);
 extern void feed_recall(Feed *feed, OpenWindow *window);
 extern bool feed_review(Feed *feed, OpenWindow *window, const Row *shown,
-						const FeedGap *gap);
+						const FeedGap *gap, int64 longest);
 extern void feed_emit_shown(Feed *feed, OpenWindow *window, const Row *shown,
 							const char *type);
 

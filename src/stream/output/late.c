@@ -4,34 +4,61 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "stream/base/json.h"
+#include "stream/base/system.h"
+#include "stream/base/tally.h"
 #include "stream/capture/drain.h"
 #include "stream/output/late.h"
 
-struct LateWriter
+struct LateLog
 {
 	Targets *targets;
-	LatePolicy policy;
 	Progress *progress;
+	bool has_source;
+
+	/*
+	 * A table can be read several times in a step, and a row then be late each time.  For
+	 * each record, this has how many like it have been made, and is NULL if none can be.
+	 */
+	Tally *made;
+};
+
+struct LateWriter
+{
+	LateLog *log;
+	LatePolicy policy;
 	TimestampTz now;
 	MemoryContext memory;
 	MemoryContext scratch; /* reset after each record */
 
 	const Input *input; /* that of the last record, for which these are made */
 	JsonWriter *json;
+	Packer *packer;
 	Row captured;
+	Tally *seen; /* records of that input, as for "made" */
 };
 
+/* "targets" and "progress" are those of the stream that has the late table. */
+LateLog *
+late_log_open(Targets *targets, Progress *progress, bool reads_a_table_twice)
+{
+	LateLog *log = palloc(sizeof(LateLog));
+
+	*log = (LateLog){targets, progress, columns_late_has_source(targets->definition),
+					 reads_a_table_twice ? tally_create() : NULL};
+	return log;
+}
+
 LateWriter *
-late_writer_create(Targets *targets, LatePolicy policy, Progress *progress,
-				   TimestampTz now)
+late_writer_create(LateLog *log, LatePolicy policy, TimestampTz now)
 {
 	LateWriter *writer = palloc(sizeof(LateWriter));
 
-	*writer = (LateWriter){targets, policy, progress, now, CurrentMemoryContext};
+	*writer = (LateWriter){log, policy, now, CurrentMemoryContext};
 	writer->scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing late row",
 											ALLOCSET_DEFAULT_SIZES);
 	return writer;
@@ -41,12 +68,65 @@ static void
 prepare_for(LateWriter *writer, const Input *input)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->memory);
+	int ncolumns = input->layout->ncolumns;
+	TupleDesc captured = CreateTemplateTupleDesc(ncolumns);
+	List *columns = NIL;
 
+	for (int i = 0; i < ncolumns; i++)
+	{
+		TupleDescCopyEntry(captured, (AttrNumber) (i + 1), input->image_desc,
+						   (AttrNumber) (IMAGE_CAPTURED + i + 1));
+		columns = lappend_int(columns, i);
+	}
 	writer->input = input;
-	writer->json =
-		json_writer_create(input->image_desc, IMAGE_CAPTURED, input->layout->ncolumns);
-	writer->captured = row_create(input->layout->ncolumns);
+	writer->json = json_writer_create(captured, 0, ncolumns);
+	writer->packer = packer_create(captured, columns);
+	writer->captured = row_create(ncolumns);
+	writer->seen = tally_create();
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+read_image(LateWriter *writer, const Input *input, Image image)
+{
+	if (writer->input != input)
+		prepare_for(writer, input);
+	for (int i = 0; i < input->layout->ncolumns; i++)
+	{
+		writer->captured.values[i] = image.columns[IMAGE_CAPTURED + i]->values[image.row];
+		writer->captured.nulls[i] = image.columns[IMAGE_CAPTURED + i]->nulls[image.row];
+	}
+}
+
+/* Has an earlier reading of the same table found this same row late in the same way? */
+static bool
+is_repeated(LateWriter *writer, const Input *input, Image image, const char *reason)
+{
+	const bytea *bytes;
+	StringInfoData identity;
+	uint64 hash;
+	TallyEntry *made;
+	int64 seen;
+
+	if (writer->log->made == NULL)
+		return false;
+	read_image(writer, input, image);
+	bytes = packer_pack(writer->packer, writer->captured);
+	hash = hash_bytes_extended(
+		(const unsigned char *) VARDATA(bytes), (int) (VARSIZE(bytes) - VARHDRSZ),
+		(uint64) input->source->relid << BITS_PER_BYTE | (uint8) image_tag(image));
+	initStringInfo(&identity);
+	pack_start(&identity);
+	pack_bytes(&identity, &hash, sizeof(hash));
+	appendStringInfoString(&identity, reason ? reason : "");
+
+	seen = ++tally_find(writer->seen, pack_finish(&identity), true)->count;
+	made = tally_find(writer->log->made, pack_finish(&identity), true);
+	pfree(identity.data);
+	if (seen <= made->count)
+		return true;
+	made->count = seen;
+	return false;
 }
 
 static const char *
@@ -72,13 +152,14 @@ begin_record(LateWriter *writer, const char *operation, NullableDatum time,
 {
 	Row record = row_create(LATE_COLUMNS);
 
-	record.values[LATE_ID] = Int64GetDatum(++writer->progress->last_late_id);
+	record.values[LATE_ID] = Int64GetDatum(++writer->log->progress->last_late_id);
 	record.values[LATE_ARRIVED_AT] = TimestampTzGetDatum(writer->now);
 	record.values[LATE_OPERATION] = CStringGetTextDatum(operation);
 	record.values[LATE_EVENT_TIME] = time.value;
 	record.nulls[LATE_EVENT_TIME] = time.isnull;
 	record.values[LATE_REASON] = CStringGetTextDatum(reason);
-	record.nulls[LATE_DATA] = record.nulls[LATE_OLD_DATA] = true;
+	record.nulls[LATE_DATA] = record.nulls[LATE_OLD_DATA] = record.nulls[LATE_SOURCE] =
+		true;
 	return record;
 }
 
@@ -99,10 +180,11 @@ write_record(LateWriter *writer, Image image, NullableDatum time, const char *re
 	bool removed = image_is_removed(image);
 	Row record = begin_record(writer, operation_of(tag), time, reason);
 
-	for (int i = 0; i < layout->ncolumns; i++)
+	if (writer->log->has_source)
 	{
-		writer->captured.values[i] = image.columns[IMAGE_CAPTURED + i]->values[image.row];
-		writer->captured.nulls[i] = image.columns[IMAGE_CAPTURED + i]->nulls[image.row];
+		record.values[LATE_SOURCE] =
+			CStringGetTextDatum(relation_usual_name(layout->source));
+		record.nulls[LATE_SOURCE] = false;
 	}
 	set_data(writer, record, removed);
 	if (tag == RECORD_UPDATE)
@@ -110,7 +192,7 @@ write_record(LateWriter *writer, Image image, NullableDatum time, const char *re
 		drain_unpack_partner(layout, image, writer->captured);
 		set_data(writer, record, !removed);
 	}
-	target_insert(target_get(writer->targets, PART_LATE), record);
+	target_insert(target_get(writer->log->targets, PART_LATE), record);
 }
 
 /* Whoever chose to drop late rows did not ask to be kept in the dark about these. */
@@ -124,7 +206,7 @@ is_recorded(const LateWriter *writer, const char *reason)
 void
 late_count(LateWriter *writer)
 {
-	writer->progress->rows_late++;
+	writer->log->progress->rows_late++;
 }
 
 /* Record a row, unless such rows are to be dropped. */
@@ -136,8 +218,7 @@ late_write(LateWriter *writer, const Input *input, Image image, NullableDatum ti
 
 	if (!is_recorded(writer, reason))
 		return;
-	if (writer->input != input)
-		prepare_for(writer, input);
+	read_image(writer, input, image);
 
 	caller = MemoryContextSwitchTo(writer->scratch);
 	write_record(writer, image, time, reason);
@@ -145,13 +226,16 @@ late_write(LateWriter *writer, const Input *input, Image image, NullableDatum ti
 	MemoryContextReset(writer->scratch);
 }
 
-/* The two together. */
+/* The two together.  With no reason, the row is only counted. */
 void
 late_record(LateWriter *writer, const Input *input, Image image, NullableDatum time,
 			const char *reason)
 {
+	if (is_repeated(writer, input, image, reason))
+		return;
 	late_count(writer);
-	late_write(writer, input, image, time, reason);
+	if (reason != NULL)
+		late_write(writer, input, image, time, reason);
 }
 
 /* The same for something that was done to many rows at once, from some time on. */
@@ -161,7 +245,7 @@ late_record_operation(LateWriter *writer, const char *operation, Timestamp time,
 {
 	late_count(writer);
 	if (is_recorded(writer, reason))
-		target_insert(target_get(writer->targets, PART_LATE),
+		target_insert(target_get(writer->log->targets, PART_LATE),
 					  begin_record(writer, operation,
 								   (NullableDatum){TimestampGetDatum(time), false},
 								   reason));
@@ -169,9 +253,9 @@ late_record_operation(LateWriter *writer, const char *operation, Timestamp time,
 
 /* Delete the records of late rows at times that have been repaired. */
 void
-late_clear(Targets *targets, const Clock *clock, Window repaired)
+late_clear(LateWriter *writer, const Clock *clock, Window repaired)
 {
-	Target *late = target_get(targets, PART_LATE);
+	Target *late = target_get(writer->log->targets, PART_LATE);
 	const Row *row;
 
 	repaired.start = Max(repaired.start, clock_expired(clock));

@@ -13,10 +13,13 @@
 #define REASON_PARTLY_LATE "partly_late"
 #define REASON_PURGED "purged"
 
+/* A late table, for the length of a step.  Each stream that writes to it has a writer. */
+typedef struct LateLog LateLog;
 typedef struct LateWriter LateWriter;
 
-extern LateWriter *late_writer_create(Targets *targets, LatePolicy policy,
-									  Progress *progress, TimestampTz now);
+extern LateLog *late_log_open(Targets *targets, Progress *progress,
+							  bool reads_a_table_twice);
+extern LateWriter *late_writer_create(LateLog *log, LatePolicy policy, TimestampTz now);
 extern void late_count(LateWriter *writer);
 extern void late_record(LateWriter *writer, const Input *input, Image image,
 						NullableDatum time, const char *reason);
@@ -24,6 +27,6 @@ extern void late_write(LateWriter *writer, const Input *input, Image image,
 					   NullableDatum time, const char *reason);
 extern void late_record_operation(LateWriter *writer, const char *operation,
 								  Timestamp time, const char *reason);
-extern void late_clear(Targets *targets, const Clock *clock, Window repaired);
+extern void late_clear(LateWriter *writer, const Clock *clock, Window repaired);
 
 #endif

@@ -83,6 +83,12 @@ result_maker_create(Forest *forest, Timestamp since)
 	return maker;
 }
 
+Forest *
+result_maker_forest(const ResultMaker *maker)
+{
+	return maker->forest;
+}
+
 static Compiled *
 get_compiled(ResultMaker *maker)
 {
@@ -157,6 +163,7 @@ load_aggregates(ResultMaker *maker, const OpenWindow *window, const bytea *state
 	Row results = {slot->tts_values + compiled->aggregates_at,
 				   slot->tts_isnull + compiled->aggregates_at};
 	MemoryContext caller;
+	OpenWindow part;
 
 	accumulator_reset(compiled->accumulator);
 	if (state != NULL)
@@ -173,19 +180,18 @@ load_aggregates(ResultMaker *maker, const OpenWindow *window, const bytea *state
 	if (compiled->answerer == NULL)
 		return;
 
-	/* Only aggregates that combine can be asked for a part. */
-	Assert(state == window->state);
+	part = state == window->state ? *window : window_delta(window);
 	caller = MemoryContextSwitchTo(compiled->context->ecxt_per_tuple_memory);
 	answerer_run(compiled->answerer,
-				 values_read(maker->forest, window, compiled->accumulator),
-				 window->bounds, compiled->context, results);
+				 values_read(maker->forest, &part, compiled->accumulator), window->bounds,
+				 compiled->context, results);
 	MemoryContextSwitchTo(caller);
 }
 
 /*
  * Compute the query's columns from a state, in the current memory context.  If it
  * is the window's own, returns false for a window that the query does not give.
- * Any other is a part of that, and NULL is the empty part.
+ * The only other is its delta, which is NULL if it has no rows.
  */
 bool
 result_compute(ResultMaker *maker, const OpenWindow *window, const bytea *state, Row row)

@@ -18,6 +18,7 @@ result_is_final(const StreamQuery *query, const Row *row)
 }
 
 extern ResultMaker *result_maker_create(Forest *forest, Timestamp since);
+extern Forest *result_maker_forest(const ResultMaker *maker);
 extern void result_maker_reset(ResultMaker *maker);
 extern bool result_compute(ResultMaker *maker, const OpenWindow *window,
 						   const bytea *state, Row row);

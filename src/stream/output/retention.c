@@ -90,11 +90,9 @@ expire_stored(const Expirer *expirer)
 }
 
 static void
-expire_all(const Expirer *expirer)
+expire_windows(const void *arg)
 {
-	MemoryContext scratch = AllocSetContextCreate(
-		CurrentMemoryContext, "windowing retention", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	const Expirer *expirer = arg;
 
 	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
 	{
@@ -102,7 +100,33 @@ expire_all(const Expirer *expirer)
 			expire_table(expirer, part);
 	}
 	expire_stored(expirer);
-	MemoryContextSwitchTo(caller);
+}
+
+/* Streams over this one do not hear of the rows that "expire" deletes. */
+static void
+delete_unheard(Targets *targets, void (*expire)(const void *arg), const void *arg)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing retention", ALLOCSET_DEFAULT_SIZES);
+
+	/*
+	 * Capture triggers are AFTER triggers.  Those of the step's other changes go first.
+	 */
+	targets_fire_triggers(targets);
+	capture_expiring = targets->definition->stream;
+	PG_TRY();
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		expire(arg);
+		MemoryContextSwitchTo(caller);
+		targets_fire_triggers(targets);
+	}
+	PG_FINALLY();
+	{
+		capture_expiring = InvalidOid;
+	}
+	PG_END_TRY();
 	MemoryContextDelete(scratch);
 }
 
@@ -119,14 +143,11 @@ inquire(void *arg)
 
 /*
  * A stream over this one recomputes its open windows from our rows, so those that it may
- * yet need are kept.  If it cannot say which, all are.  It does not hear of the others
- * going.
+ * yet need are kept.  If it cannot say which, all are.
  */
-void
-retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
-			  Clock *clock, Snapshot snapshot)
+Timestamp
+retention_needed_from(Oid stream, Snapshot snapshot)
 {
-	Oid stream = targets->definition->stream;
 	Timestamp needed_from = DT_NOEND;
 	ListCell *cell;
 
@@ -137,23 +158,54 @@ retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
 		(void) guard_call(inquire, &inquiry, BLAME_SERVER);
 		needed_from = Min(needed_from, inquiry.stable_before);
 	}
-	clock_expire(clock, needed_from);
-	if (clock_expired(clock) == DT_NOBEGIN)
-		return;
+	return needed_from;
+}
 
-	/*
-	 * Capture triggers are AFTER triggers.  Those of the step's other changes go first.
-	 */
-	targets_fire_triggers(targets);
-	capture_expiring = stream;
-	PG_TRY();
+void
+retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
+			  Clock *clock, Snapshot snapshot)
+{
+	clock_expire(clock, retention_needed_from(targets->definition->stream, snapshot));
+	if (clock_expired(clock) != DT_NOBEGIN)
+		delete_unheard(targets, expire_windows,
+					   &(Expirer){targets, aggregation, store, clock});
+}
+
+typedef struct Cutoff
+{
+	Targets *targets;
+	Timestamp bound;
+	Timestamp late;
+} Cutoff;
+
+static void
+expire_rows(const void *arg)
+{
+	const Cutoff *cutoff = arg;
+
+	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
 	{
-		expire_all(&(Expirer){targets, aggregation, store, clock});
-		targets_fire_triggers(targets);
+		Target *table = cutoff->targets->definition->parts[part]
+							? target_get(cutoff->targets, part)
+							: NULL;
+
+		if (table == NULL)
+			continue;
+		target_scan(
+			table,
+			&(Window){DT_NOBEGIN, part == PART_LATE ? cutoff->late : cutoff->bound},
+			NULL);
+		while (target_next(table) != NULL)
+			target_delete(table);
 	}
-	PG_FINALLY();
-	{
-		capture_expiring = InvalidOid;
-	}
-	PG_END_TRY();
+}
+
+/*
+ * For a composite stream: delete the rows before a bound, and the late ones before a
+ * time.
+ */
+void
+retention_cut(Targets *targets, Timestamp bound, Timestamp late)
+{
+	delete_unheard(targets, expire_rows, &(Cutoff){targets, bound, late});
 }

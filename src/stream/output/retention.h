@@ -9,6 +9,8 @@
 #include "stream/state/clock.h"
 #include "stream/state/store.h"
 
+extern Timestamp retention_needed_from(Oid stream, Snapshot snapshot);
+extern void retention_cut(Targets *targets, Timestamp bound, Timestamp late);
 extern void retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
 						  Clock *clock, Snapshot snapshot);
 

@@ -173,6 +173,8 @@ void
 window_fire(Settler *settler, OpenWindow *window, Firing firing)
 {
 	Assert(firing != HOLD);
+	if (firing == FIRE_AND_CLOSE && settler->rules->merges)
+		window_cut_short(window, &settler->query->spec);
 	emit(settler, window, firing == FIRE_AND_CLOSE, firing == FIRE);
 	if (firing == FIRE_AND_CLOSE)
 	{
@@ -279,13 +281,17 @@ wait_until_due(Settler *settler, OpenWindow *window)
 				 window_limit(settler->query->spec.kind, window->bounds.end));
 }
 
-/* Would its row in the table make a window seem to end sooner than it does? */
+/* Would its row make a window seem to end too soon, or a closed session too late? */
 static bool
 row_hides_end(const Settler *settler, const OpenWindow *window)
 {
-	return window_is(window, WINDOW_SHOWN) && settler->query->end_output < 0 &&
-		   kind_guess_bounds(settler->query, window->bounds.start).end <
-			   window->bounds.end;
+	Timestamp guess;
+
+	if (!window_is(window, WINDOW_SHOWN) || settler->query->end_output >= 0)
+		return false;
+	guess = kind_guess_bounds(settler->query, window->bounds.start).end;
+	return settler->rules->merges ? guess != window->bounds.end
+								  : guess < window->bounds.end;
 }
 
 /*
@@ -299,9 +305,13 @@ keep_while_needed(Settler *settler, OpenWindow *window)
 	const WindowSpec *spec = &settler->query->spec;
 	Timestamp until = settler->rules->keep_until(spec, window->bounds);
 
+	/* A closed session's rows must be left out when the open ones are recomputed. */
+	bool bars_rows = settler->rules->merges && clock_has_closed_windows(settler->clock) &&
+					 requests_are_for_all_keys(settler->requests, SCOPE_OPEN, ALL_TIME);
+
 	window_drop_state(window);
 	window->test_at = DT_NOEND;
-	if (clock_horizon(settler->clock) < until)
+	if (clock_horizon(settler->clock) < until || bars_rows)
 		wait_for(settler, window, AWAITS_HORIZON, until);
 	else if (row_hides_end(settler, window))
 		wait_for(settler, window, AWAITS_RETENTION,

@@ -17,6 +17,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "commands/async.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
@@ -41,6 +42,7 @@ struct Target
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	IndexScanDesc seek; /* these two are NULL until used */
 	IndexScanDesc scan;
+	ScanDirection direction; /* of that */
 	TupleTableSlot *found;
 	Row row; /* our columns of that */
 
@@ -111,8 +113,9 @@ declare_updated_columns(Target *target)
 	ParseState *parse = make_parsestate(NULL);
 	ParseNamespaceItem *table = addRangeTableEntryForRelation(
 		parse, target->table, RowExclusiveLock, NULL, false, false);
-	List *unchanged =
-		query->spec.kind->merges ? query->key_outputs : query->index_outputs;
+	List *unchanged = !query->composite && query->spec.kind->merges
+						  ? query->key_outputs
+						  : query->index_outputs;
 
 	for (int i = 0; i < list_length(target->columns); i++)
 	{
@@ -316,28 +319,68 @@ end_scan(IndexScanDesc *scan)
 	*scan = NULL;
 }
 
-/* Look for the rows that agree with a given one in the index's columns. */
-void
-target_seek(Target *target, Row row)
+/* Have the scan keys look for a row's values in the index's columns. */
+static void
+set_keys(Target *target, Row row)
 {
-	MemoryContext caller = enter_memory(target);
-	int nkeys;
-
 	open_index(target);
-	nkeys = list_length(target->indexed);
-	for (int i = 0; i < nkeys; i++)
+	for (int i = 0; i < list_length(target->indexed); i++)
 	{
 		int column = list_nth_int(target->indexed, i);
 
 		target->keys[i].sk_argument = row.values[column];
 		target->keys[i].sk_flags = row.nulls[column] ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
-	if (target->seek != NULL && target->seek->xs_snapshot != target->live)
+}
+
+/* Make two scan keys for a range of the index's first column. */
+static void
+set_range_keys(const Target *target, ScanKey keys, Window times)
+{
+	scan_key_for_index(&keys[0], target->index, 0, BTGreaterEqualStrategyNumber);
+	scan_key_for_index(&keys[1], target->index, 0, BTLessStrategyNumber);
+	keys[0].sk_argument = TimestampGetDatum(times.start);
+	keys[1].sk_argument = TimestampGetDatum(times.end);
+}
+
+static void
+seek(Target *target, ScanKey keys, int nkeys)
+{
+	if (target->seek != NULL && (target->seek->xs_snapshot != target->live ||
+								 target->seek->numberOfKeys != nkeys))
 		end_scan(&target->seek);
 	if (target->seek == NULL)
 		target->seek =
 			index_beginscan(target->table, target->index, target->live, NULL, nkeys, 0);
-	index_rescan(target->seek, target->keys, nkeys, NULL, 0);
+	index_rescan(target->seek, keys, nkeys, NULL, 0);
+}
+
+/* Look for the rows that agree with a given one in the index's columns. */
+void
+target_seek(Target *target, Row row)
+{
+	MemoryContext caller = enter_memory(target);
+
+	set_keys(target, row);
+	seek(target, target->keys, list_length(target->indexed));
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * Or for those that have its key, and a time in some range as the first of those columns.
+ */
+void
+target_seek_within(Target *target, Row row, Window times)
+{
+	MemoryContext caller = enter_memory(target);
+	int nkeys = list_length(target->targets->query->key_outputs);
+	ScanKeyData keys[INDEX_MAX_KEYS + 1];
+
+	set_keys(target, row);
+	set_range_keys(target, keys, times);
+	memcpy(keys + 2, target->keys + list_length(target->indexed) - nkeys,
+		   nkeys * sizeof(ScanKeyData));
+	seek(target, keys, 2 + nkeys);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -354,17 +397,21 @@ target_scan(Target *target, const Window *times, Snapshot snapshot)
 
 	open_index(target);
 	if (times != NULL)
-	{
-		scan_key_for_index(&keys[0], target->index, 0, BTGreaterEqualStrategyNumber);
-		scan_key_for_index(&keys[1], target->index, 0, BTLessStrategyNumber);
-		keys[0].sk_argument = TimestampGetDatum(times->start);
-		keys[1].sk_argument = TimestampGetDatum(times->end);
-	}
+		set_range_keys(target, keys, *times);
 	end_scan(&target->scan);
 	target->scan = index_beginscan(target->table, target->index,
 								   snapshot ? snapshot : target->live, NULL, nkeys, 0);
 	index_rescan(target->scan, keys, nkeys, NULL, 0);
+	target->direction = ForwardScanDirection;
 	MemoryContextSwitchTo(caller);
+}
+
+/* The same for the rows that have one time there, from the last to the first. */
+void
+target_scan_back(Target *target, Timestamp time)
+{
+	target_scan(target, &(Window){time, time_add(time, 1)}, NULL);
+	target->direction = BackwardScanDirection;
 }
 
 static const Row *
@@ -382,10 +429,10 @@ found_row(Target *target)
 }
 
 static const Row *
-next_row(Target *target, IndexScanDesc scan)
+next_row(Target *target, IndexScanDesc scan, ScanDirection direction)
 {
 	MemoryContext caller = enter_memory(target);
-	bool found = index_getnext_slot(scan, ForwardScanDirection, target->found);
+	bool found = index_getnext_slot(scan, direction, target->found);
 
 	MemoryContextSwitchTo(caller);
 	CHECK_FOR_INTERRUPTS();
@@ -396,14 +443,14 @@ next_row(Target *target, IndexScanDesc scan)
 const Row *
 target_next_match(Target *target)
 {
-	return next_row(target, target->seek);
+	return next_row(target, target->seek, ForwardScanDirection);
 }
 
 /* The next row of target_scan(), or NULL. */
 const Row *
 target_next(Target *target)
 {
-	return next_row(target, target->scan);
+	return next_row(target, target->scan, target->direction);
 }
 
 ItemPointerData
@@ -486,4 +533,12 @@ targets_fire_triggers(Targets *targets)
 {
 	targets_end(targets);
 	AfterTriggerBeginQuery();
+}
+
+/* Tell those who listen, if anything has been written.  An inner stream's is no news. */
+void
+targets_announce(const Targets *targets)
+{
+	if (targets->changed && !targets->definition->is_inner)
+		Async_Notify("windowing", relation_usual_name(targets->definition->stream));
 }

@@ -26,12 +26,15 @@ extern Targets *targets_begin(const Definition *definition, const StreamQuery *q
 							  EState *estate, Snapshot snapshot);
 extern void targets_fire_triggers(Targets *targets);
 extern void targets_end(Targets *targets);
+extern void targets_announce(const Targets *targets);
 extern Target *target_get(Targets *targets, DefinitionPart part);
 
 /* A row that these return is valid, and is the one to change, until another is found. */
 extern void target_seek(Target *target, Row row);
+extern void target_seek_within(Target *target, Row row, Window times);
 extern const Row *target_next_match(Target *target);
 extern void target_scan(Target *target, const Window *times, Snapshot snapshot);
+extern void target_scan_back(Target *target, Timestamp time);
 extern const Row *target_next(Target *target);
 extern const Row *target_fetch(Target *target, ItemPointer place, Snapshot snapshot);
 extern ItemPointerData target_place(const Target *target);

@@ -7,8 +7,9 @@
 
 #include "stream/catalog/options.h"
 #include "stream/catalog/progress.h"
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 #include "stream/input/input.h"
+#include "stream/state/source_clocks.h"
 
 /*
  * For one step.  What lasts longer is in the Progress, which only these functions change.
@@ -18,6 +19,7 @@ typedef struct Clock
 	const StreamQuery *query;
 	const Options *options;
 	Progress *progress;
+	SourceClocks *sources;
 	TimestampTz now; /* the server's time, as the step began */
 	Timestamp prior_horizon;
 
@@ -109,12 +111,13 @@ clock_has_reached_end(const Clock *clock, Window window)
 	return clock_time(clock) >= window.end;
 }
 
+extern List *clock_tables(const StreamQuery *query);
 extern Clock *clock_create(const StreamQuery *query, const Options *options,
-						   Progress *progress, Snapshot snapshot);
+						   Progress *progress, Snapshot snapshot, SourceClocks *shared);
 extern void clock_start_at(Clock *clock, Timestamp horizon);
 extern void clock_observe(const Clock *clock, const Input *input, const Batch *batch,
-						  const Timestamp *times, Timestamp *latest);
-extern void clock_tick(Clock *clock, Timestamp latest, bool had_rows);
+						  const Timestamp *times);
+extern void clock_tick(Clock *clock, bool had_rows);
 extern void clock_advance(Clock *clock, Timestamp to);
 extern void clock_expire(Clock *clock, Timestamp at_most);
 extern void clock_note_closed(Clock *clock, Window window);

@@ -94,6 +94,10 @@ extern Window kind_guess_bounds(const StreamQuery *query, Timestamp bound);
 extern OpenWindow *kind_find_shown(const StreamQuery *query, Store *store, Key key,
 								   Window row);
 
+/* For sessions that close_when has closed. */
+extern Timestamp session_next_final(Store *store, Key key, Timestamp time);
+extern bool session_bars_row(Window alone, const OpenWindow *next, Timestamp next_final);
+
 /* What grid.c and sliding.c share, since their windows never move. */
 extern int fixed_locate(Window window, Window bounds);
 extern Timestamp fixed_least_end(Window bounds);

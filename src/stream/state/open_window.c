@@ -59,10 +59,18 @@ window_is_consistent(const OpenWindow *window)
 		   implies(window->awaits == AWAITS_RETENTION, final);
 }
 
+/* The window's next emission will then be of all its rows. */
+void
+window_forget_delta(OpenWindow *window)
+{
+	window->delta = window->delta_roots = NULL;
+}
+
 static void
 forget_state(OpenWindow *window)
 {
-	window->state = window->delta = window->roots = NULL;
+	window->state = window->roots = NULL;
+	window_forget_delta(window);
 }
 
 /* Merge in the state of some more rows, of which "new_rows" have yet to be counted. */
@@ -83,7 +91,7 @@ window_add_state(OpenWindow *window, const Aggregation *aggregation, const bytea
 	window->rows += new_rows;
 	window->flags |= WINDOW_CHANGED;
 	window->state = aggregation_merge(aggregation, window->state, state);
-	if (with_delta)
+	if (with_delta && window_is(window, WINDOW_IN_FEED))
 		window->delta = aggregation_merge(aggregation, window->delta, state);
 }
 
@@ -117,7 +125,7 @@ window_revise(OpenWindow *window, const Aggregation *aggregation, const bytea *a
 	window->new_rows += state_count_rows(added);
 	window->rows += state_count_rows(added) - state_count_rows(removed);
 	window->flags |= WINDOW_CHANGED | WINDOW_WHOLE;
-	window->delta = NULL;
+	window_forget_delta(window);
 	if (window->state == NULL)
 		forget_state(window);
 }
@@ -188,6 +196,25 @@ window_set_values(OpenWindow *window, bytea *state, bytea *roots, int64 grove)
 	window->grove = grove;
 }
 
+/* The rows since the last emission, as a window of their own that is never stored. */
+OpenWindow
+window_delta(const OpenWindow *window)
+{
+	return (OpenWindow){.key = window->key,
+						.bounds = window->bounds,
+						.state = window->delta,
+						.roots = window->delta_roots,
+						.grove = window->delta_grove};
+}
+
+void
+window_set_delta(OpenWindow *window, const OpenWindow *delta)
+{
+	window->delta = delta->state;
+	window->delta_roots = delta->roots;
+	window->delta_grove = delta->grove;
+}
+
 /* Of two sessions that are to merge, it makes no difference which has which rows. */
 void
 window_swap_contents(OpenWindow *window, OpenWindow *other)
@@ -230,11 +257,18 @@ window_absorb(OpenWindow *window, const OpenWindow *other, const Aggregation *ag
 	window->rows = Max(window->rows + other->rows, ROWS_UNKNOWN);
 	window->flags |= other->flags & (WINDOW_STALE | WINDOW_BEHIND | WINDOW_HELD |
 									 WINDOW_PURGED | WINDOW_COARSE);
-	window->flags |= WINDOW_CHANGED;
+	window->flags |= WINDOW_CHANGED | WINDOW_WHOLE;
 	if (window_is(window, WINDOW_FROZEN) || window_is(other, WINDOW_FROZEN))
 		window_lose_state(window, aggregation->query->processing_time);
 	else if (other->state != NULL)
 		window_add_state(window, aggregation, other->state, 0, false);
+}
+
+/* End a session just after its last row. */
+void
+window_cut_short(OpenWindow *window, const WindowSpec *spec)
+{
+	window->bounds.end = window_extent(spec, window->bounds).end;
 }
 
 /* Give a window the bounds that a zone's new rules do.  A final one keeps its row. */
@@ -260,7 +294,15 @@ void
 window_note_in_feed(OpenWindow *window, bool in_feed, int64 sequence)
 {
 	set_flag(window, WINDOW_IN_FEED, in_feed);
+	if (!in_feed)
+		set_flag(window, WINDOW_IN_PIECES, false);
 	window->emissions = Max(window->emissions, sequence);
+}
+
+void
+window_note_in_pieces(OpenWindow *window)
+{
+	window->flags |= WINDOW_IN_PIECES;
 }
 
 void
@@ -294,7 +336,7 @@ window_note_shown(OpenWindow *window, bool past_end)
 	set_flag(window, WINDOW_CHANGED | WINDOW_WHOLE | WINDOW_REOPENED, false);
 	window->flags |= WINDOW_SHOWN | (past_end ? WINDOW_ON_TIME : 0);
 	window->shown_as = window->bounds;
-	window->delta = NULL;
+	window_forget_delta(window);
 }
 
 void

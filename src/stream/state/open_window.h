@@ -30,7 +30,8 @@ typedef enum WindowFlag
 	WINDOW_REOPENED = 0x200, /* its row still says final, though a repair reopened it */
 	WINDOW_BEHIND = 0x400, /* it is stale because its state could not take some changes */
 	WINDOW_PURGED = 0x800, /* the source is known to lack some of its rows */
-	WINDOW_COARSE = 0x1000, /* its state, from 0.1.0, is not fit to subtract from */
+	WINDOW_COARSE = 0x1000,	   /* its state, from 0.1.0, is not fit to subtract from */
+	WINDOW_IN_PIECES = 0x2000, /* the feed has parts of it under earlier bounds */
 } WindowFlag;
 
 /* What a stored window waits for to reach its "due".  These numbers are stored. */
@@ -45,11 +46,13 @@ typedef struct OpenWindow
 {
 	Key key;
 	Window bounds;
-	bytea *state; /* NULL if it has no rows */
-	bytea *delta; /* the same for those since the last emission, if discarding */
-	bytea *roots; /* of its multisets; NULL if those are empty */
-	int64 grove;  /* that has their other nodes; zero for none */
-	int64 rows;	  /* that the source should have for it; below zero if unknown */
+	bytea *state;		/* NULL if it has no rows */
+	bytea *delta;		/* the same for those since the last emission, if discarding */
+	bytea *roots;		/* of its multisets; NULL if those are empty */
+	int64 grove;		/* that has their other nodes; zero for none */
+	bytea *delta_roots; /* the same two for the delta */
+	int64 delta_grove;
+	int64 rows; /* that the source should have for it; below zero if unknown */
 	int flags;
 	Window shown_as;
 
@@ -95,6 +98,9 @@ extern void window_go_stale(OpenWindow *window);
 extern void window_keep_state(OpenWindow *window, bool purged);
 extern void window_set_values(OpenWindow *window, bytea *state, bytea *roots,
 							  int64 grove);
+extern OpenWindow window_delta(const OpenWindow *window);
+extern void window_set_delta(OpenWindow *window, const OpenWindow *delta);
+extern void window_forget_delta(OpenWindow *window);
 extern void window_swap_contents(OpenWindow *window, OpenWindow *other);
 extern void window_lose_state(OpenWindow *window, bool for_good);
 extern void window_replace_state(OpenWindow *window, bytea *state);
@@ -102,9 +108,11 @@ extern void window_prefer(OpenWindow *window, OpenWindow *other);
 extern void window_absorb(OpenWindow *window, const OpenWindow *other,
 						  const Aggregation *aggregation);
 
+extern void window_cut_short(OpenWindow *window, const WindowSpec *spec);
 extern void window_move(OpenWindow *window, Window bounds);
 extern void window_note_ahead_of_clock(OpenWindow *window);
 extern void window_note_in_feed(OpenWindow *window, bool in_feed, int64 sequence);
+extern void window_note_in_pieces(OpenWindow *window);
 extern void window_note_withdrawn(OpenWindow *window);
 extern void window_note_nothing_to_show(OpenWindow *window);
 extern void window_note_emission(OpenWindow *window, TimestampTz now);

@@ -13,6 +13,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_partitioned_table.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -58,11 +59,12 @@ partition_file(Oid table)
  * Returns how many columns a table's key has if it is a range and starts with the time.
  */
 static int
-is_divided_by_time(const StreamQuery *query, Oid table)
+is_divided_by_time(const Source *source, Oid table)
 {
-	const Var *time = (const Var *) query->windowed.time;
-	HeapTuple tuple =
-		IsA(time, Var) ? SearchSysCache1(PARTRELID, ObjectIdGetDatum(table)) : NULL;
+	const Var *time = (const Var *) source->time;
+	HeapTuple tuple = time && IsA(time, Var)
+						  ? SearchSysCache1(PARTRELID, ObjectIdGetDatum(table))
+						  : NULL;
 	Form_pg_partitioned_table key;
 	int columns = 0;
 
@@ -71,22 +73,21 @@ is_divided_by_time(const StreamQuery *query, Oid table)
 	key = (Form_pg_partitioned_table) GETSTRUCT(tuple);
 	if (key->partstrat == PARTITION_STRATEGY_RANGE &&
 		key->partattrs.values[0] ==
-			get_attnum(table, get_attname(((Source *) linitial(query->sources))->relid,
-										  time->varattno, false)))
+			get_attnum(table, get_attname(source->relid, time->varattno, false)))
 		columns = key->partnatts;
 	ReleaseSysCache(tuple);
 	return columns;
 }
 
 static Timestamp
-read_bound(const StreamQuery *query, List *datums)
+read_bound(const Source *source, List *datums)
 {
 	PartitionRangeDatum *bound = linitial_node(PartitionRangeDatum, datums);
 
 	if (bound->kind != PARTITION_RANGE_DATUM_VALUE)
 		return bound->kind == PARTITION_RANGE_DATUM_MINVALUE ? DT_NOBEGIN : DT_NOEND;
 	return time_from_datum(castNode(Const, bound->value)->constvalue,
-						   query->windowed.time_type);
+						   getBaseType(exprType((Node *) source->time)));
 }
 
 /* NULL if the table is no partition, or a default one.  This takes no lock. */
@@ -112,7 +113,7 @@ read_bounds(Oid table)
  * "exclusive" is set to whether every row of the source at those times must be in it.
  */
 Window
-partition_times(const StreamQuery *query, Oid table, bool *exclusive)
+partition_times(const Source *source, Oid table, bool *exclusive)
 {
 	Window times = ALL_TIME;
 	ListCell *cell;
@@ -121,13 +122,13 @@ partition_times(const StreamQuery *query, Oid table, bool *exclusive)
 	foreach (cell, get_partition_ancestors(table))
 	{
 		PartitionBoundSpec *bounds = read_bounds(table);
-		int columns = bounds ? is_divided_by_time(query, lfirst_oid(cell)) : 0;
+		int columns = bounds ? is_divided_by_time(source, lfirst_oid(cell)) : 0;
 
 		/* With more columns, a row can have the upper bound's time. */
 		if (columns > 0)
 			times =
-				(Window){Max(times.start, read_bound(query, bounds->lowerdatums)),
-						 Min(times.end, time_add(read_bound(query, bounds->upperdatums),
+				(Window){Max(times.start, read_bound(source, bounds->lowerdatums)),
+						 Min(times.end, time_add(read_bound(source, bounds->upperdatums),
 												 columns > 1))};
 		*exclusive &= columns == 1;
 		table = lfirst_oid(cell);

@@ -6,11 +6,11 @@
 #define WINDOWING_PARTITION_H
 
 #include "stream/catalog/progress.h"
-#include "stream/catalog/query.h"
+#include "stream/query/query.h"
 
 extern List *partition_tree(Oid table);
 extern Oid partition_file(Oid table);
-extern Window partition_times(const StreamQuery *query, Oid table, bool *exclusive);
+extern Window partition_times(const Source *source, Oid table, bool *exclusive);
 extern bool partition_has_row_from_before(Oid relid, TransactionId xid);
 extern bool partition_is_empty(Oid relid, Snapshot snapshot);
 extern TransactionId partition_oldest_unseen(const Progress *progress);

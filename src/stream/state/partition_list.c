@@ -117,7 +117,7 @@ bring_up_to_date(List *list, Oid stream)
 {
 	Bookkeeping books = bookkeeping_find(stream);
 	Progress progress = progress_read(&books, GetActiveSnapshot());
-	List *sources = triggers_sources(stream);
+	List *sources = triggers_tables(stream);
 	ListCell *cell;
 
 	foreach (cell, list)
@@ -146,7 +146,7 @@ windowing_partition_list_out(PG_FUNCTION_ARGS)
 	List *list = unpack(PG_GETARG_RAW_VARLENA_P(0), &stream);
 
 	if (ActiveSnapshotSet() && !HistoricSnapshotActive() &&
-		OidIsValid(definition_rule(stream)))
+		OidIsValid(stream_rule(stream)))
 		bring_up_to_date(list, stream);
 	return DirectFunctionCall1(byteaout,
 							   PointerGetDatum(partition_list_write(InvalidOid, list)));

@@ -16,6 +16,7 @@ typedef struct Partition
 	TransactionId away_since; /* invalid for as long as its rows are the source's */
 	Window times;
 	bool is_empty; /* is known only in a list from a dump */
+	Oid root;	   /* the source that it is or is a partition of, which is not stored */
 } Partition;
 
 extern List *partition_list_read(struct varlena *stored);

@@ -24,8 +24,7 @@
 struct Partitions
 {
 	Progress *progress;
-	const StreamQuery *query;
-	const Source *source;
+	List *sources; /* with the followed tables */
 	Purges *purges;
 	List *list;	  /* the source's tables, in order of OID */
 	List *away;	  /* the others, which have been detached */
@@ -124,9 +123,8 @@ static bool
 was_truncated(const Partitions *partitions, const Partition *was, const Partition *is,
 			  List *notes)
 {
-	if (is->file == (was ? was->file : is->table) ||
-		is->table == partitions->source->relid ||
-		has_note(notes, NOTE_TRUNCATE, InvalidOid) ||
+	if (is->file == (was ? was->file : is->table) || is->table == is->root ||
+		has_note(notes, NOTE_TRUNCATE, is->root) ||
 		(was ? file_after_rewrites(was->file, notes) == is->file
 			 : has_note(notes, NOTE_NEW_FILE, is->file)))
 		return false;
@@ -156,7 +154,8 @@ find_present(List *old, Oid table)
 /*
  * Note that a table's rows have gone.  If it has been the source's since the last step,
  * it had none at times that were another table's alone.  That matters for a default
- * partition, and for one whose bounds we never learnt.
+ * partition, and for one whose bounds we never learnt.  With several sources, we do not
+ * know whose it was.
  */
 static void
 lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
@@ -169,7 +168,9 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 	if (gone->times.start >= gone->times.end)
 		return;
 	ranges_add(&times, gone->times, memory);
-	foreach (cell, is_away(gone) ? NIL : partitions->list)
+	foreach (cell, is_away(gone) || list_length(partitions->sources) > 1
+					   ? NIL
+					   : partitions->list)
 	{
 		const Partition *other = lfirst(cell);
 		const Partition *was = find_present(old, other->table);
@@ -177,7 +178,8 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 
 		if (other->table != gone->table && was != NULL &&
 			window_equal(was->times, other->times) && ranges_meet(&times, other->times))
-			(void) partition_times(partitions->query, other->table, &exclusive);
+			(void) partition_times(linitial(partitions->sources), other->table,
+								   &exclusive);
 		if (exclusive)
 			ranges_remove(&times, other->times, memory);
 	}
@@ -188,27 +190,42 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 	}
 }
 
-/* Make the list of the tables that the source has now, given the old one. */
+/* Two branches of a UNION ALL may take different columns of a table for the time. */
+static Window
+find_times(const Partitions *partitions, Oid root, Oid table)
+{
+	Window times = {DT_NOEND, DT_NOBEGIN};
+	ListCell *cell;
+
+	foreach (cell, partitions->sources)
+	{
+		if (((Source *) lfirst(cell))->relid == root)
+			times =
+				window_hull(times, partition_times(lfirst(cell), table, &(bool){false}));
+	}
+	return times;
+}
+
+/* Add to the list the tables that a source has now, given the old list. */
 static void
-list_present(Partitions *partitions, List *old, List *notes)
+list_present(Partitions *partitions, Oid root, List *old, List *notes)
 {
 	ListCell *cell;
 
-	foreach (cell, partition_tree(partitions->source->relid))
+	foreach (cell, partition_tree(root))
 	{
 		Oid table = lfirst_oid(cell);
 		const Partition *was = find_present(old, table);
-		Partition *is = make_partition(
-			table, partition_file(table),
-			was != NULL && !has_note(notes, NOTE_LEAVE, table)
-				? was->times
-				: partition_times(partitions->query, table, &(bool){false}));
+		Partition *is = make_partition(table, partition_file(table),
+									   was != NULL && !has_note(notes, NOTE_LEAVE, table)
+										   ? was->times
+										   : find_times(partitions, root, table));
 
+		is->root = root;
 		partitions->list = lappend(partitions->list, is);
 		partitions->changed |=
 			was == NULL || was->file != is->file || !window_equal(was->times, is->times);
 	}
-	list_sort(partitions->list, compare_tables);
 }
 
 /* Look among those for any that has been emptied. */
@@ -313,9 +330,13 @@ partitions_review(Progress *progress, const StreamQuery *query, List *notes,
 	List *stored = partition_list_read(progress->partitions);
 	bool restored = stored != NIL && !OidIsValid(((Partition *) linitial(stored))->table);
 	List *old = restored ? NIL : stored;
+	ListCell *cell;
 
-	*partitions = (Partitions){progress, query, linitial(query->sources), purges};
-	list_present(partitions, old, notes);
+	*partitions =
+		(Partitions){progress, list_concat_copy(query->sources, query->followed), purges};
+	foreach (cell, sources_oids(partitions->sources))
+		list_present(partitions, lfirst_oid(cell), old, notes);
+	list_sort(partitions->list, compare_tables);
 	find_emptied(partitions, old, notes);
 	if (!restored)
 		find_absent(partitions, old, notes);

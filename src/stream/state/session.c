@@ -2,8 +2,8 @@
  * session.c
  *	  A stream's rules for sessions.
  *
- * A key's sessions never overlap, so they are in the same order by start as by end, and
- * its final ones come before its open ones.
+ * A key's sessions never overlap, so they are in the same order by start as by end.  Its
+ * final ones come before its open ones, unless close_when has closed them.
  */
 #include "postgres.h"
 
@@ -28,6 +28,34 @@ session_judge(const OldRow *row, Store *store)
 
 	/* A row just before "since" decides whether the session after it starts too early. */
 	return (Verdict){counted, !counted && row->time + gap >= row->since};
+}
+
+/* The start of a key's first final session to end at or after a time; or infinity. */
+Timestamp
+session_next_final(Store *store, Key key, Timestamp time)
+{
+	StoreScan *scan = store_seek(store, key, time);
+	OpenWindow *session;
+
+	while ((session = store_next(scan)) != NULL)
+	{
+		if (window_is(session, WINDOW_FINAL))
+			return session->bounds.start;
+	}
+	return DT_NOEND;
+}
+
+/*
+ * Does a closed session keep out a row that alone would make one with some bounds?
+ * Before such a session, a row counts only inside an open one, which it must not make
+ * reach the closed one.  "next" is the key's first session to end at or after the row, if
+ * any.
+ */
+bool
+session_bars_row(Window alone, const OpenWindow *next, Timestamp next_final)
+{
+	return next_final != DT_NOEND &&
+		   (next == NULL || next->bounds.start > alone.start || next_final <= alone.end);
 }
 
 static void

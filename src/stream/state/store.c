@@ -40,11 +40,13 @@ enum
 	STATE_TEST_AT,
 	STATE_ROWS,
 	STATE_GROVE,
+	STATE_DELTA_GROVE,
 	STATE_AWAITS,
 	STATE_FLAGS,
 	STATE_STATE,
 	STATE_DELTA,
 	STATE_ROOTS,
+	STATE_DELTA_ROOTS,
 	STATE_KEY /* the first of its columns, if it has any */
 };
 
@@ -64,11 +66,13 @@ static const struct
 	[STATE_TEST_AT] = {"test_at", TIMESTAMPTZOID},
 	[STATE_ROWS] = {"source_rows", INT8OID},
 	[STATE_GROVE] = {"grove", INT8OID},
+	[STATE_DELTA_GROVE] = {"delta_grove", INT8OID},
 	[STATE_AWAITS] = {"awaits", INT2OID},
 	[STATE_FLAGS] = {"flags", INT2OID},
 	[STATE_STATE] = {"state", InvalidOid},
 	[STATE_DELTA] = {"delta", InvalidOid},
 	[STATE_ROOTS] = {"roots", InvalidOid},
+	[STATE_DELTA_ROOTS] = {"delta_roots", InvalidOid},
 };
 
 struct StoreScan
@@ -363,6 +367,7 @@ read_states(const Store *store, OpenWindow *window, Row row)
 	bool has_delta = has_state && !row.nulls[STATE_DELTA];
 	bool has_roots =
 		has_state && !row.nulls[STATE_ROOTS] && store->aggregation->sets != NIL;
+	bool has_delta_roots = has_delta && has_roots && !row.nulls[STATE_DELTA_ROOTS];
 
 	if (has_state)
 		window->state = seal_unwrap(&store->shape.state, row.values[STATE_STATE]);
@@ -370,8 +375,12 @@ read_states(const Store *store, OpenWindow *window, Row row)
 		window->delta = seal_unwrap(&store->shape.state, row.values[STATE_DELTA]);
 	if (has_roots)
 		window->roots = seal_unwrap(&store->shape.roots, row.values[STATE_ROOTS]);
+	if (has_delta_roots)
+		window->delta_roots =
+			seal_unwrap(&store->shape.roots, row.values[STATE_DELTA_ROOTS]);
 	if ((has_state && window->state == NULL) || (has_delta && window->delta == NULL) ||
-		(has_roots && window->roots == NULL))
+		(has_roots && window->roots == NULL) ||
+		(has_delta_roots && window->delta_roots == NULL))
 		window_lose_state(window, store->aggregation->query->processing_time);
 }
 
@@ -389,6 +398,7 @@ window_from_tuple(Store *store, HeapTuple tuple)
 		.bounds = {DatumGetTimestamp(row.values[STATE_START]),
 				   DatumGetTimestamp(row.values[STATE_END])},
 		.grove = DatumGetInt64(row.values[STATE_GROVE]),
+		.delta_grove = DatumGetInt64(row.values[STATE_DELTA_GROVE]),
 		.rows = DatumGetInt64(row.values[STATE_ROWS]),
 		.flags = DatumGetInt16(row.values[STATE_FLAGS]),
 		.shown_as = {DatumGetTimestamp(row.values[STATE_SHOWN_START]),
@@ -469,12 +479,14 @@ fill_row(const Store *store, const OpenWindow *window, Row row)
 	row.values[STATE_TEST_AT] = TimestampTzGetDatum(window->test_at);
 	row.values[STATE_ROWS] = Int64GetDatum(window->rows);
 	row.values[STATE_GROVE] = Int64GetDatum(window->grove);
+	row.values[STATE_DELTA_GROVE] = Int64GetDatum(window->delta_grove);
 	row.values[STATE_AWAITS] = Int16GetDatum((int16) window->awaits);
 	row.values[STATE_FLAGS] = Int16GetDatum((int16) window->flags);
 
 	fill_sealed(row, STATE_STATE, &store->shape.state, window->state);
 	fill_sealed(row, STATE_DELTA, &store->shape.state, window->delta);
 	fill_sealed(row, STATE_ROOTS, &store->shape.roots, window->roots);
+	fill_sealed(row, STATE_DELTA_ROOTS, &store->shape.roots, window->delta_roots);
 
 	memcpy(row.values + STATE_KEY, window->key.values, nkeys * sizeof(Datum));
 	memcpy(row.nulls + STATE_KEY, window->key.nulls, nkeys * sizeof(bool));
@@ -508,6 +520,7 @@ store_write(Store *store, OpenWindow *window)
 
 	Assert(window_is_consistent(window));
 	values_clear_unused(store->forest, window);
+	values_empty_delta(store->forest, window, true);
 	fill_row(store, window, store->row);
 	if (window->stored != NULL && is_unchanged(store, window->stored, store->row))
 		return;
@@ -535,6 +548,8 @@ store_delete(Store *store, OpenWindow *window)
 {
 	window_set_values(window, window->state, NULL, window->grove);
 	values_clear_unused(store->forest, window);
+	window_forget_delta(window);
+	values_empty_delta(store->forest, window, false);
 	if (window->stored == NULL)
 		return;
 	command_pass(HeapTupleHeaderGetRawCommandId(window->stored->t_data));

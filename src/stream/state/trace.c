@@ -18,8 +18,7 @@ static struct
 {
 	ErrorContextCallback callback;
 	char *stream;
-	const Grouping *grouping;
-	Oid bound_type;
+	TraceForm form;
 	const Key *key; /* NULL between windows */
 	const Window *bounds;
 	bool aggregating;
@@ -32,18 +31,19 @@ describe_window(const Key *key, Window bounds)
 {
 	StringInfo out = makeStringInfo();
 
-	appendStringInfo(out, "window %s",
-					 value_to_text(TimestampGetDatum(bounds.start), trace.bound_type));
+	appendStringInfo(
+		out, "window %s",
+		value_to_text(TimestampGetDatum(bounds.start), trace.form.bound_type));
 	appendStringInfo(out, " to %s",
-					 value_to_text(TimestampGetDatum(bounds.end), trace.bound_type));
-	for (int i = 0; i < trace.grouping->ncompared; i++)
+					 value_to_text(TimestampGetDatum(bounds.end), trace.form.bound_type));
+	for (int i = 0; i < trace.form.grouping->ncompared; i++)
 		appendStringInfo(
 			out, "%s%s", i == 0 ? " of key (" : ", ",
 			key->nulls[i]
 				? "null"
 				: value_to_text(key->values[i],
-								TupleDescAttr(trace.grouping->desc, i)->atttypid));
-	if (trace.grouping->ncompared > 0)
+								TupleDescAttr(trace.form.grouping->desc, i)->atttypid));
+	if (trace.form.grouping->ncompared > 0)
 		appendStringInfoChar(out, ')');
 	return out->data;
 }
@@ -92,12 +92,15 @@ trace_begin(Oid stream)
 	error_context_stack = &trace.callback;
 }
 
-/* Call before naming any window. */
-void
-trace_set_grouping(const Grouping *grouping, Oid bound_type)
+/* Call before naming any window.  Returns what is to be put back if steps are nested. */
+TraceForm
+trace_set_form(TraceForm form)
 {
-	trace.grouping = grouping;
-	trace.bound_type = bound_type;
+	TraceForm previous = trace.form;
+
+	trace.form = form;
+	trace.key = NULL;
+	return previous;
 }
 
 /* Name the window in hand, or with NULLs none.  It must last until another is named. */

@@ -15,8 +15,15 @@ typedef struct Failure
 	bool aggregating; /* was it adding new rows to aggregates? */
 } Failure;
 
+/* What it takes to print a window. */
+typedef struct TraceForm
+{
+	const Grouping *grouping;
+	Oid bound_type;
+} TraceForm;
+
 extern void trace_begin(Oid stream);
-extern void trace_set_grouping(const Grouping *grouping, Oid bound_type);
+extern TraceForm trace_set_form(TraceForm form);
 extern void trace_window(const Key *key, const Window *bounds);
 extern void trace_aggregating(bool aggregating);
 extern void trace_end(void);

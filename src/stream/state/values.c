@@ -144,6 +144,20 @@ values_empty_bags(Forest *forest, OpenWindow *window, bool to_be_stored)
 		give_up(window);
 }
 
+/* The same for the values of the rows since the window's last emission. */
+void
+values_empty_delta(Forest *forest, OpenWindow *window, bool to_be_stored)
+{
+	OpenWindow delta;
+
+	if (forest_aggregation(forest)->sets == NIL)
+		return;
+	delta = window_delta(window);
+	values_empty_bags(forest, &delta, to_be_stored);
+	values_clear_unused(forest, &delta);
+	window_set_delta(window, &delta);
+}
+
 static void
 refill(void *arg, Datum value, int64 rows)
 {

@@ -9,6 +9,7 @@
 #include "stream/state/open_window.h"
 
 extern void values_empty_bags(Forest *forest, OpenWindow *window, bool to_be_stored);
+extern void values_empty_delta(Forest *forest, OpenWindow *window, bool to_be_stored);
 extern void values_refill_bags(Forest *forest, OpenWindow *window);
 extern void values_clear_unused(Forest *forest, OpenWindow *window);
 extern Multiset *values_read(Forest *forest, const OpenWindow *window,

@@ -72,6 +72,7 @@ sort_values_afresh(Settler *settler)
 
 	for (; (window = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
 	{
+		window_forget_delta(window);
 		values_refill_bags(forest, window);
 		values_empty_bags(forest, window, true);
 		store_write(settler->store, window);

@@ -416,6 +416,36 @@ cache_window(WindowCache *cache, CachedKey *key, Window bounds)
 	return key->recent;
 }
 
+/* Does a closed session keep out a key's row that alone would have some bounds? */
+bool
+cache_bars_row(WindowCache *cache, CachedKey *key, Window alone)
+{
+	Settler *settler = cache->settler;
+	MemoryContext caller;
+	Timestamp next_final;
+	OpenWindow *next = NULL;
+	ListCell *cell;
+
+	if (!settler->rules->merges || alone.start >= settler->clock->progress->closed_until)
+		return false;
+	caller = MemoryContextSwitchTo(cache_memory(cache));
+	load_stored(cache, key, alone);
+	MemoryContextSwitchTo(settler->scratch);
+	next_final = session_next_final(settler->store, key->key, alone.start);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(settler->scratch);
+
+	for_each_from (cell, key->windows, search(settler->rules, key, alone))
+	{
+		OpenWindow *session = ((CachedWindow *) lfirst(cell))->window;
+
+		next = next ? next : session;
+		if (window_is(session, WINDOW_FINAL))
+			return session_bars_row(alone, next, Min(next_final, session->bounds.start));
+	}
+	return session_bars_row(alone, next, next_final);
+}
+
 /* Has the step asked to recompute an open window, along with those of all other keys? */
 bool
 cache_will_be_recomputed(const WindowCache *cache, const OpenWindow *window)

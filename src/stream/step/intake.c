@@ -19,7 +19,9 @@
 #include "stream/capture/drain.h"
 #include "stream/state/trace.h"
 #include "stream/step/changes.h"
+#include "stream/step/follow.h"
 #include "stream/step/intake.h"
+#include "stream/step/lookups.h"
 #include "stream/step/pair.h"
 
 /* How many errors that may not be their rows' doing are set aside before we find out. */
@@ -37,6 +39,7 @@ typedef struct Intake
 
 	WindowCache *cache;
 	Changes *changes;
+	bool following; /* are the rows of follow.c, and not of the queue? */
 	bool one_by_one;
 	bool conditions_read_row;
 
@@ -46,8 +49,8 @@ typedef struct Intake
 	Timestamp earliest; /* of the new rows, if the source is partitioned */
 	Timestamp
 		attached_late; /* the first row of a partition to miss a window; or infinity */
-	Timestamp latest;  /* of the times that may move the clock */
-	int64 rows_in;
+	int64 rows_in;	   /* times the number of grouping sets */
+	int64 events;
 
 	/* See handle_doubtful(). */
 	int doubtful_errors;
@@ -72,6 +75,14 @@ request_for_unknown_key(Intake *intake, NullableDatum time)
 			  at >= time_add(open.start, -intake->query->longest - 1)))
 		requests_add(settler->requests, SCOPE_OPEN, NULL,
 					 settler->rules->touched_by(intake->query, at));
+}
+
+static void
+handle_unknown_change(Intake *intake)
+{
+	request_for_unknown_key(intake, (NullableDatum){.isnull = true});
+	refusals_note_unseen(intake->refusals, "UNKNOWN", ALL_TIME);
+	intake->refusals->counts_differ = true;
 }
 
 /* So that old rows can be purged while their windows stay. */
@@ -102,24 +113,17 @@ watch_queue(void *arg, const Batch *images, bool unknown)
 	if (intake->query->processing_time)
 		return;
 	if (unknown)
-	{
-		request_for_unknown_key(intake, (NullableDatum){.isnull = true});
-		refusals_note_unseen(intake->refusals, "UNKNOWN", ALL_TIME);
-		intake->refusals->counts_differ = true;
-	}
+		handle_unknown_change(intake);
 
-	/* What a removed row joined to when it came is not known, so neither is its key. */
-	for (int i = 0; intake->query->joined && i < images->count; i++)
+	/* What a purged row was joined to may have gone first, so its key is not known. */
+	for (int i = 0; intake->input->source->joined && i < images->count; i++)
 	{
 		Image image = {images->columns, images->rows[i]};
-		NullableDatum time = image_is_removed(image)
+		NullableDatum time = is_ignored_if_late(intake, image)
 								 ? evaluator_time(intake->evaluator, image)
 								 : (NullableDatum){.isnull = true};
 
-		if (time.isnull)
-			continue;
-		request_for_unknown_key(intake, time);
-		if (is_ignored_if_late(intake, image) &&
+		if (!time.isnull &&
 			DatumGetTimestamp(time.value) < clock_prior_horizon(intake->settler->clock))
 			note_ignored(intake, NULL, DatumGetTimestamp(time.value));
 	}
@@ -188,7 +192,7 @@ reject_row(void *arg, const Rejection *rejection)
 		handle_doubtful(intake, rejection);
 	if (image_is_removed(rejection->image))
 		return;
-	intake->rows_in++;
+	intake->rows_in += intake->query->nsets;
 	refusals_note_late(intake->refusals, rejection->image, NULL);
 	if (is_first_report(intake, rejection->image))
 		late_record(intake->late, rejection->input, rejection->image, rejection->time,
@@ -224,7 +228,7 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, bool 
 		late_record(intake->late, intake->input, image, at,
 					counted ? REASON_PARTLY_LATE : REASON_LATE);
 	else if (clock_time_is_intact(settler->clock, time))
-		late_count(intake->late);
+		late_record(intake->late, intake->input, image, at, NULL);
 	else
 		late_record(intake->late, intake->input, image, at, REASON_PURGED);
 }
@@ -321,13 +325,15 @@ add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time,
 	intake->settler->rules->first_window(intake->input, batch, image.row, time, &cursor);
 	do
 	{
+		CachedKey *key;
+
 		if (!settler_takes_rows(intake->settler, cursor.window))
 			continue;
 		if (cache_is_full(cache))
 			cache_flush(cache);
-		if (add_row(intake,
-					cache_window(cache, cache_key_of_row(cache, position), cursor.window),
-					image, folded))
+		key = cache_key_of_row(cache, position);
+		if (!cache_bars_row(cache, key, cursor.window) &&
+			add_row(intake, cache_window(cache, key, cursor.window), image, folded))
 			verdict.counted = true;
 		else
 			verdict.missed = true;
@@ -457,16 +463,22 @@ take_row(Intake *intake, const Batch *batch, int position, const Timestamp *time
 		bool folded = !intake->one_by_one || route != ROUTE_ARRIVED ||
 					  intake->refusals->counts_only;
 
-		if (folded)
-			routed->rows[route][routed->counts[route]++] = row;
 		if (intake->one_by_one)
 		{
 			Verdict added = add_to_windows(intake, batch, position, times[row], folded);
 
 			verdict = (Verdict){added.counted, verdict.missed || added.missed};
 		}
+
+		/* A closed window on a grid is held, and it takes the fold to release it. */
+		if (folded && (verdict.counted || !intake->settler->rules->merges))
+			routed->rows[route][routed->counts[route]++] = row;
 	}
-	if (verdict.missed)
+
+	/*
+	 * Final windows stand, whatever happens to the tables that their rows were joined to.
+	 */
+	if (verdict.missed && !intake->following)
 		handle_missed(intake, batch, row, times[row], verdict.counted);
 }
 
@@ -498,7 +510,7 @@ take_rows(Intake *intake, const Batch *batch, const Timestamp *times)
 static void
 take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 {
-	clock_observe(intake->settler->clock, intake->input, batch, times, &intake->latest);
+	clock_observe(intake->settler->clock, intake->input, batch, times);
 	for (int i = 0; intake->input->source->is_partitioned && i < batch->count; i++)
 		intake->earliest = Min(intake->earliest, times[batch->rows[i]]);
 
@@ -513,9 +525,56 @@ take_batch(Intake *intake, const Batch *batch, const Timestamp *times)
 }
 
 static void
+take_followed(void *arg, const Input *input, const Batch *batch, const Timestamp *times)
+{
+	Intake *intake = arg;
+
+	intake->input = input;
+	intake->refusals->has_followed_changes = true;
+	take_batch(intake, batch, times);
+}
+
+static void
+reject_followed(void *arg, const Rejection *rejection)
+{
+	const Intake *intake = arg;
+	const Clock *clock = intake->settler->clock;
+
+	if (!rejection->time.isnull &&
+		IS_VALID_TIMESTAMP(DatumGetTimestamp(rejection->time.value)) &&
+		DatumGetTimestamp(rejection->time.value) >=
+			query_earliest_start(intake->query, clock_prior_horizon(clock)))
+		late_record(intake->late, rejection->input, rejection->image, rejection->time,
+					rejection->reason);
+}
+
+/* Take in what has happened to the tables that the sources are joined to. */
+static void
+take_joined_tables(Intake *intake, const Bookkeeping *books, const Progress *progress)
+{
+	const Sources *sources = intake->sources;
+	ListCell *cell;
+
+	foreach (cell, intake->query->has_lookups && !intake->query->processing_time
+					   ? sources->inputs
+					   : NIL)
+		lookups_doubt_windows(books, progress, intake->settler, lfirst(cell),
+							  sources->snapshot);
+
+	intake->following = true;
+	if (!follow_changes(books, progress, sources,
+						&(Follower){take_followed, reject_followed, intake}))
+		handle_unknown_change(intake);
+	intake->following = false;
+	intake->rows_in = 0;
+}
+
+/* Take in one source's rows.  Their events are numbered on from those of the last. */
+static void
 drain_queue(Intake *intake, QueueScan *queue, Snapshot snapshot)
 {
-	Drain *drain = drain_begin(queue, intake->input->layout, watch_queue, intake);
+	Drain *drain =
+		drain_begin(queue, intake->input->layout, intake->events, watch_queue, intake);
 	const Timestamp *times;
 	const Batch *batch;
 	bool any_passed = false;
@@ -533,7 +592,7 @@ drain_queue(Intake *intake, QueueScan *queue, Snapshot snapshot)
 			errhint(
 				"If only some rows cause this, they are set aside when one that does not arrives."));
 	evaluator_destroy(intake->evaluator);
-	drain_end(drain);
+	intake->events = drain_end(drain);
 }
 
 /*
@@ -555,7 +614,6 @@ intake_run(const Bookkeeping *books, Progress *progress, Refusals *refusals)
 		.refusals = refusals,
 		.sources = sources,
 		.query = aggregation->query,
-		.input = linitial(sources->inputs),
 		.cache = cache_create(settler, aggregation, settler->targets->estate),
 		.conditions_read_row = conditions_read_row(settler->conditions),
 		.key = key_create(aggregation->grouping),
@@ -563,12 +621,9 @@ intake_run(const Bookkeeping *books, Progress *progress, Refusals *refusals)
 		.doubts = column_create(),
 		.earliest = DT_NOEND,
 		.attached_late = DT_NOEND,
-		.latest = DT_NOBEGIN,
 	};
-	QueueScan *queue;
+	ListCell *cell;
 
-	/* A query is refused if it has more, so all the queue's rows are this source's. */
-	Assert(list_length(sources->inputs) == 1);
 	intake.changes =
 		changes_create(settler, aggregation, intake.cache, refusals->counts_only);
 
@@ -577,15 +632,25 @@ intake_run(const Bookkeeping *books, Progress *progress, Refusals *refusals)
 						((settler->conditions != NULL && intake.query->combines) ||
 						 clock_has_closed_windows(settler->clock));
 
-	queue = queue_begin(books, progress, sources->snapshot);
-	drain_queue(&intake, queue, sources->snapshot);
-	queue_end(queue, progress);
+	take_joined_tables(&intake, books, progress);
+
+	/* Each source goes through the whole queue, and the last one empties it. */
+	foreach (cell, sources->inputs)
+	{
+		bool is_last = lnext(sources->inputs, cell) == NULL;
+		QueueScan *queue = (is_last ? queue_begin : queue_begin_again)(books, progress,
+																	   sources->snapshot);
+
+		intake.input = lfirst(cell);
+		drain_queue(&intake, queue, sources->snapshot);
+		queue_end(queue, is_last ? progress : NULL);
+	}
 	if (sources->recent != NULL)
 		recent_end_changes(sources->recent);
-	clock_tick(settler->clock, intake.latest, intake.rows_in > 0);
+	clock_tick(settler->clock, intake.rows_in > 0);
 	changes_apply(intake.changes);
 
-	progress->rows_in += intake.rows_in;
+	progress->rows_in += intake.rows_in / intake.query->nsets;
 	if (intake.attached_late != DT_NOEND && settler->options->on_late == LATE_REPAIR)
 		late_count(intake.late);
 	else if (intake.attached_late != DT_NOEND)

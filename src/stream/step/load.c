@@ -14,6 +14,7 @@
 
 #include "stream/capture/drain.h"
 #include "stream/input/scan.h"
+#include "stream/step/follow.h"
 #include "stream/step/load.h"
 #include "stream/step/recompute.h"
 
@@ -31,7 +32,7 @@ typedef struct Load
 	LateWriter *late;
 	Evaluator *evaluator; /* of the queue, while that is being discarded */
 	Window fresh;		  /* the times that no slice has read before this one */
-	Timestamp latest;
+	int64 rows_in;		  /* times the number of grouping sets */
 } Load;
 
 static void
@@ -81,30 +82,37 @@ reject_passed_row(void *arg, const Rejection *rejection)
 }
 
 static void
-discard_queue(Load *load, const Bookkeeping *books)
+note_source_changes(Load *load, const Bookkeeping *books, const Input *input)
 {
-	Progress *progress = load->progress;
-	const Input *input = linitial(load->sources->inputs);
 	Snapshot snapshot = load->sources->snapshot;
+	QueueScan *queue = queue_begin_again(books, load->progress, snapshot);
+	Drain *drain = drain_begin(queue, input->layout, 0, note_changed_rows, load);
 	const Timestamp *times;
-	QueueScan *queue;
-	Drain *drain;
 
-	if (progress->load_done == DT_NOBEGIN)
-	{
-		queue_discard(books, progress, snapshot);
-		return;
-	}
-
-	queue = queue_begin(books, progress, snapshot);
-	drain = drain_begin(queue, input->layout, note_changed_rows, load);
 	load->evaluator = evaluator_create(input, snapshot, drain_reader(drain),
 									   BLAME_ROW_PERHAPS, reject_passed_row, load);
 	while (evaluator_read(load->evaluator, &times) != NULL)
 		continue;
 	evaluator_destroy(load->evaluator);
-	drain_end(drain);
-	queue_end(queue, progress);
+	(void) drain_end(drain);
+	queue_end(queue, NULL);
+}
+
+static void
+discard_queue(Load *load, const Bookkeeping *books)
+{
+	Progress *progress = load->progress;
+	const Sources *sources = load->sources;
+	ListCell *cell;
+
+	if (progress->load_done != DT_NOBEGIN)
+	{
+		foreach (cell, sources->inputs)
+			note_source_changes(load, books, lfirst(cell));
+		if (follow_has_changes(load->settler->query, books, progress, sources->snapshot))
+			note_change(progress, ALL_TIME);
+	}
+	queue_discard(books, progress, sources->snapshot);
 }
 
 static int
@@ -161,7 +169,14 @@ choose_end(const Sources *sources, Progress *progress)
 	ListCell *cell;
 
 	foreach (cell, sources->inputs)
-		rows += scan_estimate_rows(((Input *) lfirst(cell))->source);
+	{
+		const Source *source = ((Input *) lfirst(cell))->source;
+
+		/* Nothing would tell which slice a change to such a row belongs to. */
+		if (source->time == NULL)
+			return DT_NOEND;
+		rows += scan_estimate_rows(source);
+	}
 	if (rows <= load_batch_rows)
 		return DT_NOEND;
 
@@ -186,10 +201,10 @@ watch_batch(void *arg, const Input *input, const Batch *batch, const Timestamp *
 	Load *load = arg;
 	int fresh = 0;
 
-	clock_observe(load->settler->clock, input, batch, times, &load->latest);
+	clock_observe(load->settler->clock, input, batch, times);
 	for (int i = 0; i < batch->count; i++)
 		fresh += times[batch->rows[i]] >= load->fresh.start;
-	load->progress->rows_in += fresh;
+	load->rows_in += fresh;
 }
 
 /* Slices overlap, but each bad row is recorded by just one. */
@@ -202,7 +217,7 @@ reject_bad_row(void *arg, const Rejection *rejection)
 
 	if (at >= load->fresh.start && (at < load->fresh.end || load->fresh.end == DT_NOEND))
 	{
-		load->progress->rows_in++;
+		load->rows_in += load->settler->query->nsets;
 		record_rejection(load, rejection);
 	}
 }
@@ -231,10 +246,11 @@ load_slice(Load *load, Timestamp end)
 					(Window){from, end});
 		fold = reread_regions(load->sources, regions, false,
 							  &(RereadWatcher){watch_batch, reject_bad_row, load});
-		clock_tick(settler->clock, load->latest, true);
+		clock_tick(settler->clock, true);
 		unfinished = recompute_from_fold(settler, load->sources, regions, fold, end);
 	}
 
+	progress->rows_in += load->rows_in / query->nsets;
 	progress->load_done = end;
 	if (settler->rules->merges)
 		progress->load_from = Min(unfinished, end);
@@ -247,7 +263,7 @@ void
 load_run(const Bookkeeping *books, Progress *progress, const Sources *sources,
 		 Settler *settler, LateWriter *late, bool whole)
 {
-	Load load = {progress, sources, settler, late, .latest = DT_NOBEGIN};
+	Load load = {progress, sources, settler, late};
 	Timestamp end = whole ? DT_NOEND : choose_end(sources, progress);
 
 	settler->loading = true;

@@ -14,17 +14,22 @@
 #include "stream/capture/buffer.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/ties.h"
+#include "stream/catalog/triggers.h"
 #include "stream/state/recent.h"
 #include "stream/state/store.h"
 #include "stream/step/prepare.h"
 #include "stream/step/reread.h"
 #include "stream/step/upgrade.h"
 
+/* NULL for a composite stream, which needs only a progress and a queue. */
 static const Input *
 input_of(const Stream *stream)
 {
-	Aggregation *aggregation = aggregation_create(stream->query, stream->estate, NULL);
+	Aggregation *aggregation;
 
+	if (stream->query->composite)
+		return NULL;
+	aggregation = aggregation_create(stream->query, stream->estate, NULL);
 	return linitial(
 		sources_create(aggregation, stream->definition->rule, NULL, 0).inputs);
 }
@@ -33,8 +38,22 @@ static bool
 is_missing(const Stream *stream, BookkeepingTable which)
 {
 	return !OidIsValid(stream->books.tables[which]) &&
+		   (which < STATE_TABLE || !stream->query->composite) &&
 		   (which != VALUES_TABLE || !stream->query->combines) &&
 		   (which != RECENT_TABLE || stream->query->keeps_recent);
+}
+
+/* The spare queue's rows from another server are taken to be the first source's. */
+static bool
+collect_spare(const Stream *stream, Progress *progress, Snapshot snapshot)
+{
+	List *tables = sources_oids(query_tables(stream->query));
+
+	return queue_has_spare(stream->relid, snapshot) &&
+		   queue_collect_spare(
+			   &stream->books, progress,
+			   layout_in_queue(stream->definition->rule, linitial_oid(tables), tables),
+			   snapshot);
 }
 
 /* Returns true if any was missing that every stream has. */
@@ -73,8 +92,8 @@ prepare_stream(Stream *stream)
 	extension_check_current();
 	ties_follow_owner(stream->definition, &stream->books);
 	progress = progress_read_latest(&stream->books);
-	if (outdated || !stream->books.tied || is_missing(stream, VALUES_TABLE) ||
-		is_missing(stream, RECENT_TABLE))
+	if (outdated || !stream->books.tied || is_missing(stream, STATE_TABLE) ||
+		is_missing(stream, VALUES_TABLE) || is_missing(stream, RECENT_TABLE))
 	{
 		const Input *input = input_of(stream);
 		bool created = create_missing_tables(stream, input);
@@ -95,6 +114,52 @@ prepare_stream(Stream *stream)
 	return progress;
 }
 
+/*
+ * Check that a stream's changes are being captured, and prepare it.  A trigger that has
+ * been off calls for a snapshot that is taken after this, so "has_snapshot" makes that an
+ * error.
+ */
+Progress
+prepare_step(Stream *stream, bool has_snapshot)
+{
+	List *triggers = stream_check_capture(stream);
+	Progress progress = prepare_stream(stream);
+
+	if (prepare_triggers(stream->relid, triggers, &progress) && has_snapshot)
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("a capture trigger was enabled while the stream was taking a step"),
+			errhint("Nothing is lost. Try again."));
+	return progress;
+}
+
+/*
+ * Returns true if any had been off.  A restore does that too, but writes no new row then.
+ */
+bool
+prepare_triggers(Oid stream, List *triggers, const Progress *progress)
+{
+	if (!triggers_arm(triggers))
+		return false;
+	queue_note(stream, progress_awaits_restore(progress) ? NOTE_SUSPECT : NOTE_UNKNOWN,
+			   InvalidOid);
+	return true;
+}
+
+/*
+ * Bring a step's snapshot up to all that our transaction has done, with all the rows that
+ * it sees in the stream's own queue.
+ */
+void
+prepare_queue(const Stream *stream, Progress *progress, Snapshot snapshot)
+{
+	buffer_flush_all();
+	CommandCounterIncrement();
+	snapshot->curcid = GetCurrentCommandId(false);
+	if (collect_spare(stream, progress, snapshot))
+		snapshot->curcid = GetCurrentCommandId(false);
+}
+
 /* Do no more than it takes for all that a stream has to be in tables that are dumped. */
 void
 prepare_only(Oid relid)
@@ -102,13 +167,14 @@ prepare_only(Oid relid)
 	Stream *stream = stream_open(relid);
 	Progress progress = prepare_stream(stream);
 	Snapshot snapshot;
+	ListCell *cell;
 
 	buffer_flush_all();
 	snapshot = snapshot_take();
-	if (queue_has_spare(relid, snapshot) &&
-		queue_collect_spare(&stream->books, &progress, input_of(stream)->layout,
-							snapshot))
+	if (collect_spare(stream, &progress, snapshot))
 		progress_write(&stream->books, &progress);
 	snapshot_release(snapshot);
+	foreach (cell, stream_inner_streams(stream->definition))
+		prepare_only(lfirst_oid(cell));
 	stream_close(stream);
 }

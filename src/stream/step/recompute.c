@@ -8,7 +8,8 @@
  *
  * No late row can creep into an open window this way.  On a grid, no row is late
  * for a window that is still open.  A session is read only from its own first row
- * to its last, and any row between those was taken.
+ * to its last, and any row between those was taken.  The exception is a session that
+ * grows over a row which a later one, closed by close_when, had kept out.
  */
 #include "postgres.h"
 
@@ -340,6 +341,26 @@ add_window(const Settler *settler, Regions *regions, const OpenWindow *window)
 	regions_add(regions, &window->key, extent, extent);
 }
 
+static bool
+is_barred(void *arg, Key key, Timestamp time)
+{
+	Settler *settler = arg;
+	MemoryContext caller;
+	Timestamp next_final;
+	bool barred;
+
+	if (time >= settler->clock->progress->closed_until)
+		return false;
+	caller = MemoryContextSwitchTo(settler->scratch);
+	next_final = session_next_final(settler->store, key, time);
+	barred =
+		session_bars_row((Window){time, time + settler->query->spec.size.usecs},
+						 store_next(store_seek(settler->store, key, time)), next_final);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(settler->scratch);
+	return barred;
+}
+
 /* Behind the horizon, only the open sessions themselves tell which rows count. */
 static void
 add_open_sessions(Settler *settler, Regions *regions)
@@ -356,6 +377,11 @@ add_open_sessions(Settler *settler, Regions *regions)
 		MemoryContextReset(settler->scratch);
 	}
 	store_end_scan(scan);
+	if (clock_has_closed_windows(settler->clock))
+	{
+		regions->leaves_out = is_barred;
+		regions->leaves_out_arg = settler;
+	}
 }
 
 /* One that is known to lack rows is settled without a look at the source. */

@@ -30,7 +30,6 @@ typedef struct SessionSearch
 	Settler *settler;
 	const Sources *sources;
 	WindowCache *cache;
-	Timestamp latest;
 
 	/* The last final session that has been passed. */
 	MemoryContext memory;
@@ -95,6 +94,18 @@ last_id(Targets *targets, DefinitionPart part, int column)
 	return last;
 }
 
+/* Have the late table and the feed go on from the numbers that they have got to. */
+void
+recover_ids(Progress *progress, Targets *targets)
+{
+	int64 last_late = last_id(targets, PART_LATE, LATE_ID);
+	int64 last_emission =
+		last_id(targets, PART_FEED, query_final_column(targets->query) + 1 + FEED_ID);
+
+	progress->last_late_id = Max(progress->last_late_id, last_late);
+	progress->last_emission_id = Max(progress->last_emission_id, last_emission);
+}
+
 /* Store a window to be settled later in the step, which tells what it really awaits. */
 static void
 store_for_now(Settler *settler, OpenWindow *window)
@@ -150,12 +161,8 @@ recover_from_tables(Progress *progress, Settler *settler, const Aggregation *agg
 {
 	bool was_loading = !progress->loaded && progress->load_done != DT_NOBEGIN;
 	Survey survey = survey_result(settler);
-	int64 last_late = last_id(settler->targets, PART_LATE, LATE_ID);
-	int64 last_emission = last_id(settler->targets, PART_FEED,
-								  query_final_column(settler->query) + 1 + FEED_ID);
 
-	progress->last_late_id = Max(progress->last_late_id, last_late);
-	progress->last_emission_id = Max(progress->last_emission_id, last_emission);
+	recover_ids(progress, settler->targets);
 	if (!settler->query->combines && store_is_blank(settler->store))
 		forest_clear_all(store_forest(settler->store));
 	progress->load_from = progress->load_done = DT_NOBEGIN;
@@ -175,7 +182,7 @@ watch_batch(void *arg, const Input *input, const Batch *batch, const Timestamp *
 {
 	SessionSearch *search = arg;
 
-	clock_observe(search->settler->clock, input, batch, times, &search->latest);
+	clock_observe(search->settler->clock, input, batch, times);
 }
 
 /* A final row with only its start may have seemed to end sooner than it does. */
@@ -251,7 +258,6 @@ recover_from_sources(Settler *settler, const Sources *sources)
 		.settler = settler,
 		.sources = sources,
 		.cache = cache_create(settler, aggregation, settler->targets->estate),
-		.latest = DT_NOBEGIN,
 		.memory = AllocSetContextCreate(CurrentMemoryContext, "windowing key",
 										ALLOCSET_SMALL_SIZES),
 		.final_key = key_create(aggregation->grouping),
@@ -273,6 +279,6 @@ recover_from_sources(Settler *settler, const Sources *sources)
 	if (settler->rules->merges)
 		pair_windows(&pairing, regions, fold, visit_session, &search);
 	fold_destroy(fold);
-	if (!settler->query->chained)
-		clock_advance(settler->clock, Min(search.latest, settler->clock->now));
+	if (settler->query->has_clock)
+		clock_advance(settler->clock, source_clocks_slowest(settler->clock->sources));
 }

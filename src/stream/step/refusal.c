@@ -200,8 +200,14 @@ refusals_refuse(Refusals *refusals, Scope scope, Key key, Window bounds,
 		add_window(refusals, REFUSED_ALL, key, extent);
 	else if (behind)
 		add_window(refusals, REFUSED_REVISIONS, key, extent);
-	if (settler->query->joined && scope == SCOPE_OPEN)
-		ranges_add(&refusals->any_key, extent, GetMemoryChunkContext(refusals));
+
+	/* The window may now hold rows that are joined to others as those no longer are. */
+	if (refusals->has_followed_changes && scope != SCOPE_LATE &&
+		(behind || window_is_row_aligned(settler->query->spec.kind)))
+	{
+		miss_unseen(refusals, NULL, extent);
+		purges_mark(refusals->purges, MARK_UNCOUNTED, &key, extent);
+	}
 	if (unseen)
 		miss_unseen(refusals, &key, extent);
 	else if (scope == SCOPE_LATE && ranges_meet(&refusals->attached, extent))

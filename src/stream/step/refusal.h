@@ -32,18 +32,18 @@ typedef struct Refusals
 	LateWriter *late;
 
 	/* What the step's changes have been. */
-	bool counts_only;	   /* see changes.c */
-	bool counts_differ;	   /* may a count be off for another reason than a purge? */
-	const char *unseen;	   /* what changed rows without queueing them; or NULL */
-	Window unseen_times;   /* of rows that it may have added */
-	Ranges attached;	   /* the times of partitions whose rows were not queued */
-	Window repaired_times; /* of the late rows that are to be taken in */
-	uint8 *events;		   /* flags for each, if any has been late */
+	bool counts_only;		   /* see changes.c */
+	bool counts_differ;		   /* may a count be off for another reason than a purge? */
+	bool has_followed_changes; /* that have reached any window? */
+	const char *unseen;		   /* what changed rows without queueing them; or NULL */
+	Window unseen_times;	   /* of rows that it may have added */
+	Ranges attached;		   /* the times of partitions whose rows were not queued */
+	Window repaired_times;	   /* of the late rows that are to be taken in */
+	uint8 *events;			   /* flags for each, if any has been late */
 	int64 nevents;
 
 	/* What has been refused. */
 	Regions *windows[REFUSED_KINDS]; /* NULL if there are none */
-	Ranges any_key;					 /* the times of those windows, if the query joins */
 	Timestamp attached_from;		 /* the first row of a partition; or infinity */
 	Timestamp unseen_from; /* the first to have missed an unseen change; or infinity */
 	int64 lowered;		   /* by a repair, which refuses nothing */

@@ -15,7 +15,6 @@ typedef struct Replay
 {
 	Refusals *refusals;
 	const Input *input;
-	Evaluator *evaluator;
 	Key key;
 	bool recorded[BATCH_ROWS]; /* by event number, within a batch */
 } Replay;
@@ -38,34 +37,19 @@ record(Replay *replay, Image image, Timestamp time)
 		refusals->attached_from = Min(refusals->attached_from, time);
 	else if (!*recorded)
 	{
-		if (!(flags_of(refusals, image) & EVENT_WAS_COUNTED_LATE))
-			late_count(refusals->late);
-		late_write(refusals->late, replay->input, image,
-				   (NullableDatum){TimestampGetDatum(time), false}, REASON_PURGED);
+		(flags_of(refusals, image) & EVENT_WAS_COUNTED_LATE ? late_write : late_record)(
+			refusals->late, replay->input, image,
+			(NullableDatum){TimestampGetDatum(time), false}, REASON_PURGED);
 	}
 	*recorded = true;
 }
 
-/* An old image that is joined has no key that we can know, so its time decides. */
 static void
 watch_queue(void *arg, const Batch *images, bool unknown)
 {
 	Replay *replay = arg;
-	Ranges *refused = &replay->refusals->any_key;
 
 	memset(replay->recorded, false, sizeof(replay->recorded));
-	for (int i = 0; refused->count > 0 && i < images->count; i++)
-	{
-		Image image = {images->columns, images->rows[i]};
-		NullableDatum time = image_is_removed(image)
-								 ? evaluator_time(replay->evaluator, image)
-								 : (NullableDatum){.isnull = true};
-		Timestamp at = DatumGetTimestamp(time.value);
-
-		if (!time.isnull && IS_VALID_TIMESTAMP(at) &&
-			ranges_meet(refused, (Window){at, at + 1}))
-			record(replay, image, at);
-	}
 }
 
 static bool
@@ -103,28 +87,26 @@ replay_row(Replay *replay, const Batch *batch, int row, Timestamp time)
 		purges_mark(refusals->purges, MARK_UNCOUNTED, &replay->key, at);
 }
 
-static void
-replay_queue(Refusals *refusals, const Bookkeeping *books, const Progress *before)
+/* Events are numbered as the intake did.  Returns the number of the next. */
+static int64
+replay_queue(Refusals *refusals, const Input *input, QueueScan *queue, int64 first_event)
 {
-	Snapshot snapshot = refusals->sources->snapshot;
-	Replay replay = {.refusals = refusals,
-					 .input = linitial(refusals->sources->inputs),
-					 .key = key_create(refusals->sources->aggregation->grouping)};
-	QueueScan *queue = queue_begin_again(books, before, snapshot);
-	Drain *drain = drain_begin(queue, replay.input->layout, watch_queue, &replay);
+	Replay replay = {refusals, input, key_create(input->aggregation->grouping)};
+	Drain *drain = drain_begin(queue, input->layout, first_event, watch_queue, &replay);
+	Evaluator *evaluator =
+		evaluator_create(input, refusals->sources->snapshot, drain_reader(drain),
+						 BLAME_ROW_PERHAPS, NULL, NULL);
 	const Timestamp *times;
 	const Batch *batch;
 
-	replay.evaluator = evaluator_create(replay.input, snapshot, drain_reader(drain),
-										BLAME_ROW_PERHAPS, NULL, NULL);
-	while ((batch = evaluator_read(replay.evaluator, &times)) != NULL)
+	while ((batch = evaluator_read(evaluator, &times)) != NULL)
 	{
 		for (int i = 0; i < batch->count; i++)
 			replay_row(&replay, batch, batch->rows[i], times[batch->rows[i]]);
 	}
-	evaluator_destroy(replay.evaluator);
-	drain_end(drain);
+	evaluator_destroy(evaluator);
 	queue_end(queue, NULL);
+	return drain_end(drain);
 }
 
 /* "before" is the progress as it was when the step began to read the queue. */
@@ -133,13 +115,16 @@ refusals_record(Refusals *refusals, const Bookkeeping *books, const Progress *be
 {
 	Window repaired = refusals->repaired_times;
 	bool any =
-		refusals->any_key.count > 0 || (repaired.start < repaired.end &&
-										refusals_may_be_unseen(refusals, NULL, repaired));
+		repaired.start < repaired.end && refusals_may_be_unseen(refusals, NULL, repaired);
+	int64 events = 0;
+	ListCell *cell;
 
 	for (Refused kind = 0; kind < REFUSED_KINDS; kind++)
 		any |= refusals->windows[kind] != NULL;
-	if (any)
-		replay_queue(refusals, books, before);
+	foreach (cell, any ? refusals->sources->inputs : NIL)
+		events = replay_queue(
+			refusals, lfirst(cell),
+			queue_begin_again(books, before, refusals->sources->snapshot), events);
 	if (refusals->attached_from != DT_NOEND)
 		late_record_operation(refusals->late, "ATTACH", refusals->attached_from,
 							  REASON_PURGED);

@@ -31,7 +31,8 @@ reread_source(const Sources *sources, const Input *input, Regions *regions,
 			  const RereadWatcher *watcher, Fold *fold)
 {
 	Window hull = ranges_hull(&regions->rows);
-	bool one_range = regions->nkeys == 0 && regions->rows.count == 1;
+	bool one_range =
+		regions->nkeys == 0 && regions->rows.count == 1 && regions->leaves_out == NULL;
 	Rejecter reject = watcher ? watcher->reject : NULL;
 	Snapshot snapshot = sources->snapshot;
 	Reader *scan =
@@ -59,7 +60,10 @@ reread_source(const Sources *sources, const Input *input, Regions *regions,
 			wanted.count +=
 				one_range
 					? window_holds(hull, times[row])
-					: regions_meet(regions, key, (Window){times[row], times[row] + 1});
+					: regions_meet(regions, key, (Window){times[row], times[row] + 1}) &&
+						  (regions->leaves_out == NULL ||
+						   !regions->leaves_out(regions->leaves_out_arg, key,
+												times[row]));
 		}
 		if (watcher != NULL)
 			watcher->watch(watcher->arg, input, &wanted, times);

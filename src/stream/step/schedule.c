@@ -61,6 +61,18 @@ find_oldest_session(Settler *settler, Timestamp from, Timestamp to)
 	return oldest;
 }
 
+/* The earliest end of a window that a row at some time or later could be in. */
+static Timestamp
+first_end_after(const StreamQuery *query, Timestamp time)
+{
+	WindowCursor cursor;
+
+	if (!query->spec.kind->on_grid || query->per_row || !IS_VALID_TIMESTAMP(time))
+		return time_add(time, query->spec.kind->on_grid);
+	query->spec.kind->seek(&query->spec, time, &cursor);
+	return cursor.window.end;
+}
+
 /*
  * Find the earliest start of a window that is open, or that a row could still open.  On a
  * grid that follows from the horizon.  An open session can start any time before; finding
@@ -85,6 +97,10 @@ find_stable(Progress *progress, Settler *settler, bool in_chain)
 	progress->stable_before =
 		Min(by_horizon,
 			settler->rules->merges && !in_chain ? known : progress->oldest_session);
+	progress->stable_end = first_end_after(settler->query, clock_horizon(clock));
+	progress->unended_start =
+		settler->rules->merges ? progress->stable_before
+							   : query_earliest_start(settler->query, clock_time(clock));
 }
 
 /* When a condition is next to be tested, if no row comes. */
@@ -139,17 +155,18 @@ next_tick(Settler *settler, bool has_downstream)
 	return next;
 }
 
-static void
-nudge_neighbours(const Progress *progress, const Progress *before,
-				 const StreamQuery *query, List *downstream)
+/* "before" is the progress as the step found it. */
+void
+schedule_neighbours(const Progress *progress, const Progress *before,
+					const StreamQuery *query)
 {
 	bool stable_moved = progress->stable_before != before->stable_before;
 	ListCell *cell;
 
-	foreach (cell, downstream)
+	foreach (cell, triggers_streams_over(progress->stream))
 	{
-		if (stable_moved || progress->clock != before->clock ||
-			progress->loaded != before->loaded)
+		if (stable_moved || progress->stable_end != before->stable_end ||
+			progress->clock != before->clock || progress->loaded != before->loaded)
 			queue_nudge(lfirst_oid(cell));
 	}
 
@@ -164,9 +181,8 @@ nudge_neighbours(const Progress *progress, const Progress *before,
 	}
 }
 
-/* "before" is the progress as the step found it. */
 void
-schedule_next(Progress *progress, const Progress *before, Settler *settler)
+schedule_next(Progress *progress, Settler *settler)
 {
 	List *downstream = triggers_streams_over(progress->stream);
 	TimestampTz now = settler->clock->now;
@@ -179,11 +195,11 @@ schedule_next(Progress *progress, const Progress *before, Settler *settler)
 		TimestampTz test = next_test(progress, settler);
 		TimestampTz tick = next_tick(settler, downstream != NIL);
 
-		progress->wake_at = Min(test, tick);
+		progress->wake_at =
+			Min(Min(test, tick), source_clocks_next_silence(settler->clock->sources));
 		if (settler->options->min_interval != NULL)
 			progress->not_before =
 				time_add_interval(now, settler->options->min_interval, 1);
 		find_stable(progress, settler, downstream != NIL || settler->query->chained);
 	}
-	nudge_neighbours(progress, before, settler->query, downstream);
 }

@@ -9,6 +9,8 @@
 #include "stream/output/settle.h"
 
 extern void schedule_poll(Progress *progress, Settler *settler);
-extern void schedule_next(Progress *progress, const Progress *before, Settler *settler);
+extern void schedule_next(Progress *progress, Settler *settler);
+extern void schedule_neighbours(const Progress *progress, const Progress *before,
+								const StreamQuery *query);
 
 #endif

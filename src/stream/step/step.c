@@ -1,6 +1,6 @@
 /*
  * step.c
- *	  One step of a stream, from start to finish.
+ *	  One step of a plain stream, from start to finish.
  *
  * The caller holds the stream's lock, and is in READ COMMITTED.  The step reads the
  * queue, the sources and any other table with one snapshot, taken after that lock.
@@ -10,17 +10,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "commands/async.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "stream/base/system.h"
-#include "stream/capture/buffer.h"
 #include "stream/capture/queue.h"
-#include "stream/catalog/triggers.h"
 #include "stream/output/catch_up.h"
 #include "stream/output/retention.h"
 #include "stream/state/trace.h"
@@ -39,6 +33,8 @@ typedef struct Step
 {
 	Stream *stream;
 	const StepRequest *request;
+	const SharedStep *shared; /* NULL unless the stream is an inner one */
+	StepOutcome outcome;
 	Progress progress;
 	Snapshot snapshot;
 	Aggregation *aggregation;
@@ -50,16 +46,6 @@ typedef struct Step
 	bool bounds_moved; /* have a zone's rules changed since the last step? */
 } Step;
 
-const StepRequest plain_step = {.advance_to = DT_NOBEGIN};
-
-static bool stepping;
-
-static bool
-is_repair(const StepRequest *request)
-{
-	return request->repair.start < request->repair.end;
-}
-
 static void
 make_settler(Step *step)
 {
@@ -70,8 +56,8 @@ make_settler(Step *step)
 		.options = stream->options,
 		.query = stream->query,
 		.rules = kind_rules(stream->query->spec.kind),
-		.clock =
-			clock_create(stream->query, stream->options, &step->progress, step->snapshot),
+		.clock = clock_create(stream->query, stream->options, &step->progress,
+							  step->snapshot, step->shared ? step->shared->clocks : NULL),
 		.store = store_open(&stream->books, step->aggregation, step->snapshot),
 		.requests = requests_create(step->aggregation->grouping),
 		.targets = targets_begin(stream->definition, stream->query, stream->estate,
@@ -137,15 +123,7 @@ take_over(Step *step)
 	else if (recovering && progress->loaded)
 		recover_from_sources(settler, &step->sources);
 
-	/* Our own transaction's rows must be in the queue, since the snapshot sees them. */
-	buffer_flush_all();
-	CommandCounterIncrement();
-	step->snapshot->curcid = GetCurrentCommandId(false);
-	if (queue_collect_spare(&step->stream->books, progress,
-							((Input *) linitial(step->sources.inputs))->layout,
-							step->snapshot))
-		step->snapshot->curcid = GetCurrentCommandId(false);
-
+	prepare_queue(step->stream, progress, step->snapshot);
 	step->notes = queue_take_notes(&step->stream->books, step->snapshot, restored);
 	if (!query->processing_time)
 		step->partitions = partitions_review(
@@ -191,7 +169,7 @@ take_rows(Step *step, Refusals *refusals)
 		load_run(&step->stream->books, progress, &step->sources, settler, refusals->late,
 				 request->by_hand);
 	}
-	if (request->advance_to != DT_NOBEGIN)
+	if (request->advance_to != DT_NOBEGIN && settler->query->has_clock)
 		clock_advance(clock, request->advance_to);
 
 	/* A repair upstream has undone the finality of the windows in between. */
@@ -231,18 +209,11 @@ repair(Step *step, Refusals *refusals)
 	recompute_requested(settler, &step->sources, SCOPE_ALL, refusals, false);
 	if (times.start < times.end)
 	{
-		late_clear(settler->targets, settler->clock, times);
+		late_clear(refusals->late, settler->clock, times);
 		purges_forget(step->purges, times);
 		partitions_forget(step->partitions, times);
 	}
-	if (refusals->lowered > 0)
-		ereport(
-			WARNING,
-			errmsg_plural("the repair has lowered %lld window whose rows were purged",
-						  "the repair has lowered %lld windows whose rows were purged",
-						  refusals->lowered, (long long) refusals->lowered),
-			errhint(
-				"If that was not meant, roll back. windowing.verify() shows what a repair would change."));
+	step->outcome.lowered = refusals->lowered;
 }
 
 /* The first load makes its windows from the source, and leaves these to be filled. */
@@ -256,6 +227,17 @@ trim_recent(Step *step, bool just_loaded)
 		reread_into_recent(&step->sources, (Window){from, DT_NOEND}, NULL);
 	recent_clear(step->sources.recent, (Window){DT_NOBEGIN, from}, NULL);
 	step->progress.has_recent = true;
+}
+
+static LateLog *
+open_late_log(Step *step)
+{
+	List *sources = step->stream->query->sources;
+
+	if (step->shared != NULL)
+		return step->shared->late;
+	return late_log_open(step->settler.targets, &step->progress,
+						 list_length(sources_oids(sources)) < list_length(sources));
 }
 
 /*
@@ -274,8 +256,8 @@ update_windows(Step *step)
 	const Progress before = *progress;
 	Refusals *refusals =
 		refusals_create(settler, &step->sources, step->purges,
-						late_writer_create(settler->targets, settler->options->on_late,
-										   progress, settler->clock->now));
+						late_writer_create(open_late_log(step), settler->options->on_late,
+										   settler->clock->now));
 
 	take_rows(step, refusals);
 
@@ -295,7 +277,7 @@ update_windows(Step *step)
 	recompute_requested(settler, &step->sources, SCOPE_LATE, refusals, false);
 	refusals_record(refusals, &step->stream->books, &before);
 	recompute_requested(settler, &step->sources, SCOPE_ALL, NULL, false);
-	if (is_repair(request))
+	if (step_is_repair(request))
 		repair(step, refusals);
 	progress->rebuild = progress->counts_only = progress->resettle = false;
 	if (step->sources.recent != NULL && progress->loaded)
@@ -334,34 +316,18 @@ update_windows_and_feed(Step *step)
 }
 
 static void
-announce(Oid relid)
-{
-	char *schema = get_namespace_name(get_rel_namespace(relid));
-
-	Async_Notify("windowing",
-				 quote_qualified_identifier(strcmp(schema, "public") == 0 ? NULL : schema,
-											get_rel_name(relid)));
-}
-
-static void
 begin_step(Step *step)
 {
 	Stream *stream = step->stream;
-	List *triggers = stream_check_capture(stream);
 
-	step->progress = prepare_stream(stream);
-
-	/* A restore turns the triggers off and on again, but writes no new row meanwhile. */
-	if (triggers_arm(triggers))
-		queue_note(stream->relid,
-				   progress_awaits_restore(&step->progress) ? NOTE_SUSPECT : NOTE_UNKNOWN,
-				   InvalidOid);
+	step->progress = prepare_step(stream, step->shared != NULL);
 	step->aggregation =
 		aggregation_create(stream->query, stream->estate, step->progress.zones);
-	trace_set_grouping(step->aggregation->grouping,
-					   stream->query->windowed.start->vartype);
+	(void) trace_set_form(
+		(TraceForm){step->aggregation->grouping, stream->query->windowed.start->vartype});
 
-	step->snapshot = snapshot_take();
+	step->snapshot =
+		step->shared ? snapshot_copy(step->shared->snapshot) : snapshot_take();
 	PushActiveSnapshot(step->snapshot);
 	make_settler(step);
 	step->purges = purges_open(&step->progress, step->aggregation);
@@ -399,8 +365,7 @@ end_step(Step *step)
 	progress->failures = progress->unfinished = 0;
 	progress->last_error = NULL;
 	progress_write(&step->stream->books, progress);
-	if (settler->targets->changed)
-		announce(progress->stream);
+	targets_announce(settler->targets);
 
 	result_maker_reset(settler->results);
 	store_close(settler->store);
@@ -435,33 +400,26 @@ take_step(Step *step)
 			retention_run(settler->targets, step->aggregation, settler->store,
 						  settler->clock, step->snapshot);
 		targets_end(settler->targets);
-		schedule_next(progress, &before, settler);
+		schedule_next(progress, settler);
+		schedule_neighbours(progress, &before, settler->query);
 	}
+	step->outcome.rows_in = progress->rows_in - before.rows_in;
+	step->outcome.was_loading = !before.loaded;
+	step->outcome.wake_at = progress->wake_at;
+	step->outcome.load_fraction = progress->loaded ? 1 : progress->load_fraction;
 	end_step(step);
 }
 
-void
-step_run(Oid relid, const StepRequest *request)
+/* "shared" is NULL unless it is an inner stream. */
+StepOutcome
+step_plain(Stream *stream, const StepRequest *request, const SharedStep *shared)
 {
-	Assert(!IsolationUsesXactSnapshot());
-	if (stepping)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot step a stream from within a step"),
-				errhint("A stream over another stream's table follows it by itself."));
+	Step step = {.stream = stream, .request = request, .shared = shared};
+	TraceForm outer = trace_set_form((TraceForm){0});
 
-	stepping = true;
-	PG_TRY();
-	{
-		Step step = {.stream = stream_open(relid), .request = request};
-
-		trace_begin(relid);
-		take_step(&step);
-		trace_end();
-		stream_close(step.stream);
-	}
-	PG_FINALLY();
-	{
-		stepping = false;
-	}
-	PG_END_TRY();
+	if (stream->definition->is_inner != (shared != NULL))
+		definition_replaced(stream->relid);
+	take_step(&step);
+	(void) trace_set_form(outer);
+	return step.outcome;
 }

@@ -5,7 +5,8 @@
 #ifndef WINDOWING_STEP_H
 #define WINDOWING_STEP_H
 
-#include "window/window.h"
+#include "stream/catalog/stream.h"
+#include "stream/output/late.h"
 
 typedef struct StepRequest
 {
@@ -15,8 +16,36 @@ typedef struct StepRequest
 	bool counts_only;	  /* as in Progress */
 } StepRequest;
 
+/* What the step of an inner stream shares with that of its outer one; see family.c. */
+typedef struct SharedStep
+{
+	Snapshot snapshot;
+	SourceClocks *clocks; /* NULL for an inner stream whose clock is another's */
+	LateLog *late;
+} SharedStep;
+
+/* What the outer stream learns of such a step. */
+typedef struct StepOutcome
+{
+	int64 rows_in;
+	int64 lowered; /* windows with purged rows, by a repair */
+	bool was_loading;
+	TimestampTz wake_at;
+	float8 load_fraction;
+} StepOutcome;
+
 extern const StepRequest plain_step;
 
+static inline bool
+step_is_repair(const StepRequest *request)
+{
+	return request->repair.start < request->repair.end;
+}
+
+extern StepOutcome step_plain(Stream *stream, const StepRequest *request,
+							  const SharedStep *shared);
+
+/* run.c */
 extern void step_run(Oid relid, const StepRequest *request);
 
 #endif

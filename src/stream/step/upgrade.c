@@ -267,5 +267,5 @@ upgrade_stream(Stream *stream, const Input *input, Progress *progress)
 		progress->feed_mode = FEED_DISCARDING;
 		progress->feed_stopped_at = progress->horizon;
 	}
-	definition_write(stream->definition);
+	definition_write(stream->definition, stream->query);
 }

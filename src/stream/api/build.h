@@ -1,0 +1,22 @@
+/*
+ * build.h
+ *	  Making all the objects of a new stream, with any inner streams that it needs.
+ */
+#ifndef WINDOWING_BUILD_H
+#define WINDOWING_BUILD_H
+
+#include "stream/catalog/definition.h"
+
+/* A stream that is being made or altered. */
+typedef struct Draft
+{
+	Definition *definition;
+	StreamQuery *query;
+} Draft;
+
+extern List *build_tables(RangeVar *name, Query *parsed, const Options *options);
+extern List *build_drafts(Oid stream);
+extern void build_pass_on_options(List *drafts);
+extern void build_choose_reads(List *drafts, bool with_sources);
+
+#endif

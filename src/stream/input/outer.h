@@ -1,0 +1,33 @@
+/*
+ * outer.h
+ *	  Running a composite stream's outer query over some of its windows.
+ */
+#ifndef WINDOWING_OUTER_H
+#define WINDOWING_OUTER_H
+
+#include "stream/catalog/progress.h"
+#include "stream/input/region.h"
+#include "stream/input/table_rows.h"
+
+/* The table of a stream, inner or other, that the outer query reads. */
+typedef struct WindowedTable
+{
+	Oid relid;
+	bool is_inner;
+	Progress progress;
+
+	/*
+	 * Its columns, of which the first is one of the next two.  Zero for one that it
+	 * lacks.
+	 */
+	AttrNumber bound;
+	AttrNumber start;
+	AttrNumber end;
+	AttrNumber copies;
+} WindowedTable;
+
+extern List *outer_tables(const StreamQuery *query, Snapshot snapshot);
+extern void outer_run(const StreamQuery *query, List *tables, Ranges *bounds,
+					  Timestamp since, Snapshot snapshot, RowTaker take, void *arg);
+
+#endif

@@ -1,0 +1,58 @@
+/*
+ * run.c
+ *	  Starting the step of a stream, whether it is plain or composite.
+ *
+ * The caller holds the stream's lock, and is in READ COMMITTED.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+
+#include "stream/state/trace.h"
+#include "stream/step/family.h"
+
+const StepRequest plain_step = {.advance_to = DT_NOBEGIN};
+
+static bool stepping;
+
+static void
+take_step(Oid relid, const StepRequest *request)
+{
+	Stream *stream = stream_open(relid);
+	int64 lowered;
+
+	trace_begin(relid);
+	lowered = stream->query->composite ? family_step(stream, request)
+									   : step_plain(stream, request, NULL).lowered;
+	if (lowered > 0)
+		ereport(
+			WARNING,
+			errmsg_plural("the repair has lowered %lld window whose rows were purged",
+						  "the repair has lowered %lld windows whose rows were purged",
+						  lowered, (long long) lowered),
+			errhint(
+				"If that was not meant, roll back. windowing.verify() shows what a repair would change."));
+	trace_end();
+	stream_close(stream);
+}
+
+void
+step_run(Oid relid, const StepRequest *request)
+{
+	Assert(!IsolationUsesXactSnapshot());
+	if (stepping)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot step a stream from within a step"),
+				errhint("A stream over another stream's table follows it by itself."));
+
+	stepping = true;
+	PG_TRY();
+	{
+		take_step(relid, request);
+	}
+	PG_FINALLY();
+	{
+		stepping = false;
+	}
+	PG_END_TRY();
+}
