@@ -8,3 +8,5 @@ SET client_min_messages = warning;
 \i examples/billing.sql
 \i examples/log_counts.sql
 \i examples/login_alert.sql
+\i examples/trending.sql
+\i examples/click_through.sql
