@@ -10,15 +10,17 @@ use IO::Handle;
 use Bench qw(sql has_extension report);
 use Changes;
 use Queries;
+use Shapes;
 use Streams;
 
-my @order = qw(queries nexmark writes steps changes latency scale distinct);
+my @order = qw(queries nexmark writes steps changes shapes latency scale distinct);
 my %sections = (
 	queries => \&Queries::queries,
 	nexmark => \&Queries::nexmark,
 	writes => \&Streams::writes,
 	steps => \&Streams::steps,
 	changes => \&Changes::changes,
+	shapes => \&Shapes::shapes,
 	latency => \&Streams::latency,
 	scale => \&Streams::scale,
 	distinct => \&Changes::distinct);
