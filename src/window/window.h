@@ -142,6 +142,13 @@ window_hull(Window a, Window b)
 	return (Window){Min(a.start, b.start), Max(a.end, b.end)};
 }
 
+/* If there is none, its start is not before its end. */
+static inline Window
+window_overlap(Window a, Window b)
+{
+	return (Window){Max(a.start, b.start), Min(a.end, b.end)};
+}
+
 /* Does each row both belong to windows and bring new ones about, as for sliding? */
 static inline bool
 window_is_row_aligned(const WindowKind *kind)

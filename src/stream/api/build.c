@@ -286,7 +286,10 @@ reads_inner_stream(const StreamQuery *query)
 	return false;
 }
 
-/* Windows of windows may need ones that start before "since", by up to this much. */
+/*
+ * Windows of windows may need ones that start before "since", or that are older than the
+ * retention, by up to this much.
+ */
 static int64
 find_slack(List *drafts)
 {
@@ -315,7 +318,8 @@ build_pass_on_options(List *drafts)
 									 OPTION_MIN_INTERVAL};
 	const Draft *own = llast(drafts);
 	const Options *given = &own->definition->options;
-	Timestamp since = time_clamp(time_add(given->since, -find_slack(drafts)));
+	int64 slack = find_slack(drafts);
+	Timestamp since = time_clamp(time_add(given->since, -slack));
 
 	for (int i = 0; i < list_length(drafts) - 1; i++)
 	{
@@ -328,6 +332,10 @@ build_pass_on_options(List *drafts)
 		options->values[OPTION_EMIT].isnull = given->emit != EMIT_FINAL;
 		options->values[OPTION_SINCE] =
 			(NullableDatum){TimestampTzGetDatum(since), since == DT_NOBEGIN};
+		if (given->retention != NULL)
+			options->values[OPTION_RETENTION].value =
+				DirectFunctionCall2(interval_pl, IntervalPGetDatum(given->retention),
+									IntervalPGetDatum(&(Interval){.time = slack}));
 		if (!draft->query->has_clock &&
 			(own->query->has_clock ||
 			 (!draft->query->composite && reads_inner_stream(draft->query))))
@@ -345,13 +353,16 @@ add_reads(List *reads, const StreamQuery *query)
 		return reads_of_sources(reads, query);
 	foreach (cell, sources_oids(query->sources))
 	{
-		BoundColumns bounds = find_bounds(lfirst_oid(cell));
+		const Definition *source = definition_read(lfirst_oid(cell));
+		BoundColumns bounds = find_bounds(source->stream);
+		AttrNumber copies = definition_column(source, source->outline.copies_output, INT8OID);
+		Bitmapset *read = tree_columns_read(query->query, source->stream);
 
-		reads = reads_add(
-			reads, lfirst_oid(cell),
-			bms_add_member(tree_columns_read(query->query, lfirst_oid(cell)),
-						   (query->division.by_end ? bounds.end : bounds.start) -
-							   FirstLowInvalidHeapAttributeNumber));
+		read = bms_add_member(read, (query->division.by_end ? bounds.end : bounds.start) -
+										FirstLowInvalidHeapAttributeNumber);
+		if (copies != InvalidAttrNumber)
+			read = bms_add_member(read, copies - FirstLowInvalidHeapAttributeNumber);
+		reads = reads_add(reads, source->stream, read);
 	}
 	return reads;
 }

@@ -30,7 +30,10 @@ typedef struct Verifier
 	ReturnSetInfo *result;
 } Verifier;
 
-/* Floats are left to the comparer, since they may have been added in another order. */
+/*
+ * Floats are left to the comparer, since they may have been added in another order.  So are
+ * rows, whose type may have gained a field since they were stored.
+ */
 static List *
 exact_columns(const StreamQuery *query)
 {
@@ -42,7 +45,8 @@ exact_columns(const StreamQuery *query)
 		Oid type = getBaseType(exprType(lfirst(cell)));
 
 		if (type != FLOAT4OID && type != FLOAT8OID && type != FLOAT4ARRAYOID &&
-			type != FLOAT8ARRAYOID && type != NUMERICOID)
+			type != FLOAT8ARRAYOID && type != NUMERICOID && !type_is_rowtype(type) &&
+			!type_is_rowtype(get_element_type(type)))
 			columns = lappend_int(columns, foreach_current_index(cell));
 	}
 	return columns;

@@ -147,6 +147,11 @@ run_trial(void *arg)
 	trial->context->caseValue_isNull = false;
 	try_times(trial, trial->grid ? period_shortest(trial->grid->slide) : 1, 4000);
 	try_times(trial, USECS_PER_HOUR / 2, 2 * 366 * 48);
+}
+
+static void
+try_century(void *trial)
+{
 	try_times(trial, USECS_PER_YEAR, 100);
 }
 
@@ -159,6 +164,12 @@ bound_tells_apart(Node *expression, const WindowSpec *grid, bool is_end)
 {
 	Trial trial = {expression, grid, is_end, .rises = true};
 
-	return IsA(expression, Var) ||
-		   (guard_call(run_trial, &trial, BLAME_ROW) == NULL && trial.rises);
+	if (IsA(expression, Var))
+		return true;
+	if (guard_call(run_trial, &trial, BLAME_ROW) != NULL)
+		return false;
+
+	/* An epoch that outgrows its integer gives an error, and so no wrong row. */
+	(void) guard_call(try_century, &trial, BLAME_ROW);
+	return trial.rises;
 }

@@ -31,7 +31,7 @@ static const Refusal limited = {
 	"its LIMIT or OFFSET counts rows across windows",
 	"To keep the first rows of each window, number them in a subquery with row_number() OVER (PARTITION BY window_start, window_end ORDER BY ...), and filter on that. To limit the whole result, do so in a view over the stream's table."};
 static const Refusal grouped = {
-	"its GROUP BY or an aggregate combines rows of different windows",
+	"its GROUP BY or an aggregate can combine rows of different windows",
 	"Add window_start and window_end to GROUP BY, outside any ROLLUP or CUBE. For longer windows, group by those of a second generator over a subquery w, as in tumble(w.window_start, '1 day')."};
 static const Refusal partitioned = {
 	"a window function (OVER) reads rows of different windows",
@@ -89,6 +89,13 @@ make_part(Crossing *crossing, FromItem *item, BoundColumns columns, Oid type,
 	crossing->grids = lappend(crossing->grids, grid);
 }
 
+/* Does either bound of a window tell the other? */
+static bool
+is_aligned(const WindowSpec *grid)
+{
+	return !grid->kind->shares_starts && !grid->shares_ends;
+}
+
 static WindowedQuery
 describe_generator(const RangeTblEntry *rte, int index)
 {
@@ -115,7 +122,9 @@ check_item(Crossing *crossing, Level *level, int index)
 
 		make_part(crossing, item, (BoundColumns){START_ATTNUM, END_ATTNUM},
 				  windowed.start->vartype, is_fixed ? grid : NULL);
-		item->merges = windowed.kind->merges;
+
+		/* Sessions are made for each group of the other columns. */
+		item->bounds_agree = windowed.kind->merges || (is_fixed && is_aligned(grid));
 	}
 	else if (rte->rtekind == RTE_RELATION && OidIsValid(stream_rule(rte->relid)) &&
 			 !list_member_oid(crossing->lookups, rte->relid))
@@ -192,11 +201,9 @@ has_window(Crossing *crossing, const Level *level, List *clauses)
 	return false;
 }
 
-/*
- * Sessions are made for each group of the other columns, so either bound tells the other.
- */
+/* Does a level group by a bound of its own generator that tells the other bound? */
 static bool
-groups_by_session(const Crossing *crossing, const Level *level)
+groups_by_own_window(const Crossing *crossing, const Level *level)
 {
 	ListCell *cell;
 
@@ -206,7 +213,7 @@ groups_by_session(const Crossing *crossing, const Level *level)
 		const Var *column = lfirst(cell);
 
 		if (IsA(column, Var) && column->varlevelsup == 0 && column->varattno > 0 &&
-			level->items[column->varno].merges &&
+			level->items[column->varno].bounds_agree &&
 			output_label(crossing, level, lfirst(cell)) != NULL)
 			return true;
 	}
@@ -222,7 +229,7 @@ check_clauses(Crossing *crossing, Level *level)
 	if (!items_cover(level_windowed_items(level), (Node *) query->jointree))
 		crossing_refuse(crossing, &rows_without_windows);
 	if (tree_groups(query) && !has_window(crossing, level, query->groupClause) &&
-		!groups_by_session(crossing, level))
+		!groups_by_own_window(crossing, level))
 		crossing_refuse(crossing, &grouped);
 	foreach (cell, tree_windows_used(query))
 	{
@@ -400,8 +407,7 @@ survey(Crossing *crossing, const Query *expanded)
 		if (!grids_are_equal(lfirst(cell), crossing->grid))
 			crossing->grid = NULL;
 	}
-	crossing->aligned = crossing->grid != NULL && !crossing->grid->kind->shares_starts &&
-						!crossing->grid->shares_ends;
+	crossing->aligned = crossing->grid != NULL && is_aligned(crossing->grid);
 	crossing->surveyed = true;
 }
 

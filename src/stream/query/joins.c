@@ -19,7 +19,7 @@
 
 static const Refusal not_on_bounds = {
 	"it joins rows of different windows",
-	"Join the two sides on window_start and window_end as well. To compare a window with another, keep each side as a stream, and join their tables in a view."};
+	"Join the two sides on window_start and window_end as well. To make longer windows of a join, put the join in a subquery. To compare a window with another, keep each side as a stream, and join their tables in a view."};
 
 bool
 operator_is_equality(const OpExpr *comparison)

@@ -27,7 +27,7 @@ typedef struct FromItem
 {
 	int part;
 	bool has_windows; /* of its own, and not just rows that go with another's? */
-	bool merges;	  /* is it session()? */
+	bool bounds_agree; /* is it a generator, each of whose bounds tells the other? */
 	List *labels;	  /* for each column, or NULL for one that is no label */
 	Level *level;	  /* of a subquery */
 } FromItem;

@@ -13,15 +13,39 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "stream/query/outputs.h"
 #include "stream/query/tree.h"
 
+/* The index has the bounds and the digest besides. */
+#define MAX_ENUM_KEYS (INDEX_MAX_KEYS - 3)
+
 static Expr *
 make_call(Oid function, List *arguments)
 {
-	return (Expr *) makeFuncExpr(function, BYTEAOID, arguments, InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CALL);
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), arguments,
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Expr *
+make_text(Expr *value)
+{
+	CoerceViaIO *text = makeNode(CoerceViaIO);
+
+	text->arg = value;
+	text->resulttype = TEXTOID;
+	return (Expr *) text;
+}
+
+/* A row's text without its last NULLs, which is the same after its type gains a field. */
+static Expr *
+make_trimmed(Expr *row)
+{
+	return make_call(F_RTRIM_TEXT_TEXT,
+					 list_make2(make_text(row),
+								makeConst(TEXTOID, -1, InvalidOid, -1,
+										  CStringGetTextDatum(",)"), false, false)));
 }
 
 /* Any type has text, which a step's settings fix, and which a restore leaves as it is. */
@@ -30,19 +54,41 @@ make_digest(List *columns)
 {
 	const char *encoding = GetDatabaseEncoding() == PG_SQL_ASCII ? "SQL_ASCII" : "UTF8";
 	RowExpr *row = makeNode(RowExpr);
-	CoerceViaIO *text = makeNode(CoerceViaIO);
 	Const *name =
 		makeConst(NAMEOID, -1, InvalidOid, NAMEDATALEN,
 				  DirectFunctionCall1(namein, CStringGetDatum(encoding)), false, false);
+	ListCell *cell;
 
-	row->args = columns;
 	row->row_typeid = RECORDOID;
-	for (int i = 0; i < list_length(columns); i++)
+	foreach (cell, columns)
+	{
+		Expr *column = lfirst(cell);
+
+		row->args = lappend(row->args, type_is_rowtype(exprType((Node *) column))
+										   ? make_trimmed(column)
+										   : column);
 		row->colnames = lappend(row->colnames, makeString("field"));
-	text->arg = (Expr *) row;
-	text->resulttype = TEXTOID;
-	return make_call(F_SHA256,
-					 list_make1(make_call(F_CONVERT_TO, list_make2(text, name))));
+	}
+	return make_call(F_SHA256, list_make1(make_call(
+								   F_CONVERT_TO, list_make2(make_text((Expr *) row), name))));
+}
+
+/* A label can be renamed, so group by each enum as it is.  Returns the other columns. */
+static List *
+group_by_enums(Query *select, List *columns)
+{
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach (cell, columns)
+	{
+		if (type_is_enum(getBaseType(exprType(lfirst(cell)))) &&
+			foreach_current_index(cell) - list_length(others) < MAX_ENUM_KEYS)
+			tree_group_by(select, tree_add_output(select, lfirst(cell), NULL));
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	return others;
 }
 
 /*
@@ -68,6 +114,7 @@ outputs_keep_rows(StreamQuery *query)
 						   1;
 	tree_group_by(select, tree_add_output(select, (Expr *) windowed->start, NULL));
 	tree_group_by(select, tree_add_output(select, (Expr *) windowed->end, NULL));
+	columns = group_by_enums(select, columns);
 	tree_group_by(select, tree_add_output(select, make_digest(columns), NULL));
 }
 

@@ -277,8 +277,13 @@ find_aggregates(StreamQuery *result)
 	result->carried = collect_ungrouped(&result->windowed, computed, NIL);
 	foreach (cell, result->aggregates)
 	{
-		if (get_typtype(lfirst_node(Aggref, cell)->aggtype) == TYPTYPE_PSEUDO)
-			return &anonymous_row;
+		if (get_typtype(lfirst_node(Aggref, cell)->aggtype) != TYPTYPE_PSEUDO)
+			continue;
+
+		/* Only on a grid can a composite stream keep the rows instead. */
+		if (!result->spec.kind->on_grid)
+			query_refuse(anonymous_row.reason, anonymous_row.hint);
+		return &anonymous_row;
 	}
 	result->combines = aggregates_combine(result->aggregates) &&
 					   !reads_bounds(&result->windowed, (Node *) result->aggregates);

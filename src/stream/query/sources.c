@@ -34,7 +34,7 @@
 static const Refusal no_table = {"its time is not computed from columns of a table",
 								 "Give the generator a column of the source, or now()."};
 static const Refusal not_row_by_row = {
-	"its time comes from a subquery whose rows depend on rows at other times",
+	"its time comes from a subquery whose rows can depend on rows at other times",
 	"Give the generator the time of the table's own rows. Then group, rank or drop duplicates within each window, as in SELECT DISTINCT ON (window_start, id) ... FROM events, tumble(ts, '1 day')."};
 static const Refusal nullable_source = {
 	"its source is on the nullable side of an outer join",

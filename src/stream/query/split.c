@@ -18,6 +18,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -26,6 +27,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "stream/base/plans.h"
+#include "stream/query/prune.h"
 #include "stream/query/query.h"
 #include "stream/query/render.h"
 #include "stream/query/split.h"
@@ -269,13 +271,49 @@ move_conditions(Query *query, Query *inner, const Bitmapset *source)
 	query->jointree->quals = kept ? (Node *) make_ands_explicit(kept) : NULL;
 }
 
+/*
+ * No table can have a subquery's whole row as a column, so it is made again from its
+ * fields.  Unlike ROW(), (SELECT r FROM (SELECT a, b) r) keeps their names when printed.
+ */
+static Node *
+bind_anonymous_row(Binding *binding, const Var *row)
+{
+	Query *fields = plan_make_select(make_parsestate(NULL), NIL, NIL);
+	Query *whole = plan_make_select(make_parsestate(NULL), NIL, NIL);
+	SubLink *link = makeNode(SubLink);
+	List *names;
+	List *columns;
+	ListCell *name;
+	ListCell *column;
+
+	expandRTE(rt_fetch(row->varno, binding->inner->rtable), row->varno,
+			  (int) row->varlevelsup, VAR_RETURNING_DEFAULT, -1, false, &names, &columns);
+	forboth (name, names, column, columns)
+	{
+		Var *bound = (Var *) bind_expression(binding, lfirst(column));
+
+		bound->varlevelsup += 2;
+		(void) tree_add_output(fields, (Expr *) bound, strVal(lfirst(name)));
+	}
+	(void) tree_add_item(whole, tree_subquery(fields, "fields", false));
+	(void) tree_add_output(
+		whole, (Expr *) makeWholeRowVar(linitial(whole->rtable), 1, 0, false), "fields");
+	link->subLinkType = EXPR_SUBLINK;
+	link->subselect = (Node *) whole;
+	link->location = -1;
+	return (Node *) link;
+}
+
 static Node *
 bind_column(Var *column, replace_rte_variables_context *context)
 {
 	Binding *binding = context->callback_arg;
 
 	binding->depth = column->varlevelsup;
-	return bind_expression(binding, (Node *) column);
+	if (column->varattno != InvalidAttrNumber || column->vartype != RECORDOID)
+		return bind_expression(binding, (Node *) column);
+	context->inserted_sublink = true;
+	return bind_anonymous_row(binding, column);
 }
 
 /*
@@ -314,8 +352,8 @@ split_off_rows(const Splitter *splitter, Query *query, int generator)
 			if (i != binding.item &&
 				tree_item_columns(rt_fetch(i, query->rtable)) == NIL && i != generator)
 				query_refuse(
-					"its time is computed from more than one table",
-					"Join those tables in a subquery, and give the generator a column of that.");
+					"its generator reads columns of more than one table",
+					"Join those tables in a subquery, and give the generator columns of that.");
 			inner->jointree->fromlist =
 				lappend(inner->jointree->fromlist, tree_reference(i));
 		}
@@ -396,6 +434,7 @@ split_query(const Query *checked, InnerMaker make_inner, void *arg)
 	Splitter splitter = {make_inner, arg};
 	Query *outer = copyObject((Query *) checked);
 
+	prune_query(outer);
 	split_off_sources(&splitter, outer);
 	split_level(&splitter, outer);
 

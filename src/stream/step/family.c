@@ -112,6 +112,7 @@ plan_repairs(Family *family)
 
 	foreach (cell, family->members)
 		((Member *) lfirst(cell))->repair = family->request.repair;
+	family->shared.repaired = ALL_TIME;
 	for (int i = list_length(family->members) - 1; i >= 0; i--)
 	{
 		const Member *member = list_nth(family->members, i);
@@ -122,6 +123,9 @@ plan_repairs(Family *family)
 				? member->repair
 				: kind_rules(query->spec.kind)->reach(query, member->repair).rows;
 
+		if (member->shares_clock)
+			family->shared.repaired = window_overlap(
+				family->shared.repaired, step_repaired_times(stream, member->repair));
 		stream_close(stream);
 		foreach (cell, family->members)
 		{

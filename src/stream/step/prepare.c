@@ -122,9 +122,14 @@ prepare_stream(Stream *stream)
 Progress
 prepare_step(Stream *stream, bool has_snapshot)
 {
-	List *triggers = stream_check_capture(stream);
-	Progress progress = prepare_stream(stream);
+	List *triggers;
+	Progress progress;
 
+	/* A new owner can read the inner streams only once it has them too. */
+	if (stream->query->composite)
+		ties_follow_owner(stream->definition, &stream->books);
+	triggers = stream_check_capture(stream);
+	progress = prepare_stream(stream);
 	if (prepare_triggers(stream->relid, triggers, &progress) && has_snapshot)
 		ereport(
 			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

@@ -180,11 +180,11 @@ take_rows(Step *step, Refusals *refusals)
 }
 
 /* The times of the rows all of whose windows a repair of some range has put right. */
-static Window
-repaired_times(const Settler *settler, Window range)
+Window
+step_repaired_times(const Stream *stream, Window range)
 {
-	const StreamQuery *query = settler->query;
-	Timestamp since = settler->options->since;
+	const StreamQuery *query = stream->query;
+	Timestamp since = stream->options->since;
 
 	if (!query->spec.kind->on_grid || query->per_row)
 		return (Window){Max(range.start, since), range.end};
@@ -201,7 +201,7 @@ static void
 repair(Step *step, Refusals *refusals)
 {
 	Settler *settler = &step->settler;
-	Window times = repaired_times(settler, step->request->repair);
+	Window times = step_repaired_times(step->stream, step->request->repair);
 
 	refusals->lowered = 0;
 	settler->spares_rounding = true;
@@ -209,7 +209,7 @@ repair(Step *step, Refusals *refusals)
 	recompute_requested(settler, &step->sources, SCOPE_ALL, refusals, false);
 	if (times.start < times.end)
 	{
-		late_clear(refusals->late, settler->clock, times);
+		late_clear(refusals->late, settler->clock, step->shared ? step->shared->repaired : times);
 		purges_forget(step->purges, times);
 		partitions_forget(step->partitions, times);
 	}

@@ -22,6 +22,7 @@ typedef struct SharedStep
 	Snapshot snapshot;
 	SourceClocks *clocks; /* NULL for an inner stream whose clock is another's */
 	LateLog *late;
+	Window repaired; /* the times of the rows whose windows a repair reaches in them all */
 } SharedStep;
 
 /* What the outer stream learns of such a step. */
@@ -42,6 +43,7 @@ step_is_repair(const StepRequest *request)
 	return request->repair.start < request->repair.end;
 }
 
+extern Window step_repaired_times(const Stream *stream, Window range);
 extern StepOutcome step_plain(Stream *stream, const StepRequest *request,
 							  const SharedStep *shared);
 
