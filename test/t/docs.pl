@@ -16,7 +16,7 @@ my $pages = 0;
 sub tidy { my ($text) = @_; return $text =~ s/\ +$//gmrx =~ s/\s+\z//rx; }
 
 # A page's SQL blocks run in order in a database of its own.  If a text block comes
-# straight after one, it is how that one's output ends.
+# straight after one, it is how that one's output ends, or else the error that it raises.
 foreach my $page ('README.md', glob 'docs/*.md')
 {
 	my $text = slurp_file($page);
@@ -29,11 +29,20 @@ foreach my $page ('README.md', glob 'docs/*.md')
 		my ($block, $shown) = ($1, $2);
 		my $name = "$page: " . (split /\n/x, $block)[0];
 		my ($output, $errors);
+		my $succeeded = IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \$block, \$output, \$errors);
 
-		ok(IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \$block, \$output, \$errors), $name) or diag $errors;
+		if (defined $shown && $shown =~ /\AERROR:/x)
+		{
+			is(tidy($errors), tidy($shown), "$name: error");
+			next;
+		}
+		ok($succeeded, $name) or diag $errors;
 		is(substr(tidy($output), -length tidy($shown)), tidy($shown), "$name: output") if defined $shown;
 	}
 	ok(-e ($page =~ s{[^/]*$}{}rx) . $_, "$page links to $_") for $text =~ /\]\(([^)#:]+)[)#]/gx;
+
+	# Its worker holds a slot, and the demo needs one.
+	sql($node, "DROP DATABASE $database");
 }
 
 my $members = q{SELECT classid, objid FROM pg_depend WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'windowing')};
