@@ -689,7 +689,7 @@ CREATE FUNCTION windowing.check_view() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'windowing_check_view' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.check_view IS 'internal: keeps a view that a stream reads from being replaced';
 
-CREATE EVENT TRIGGER windowing_check_view ON ddl_command_end WHEN TAG IN ('CREATE VIEW')
+CREATE EVENT TRIGGER windowing_check_view ON ddl_command_end WHEN TAG IN ('CREATE VIEW', 'CREATE RULE')
     EXECUTE FUNCTION windowing.check_view();
 ALTER EVENT TRIGGER windowing_check_view ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_check_view IS 'internal: keeps a view that a stream reads from being replaced';

@@ -92,19 +92,20 @@ BEGIN
 END $$;
 
 -- A whole query.  It may read a stream called "upstream", which this then makes.
-CREATE FUNCTION compose_query(options text) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION compose_query(options text, on_one_grid boolean) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     call text := pick('tumble(%s, ''10 min'')', 'tumble(%s, ''10 min'')', 'hop(%s, ''10 min'', ''4 min'')',
                       'cumulate(%s, ''15 min'', ''5 min'')', 'session(%s, ''3 min'')', 'sliding(%s, ''4 min'')');
-    query text := compose_part(2, call);
+    query text;
 BEGIN
+    query := compose_part(2, CASE WHEN on_one_grid AND call ~ '^s' THEN 'tumble(%s, ''5 min'')' ELSE call END);
     IF chance(0.2) THEN
         INSERT INTO story VALUES ('upstream: ' || query);
         EXECUTE format('SELECT windowing.create_stream(''upstream'', %L, paused => true, %s)', query, options);
         query := pick('SELECT window_start, window_end, k, n FROM upstream WHERE n > 1',
                       'SELECT window_start, window_end, k, rank() OVER (PARTITION BY window_start, window_end ORDER BY n)::int AS n FROM upstream');
     END IF;
-    IF chance(0.2) THEN
+    IF chance(0.2) AND NOT on_one_grid THEN
         query := format('SELECT w.window_start, w.window_end, k, %s::int AS n FROM (%s) p, %s w GROUP BY 1, 2, 3',
                         pick('sum(n)', 'max(n)', 'count(*)'), query,
                         format(pick('tumble(%s, ''20 min'')', 'hop(%s, ''20 min'', ''10 min'')', 'session(%s, ''12 min'')'),
@@ -155,14 +156,16 @@ BEGIN
     END IF;
 END $$;
 
-CREATE PROCEDURE check_stream(query text, shows_all boolean) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE check_stream(query text, shows_all boolean, finals_stand boolean DEFAULT false) LANGUAGE plpgsql AS $$
 DECLARE
     columns text := (SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = 'wanted'::regclass AND attnum > 0);
     kept text := format('SELECT %s FROM s', columns);
 BEGIN
     TRUNCATE wanted;
     EXECUTE 'INSERT INTO wanted ' || query;
-    IF shows_all THEN
+    IF finals_stand THEN
+        CALL expect_same('the open windows are the query''s', kept || ' WHERE NOT is_final', kept || ' WHERE NOT is_final INTERSECT ALL TABLE wanted');
+    ELSIF shows_all THEN
         CALL expect_same('the stream equals the query', kept, 'TABLE wanted');
     ELSE
         CALL expect_same('the stream is part of the query', kept, kept || ' INTERSECT ALL TABLE wanted');
@@ -171,15 +174,16 @@ BEGIN
                      format('SELECT %s, sum(weight) FROM s_changes GROUP BY %1$s HAVING sum(weight) <> 0', columns));
 END $$;
 
--- A trial has one of three plots, in each of which the stream must stay equal to the query:
+-- A trial has one of four plots.  In the first three the stream must stay equal to the query, and in the last its open windows.
 --   open      no window turns final, and all tables change
 --   in time   windows turn final, and only rows within the grace change
 --   repaired  windows turn final, and any source row changes, under on_late => 'repair'
+--   joined    as "in time", but the joined tables change too
 CREATE FUNCTION run_trial(seed int) RETURNS text LANGUAGE plpgsql SET client_min_messages = error AS $$
 DECLARE
-    plot text := (ARRAY['open', 'in time', 'repaired'])[1 + seed % 3];
-    options text := CASE plot WHEN 'open' THEN 'grace => ''1 day''' WHEN 'in time' THEN 'grace => ''12 min'''
-                              ELSE 'grace => ''2 min'', on_late => ''repair'', late_deletes => true' END;
+    plot text := (ARRAY['open', 'in time', 'repaired', 'joined'])[1 + seed % 4];
+    options text := CASE plot WHEN 'open' THEN 'grace => ''1 day''' WHEN 'repaired' THEN 'grace => ''2 min'', on_late => ''repair'', late_deletes => true'
+                              ELSE 'grace => ''12 min''' END;
     emit text;
     query text;
     told text;
@@ -197,7 +201,7 @@ BEGIN
 
     emit := CASE WHEN plot = 'open' THEN 'continuous' ELSE pick('continuous', 'continuous', 'on_time', 'final') END;
     BEGIN
-        query := compose_query(options);
+        query := compose_query(options, plot = 'joined');
         INSERT INTO story VALUES (format('%s, emit => %L: %s', options, emit, query));
         EXECUTE format('CREATE TABLE wanted AS %s WITH NO DATA', query);
         EXECUTE format('SELECT windowing.create_stream(''s'', %L, paused => true, changes => ''retracting'', emit => %L%s)',
@@ -207,24 +211,23 @@ BEGIN
 
         WHILE step < 9 LOOP
             PERFORM windowing.refresh('s');
-            CALL check_stream(query, emit = 'continuous');
-            IF plot = 'in time' THEN
+            CALL check_stream(query, emit = 'continuous', plot = 'joined');
+            IF plot IN ('in time', 'joined') THEN
                 CALL expect_same('final rows stand', 'TABLE final_rows', 'TABLE final_rows INTERSECT ALL SELECT s::text FROM s');
                 TRUNCATE final_rows;
                 INSERT INTO final_rows SELECT s::text FROM s WHERE is_final;
             END IF;
 
             step := step + 1;
-            CALL change_sources(CASE WHEN plot = 'in time' THEN 6 * step - 9 ELSE 0 END, 6 * step);
-            IF plot = 'open' THEN
+            CALL change_sources(CASE WHEN plot IN ('in time', 'joined') THEN 6 * step - 9 ELSE 0 END, 6 * step);
+            IF plot IN ('open', 'joined') THEN
                 CALL change_joined_tables();
             END IF;
         END LOOP;
 
         PERFORM windowing.advance('s', '2025-01-05');
-        CALL check_stream(query, true);
+        CALL check_stream(query, true, plot = 'joined');
         CALL expect_same('all windows end up final', 'SELECT is_final FROM s', 'SELECT true FROM s');
-        CALL expect_same('verify finds nothing', 'SELECT count(*) FROM windowing.verify(''s'')', 'SELECT 0::bigint');
 
         -- Final windows stand when joined tables change, until they are repaired.
         CALL change_joined_tables();
@@ -232,6 +235,7 @@ BEGIN
         PERFORM windowing.repair(name, '-infinity') FROM unnest('{upstream,s}'::text[]) name WHERE to_regclass(name) IS NOT NULL;
         step := step + 1;
         CALL check_stream(query, true);
+        CALL expect_same('verify finds nothing', 'SELECT count(*) FROM windowing.verify(''s'')', 'SELECT 0::bigint');
     EXCEPTION WHEN OTHERS THEN
         RETURN format(E'seed %s failed at step %s: %s\n  %s', seed, step, SQLERRM, coalesce(told, query));
     END;

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
@@ -240,7 +241,15 @@ build_tables(RangeVar *name, Query *parsed, const Options *options)
 {
 	Builder builder = {options, reads_named_lookups(options)};
 	Draft *own = draft_create(&builder, parsed, false);
+	ListCell *cell;
 
+	foreach (cell, tree_tables(expand_query(parsed, EXPAND_TO_RUN)))
+	{
+		if (stream_is_inner(lfirst_node(RangeTblEntry, cell)->relid))
+			query_refuse(psprintf("\"%s\" is only a part of another stream",
+								  get_rel_name(lfirst_node(RangeTblEntry, cell)->relid)),
+						 "Read that stream's own table, or make a stream of this part.");
+	}
 	analyze(&builder, own, true);
 	tables_create_result(own->definition, own->query, name);
 	builder.stream = own->definition->stream;
@@ -395,6 +404,26 @@ check_lookups(List *drafts, const Options *options)
 	}
 }
 
+/* A partition has a copy of its parent's triggers, and cannot have its own as well. */
+static void
+check_apart(List *captured)
+{
+	ListCell *table;
+	ListCell *parent;
+
+	foreach (table, captured)
+	{
+		foreach (parent, get_partition_ancestors(lfirst_oid(table)))
+		{
+			if (list_member_oid(captured, lfirst_oid(parent)))
+				query_refuse(psprintf("it reads both \"%s\" and its partition \"%s\"",
+									  get_rel_name(lfirst_oid(parent)),
+									  get_rel_name(lfirst_oid(table))),
+							 "Read the partitioned table in both places, with a condition for the partition's rows.");
+		}
+	}
+}
+
 /*
  * Fill in the parts that say what is captured.  All that read a source capture the same
  * columns of it, so that a late row has the same record whichever finds it.
@@ -425,6 +454,7 @@ build_choose_reads(List *drafts, bool with_sources)
 		foreach (table, definition_tables(draft->definition, PART_FOLLOWED))
 			draft->query->followed =
 				lappend(draft->query->followed, source_create(lfirst_oid(table)));
+		check_apart(sources_oids(query_tables(draft->query)));
 	}
 	foreach (cell, unfollowable)
 		ereport(

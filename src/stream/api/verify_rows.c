@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
@@ -127,28 +128,42 @@ report(const Verifier *verifier, const Row *row, bool is_stored)
 							 values, nulls);
 }
 
+static bool
+agree(const Verifier *verifier, const Row *stored, const ComparedRow *computed)
+{
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(CurrentMemoryContext);
+	return rows_agree(verifier->comparer, stored, &computed->row);
+}
+
+/*
+ * Both lists are in the order of their bytes, so a row's match is mostly the first to be
+ * tried.  The current memory context is reset as this goes.
+ */
 static void
 verify_matches(const Verifier *verifier, const Matches *matches)
 {
-	List *unmatched = list_copy(matches->computed);
+	List *unmatched = matches->computed;
 	ListCell *cell;
 
-	foreach (cell, matches->stored)
+	for (int position = list_length(matches->stored) - 1; position >= 0; position--)
 	{
-		const Row *stored = &((ComparedRow *) lfirst(cell))->row;
-		int i = 0;
+		const Row *stored = &((ComparedRow *) list_nth(matches->stored, position))->row;
+		int i = list_length(unmatched) - 1;
 
-		while (i < list_length(unmatched) &&
-			   !rows_agree(verifier->comparer, stored,
-						   &((ComparedRow *) list_nth(unmatched, i))->row))
-			i++;
-		if (i < list_length(unmatched))
+		while (i >= 0 && !agree(verifier, stored, list_nth(unmatched, i)))
+			i--;
+		if (i >= 0)
 			unmatched = list_delete_nth_cell(unmatched, i);
 		else
 			report(verifier, stored, true);
+		MemoryContextReset(CurrentMemoryContext);
 	}
 	foreach (cell, unmatched)
+	{
 		report(verifier, &((ComparedRow *) lfirst(cell))->row, false);
+		MemoryContextReset(CurrentMemoryContext);
+	}
 }
 
 /* Windows that are not shown yet, or not whole any more, are left out. */
@@ -201,7 +216,6 @@ verify_composite(Stream *stream, Progress *progress, Snapshot snapshot, Window r
 
 		verify_matches(&verifier, matches);
 		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
 	}
 	differ_destroy(differ);
 	targets_end(targets);

@@ -105,11 +105,22 @@ captures_any_table(Oid stream, Query *view)
 	return false;
 }
 
-/* A ddl_command_end event trigger, for CREATE VIEW. */
+/* The view whose query a statement may have replaced; or NULL. */
+static RangeVar *
+view_replaced_by(Node *statement)
+{
+	if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace)
+		return ((ViewStmt *) statement)->view;
+	if (IsA(statement, RuleStmt) && ((RuleStmt *) statement)->event == CMD_SELECT)
+		return ((RuleStmt *) statement)->relation;
+	return NULL;
+}
+
+/* A ddl_command_end event trigger, for CREATE VIEW and CREATE RULE. */
 Datum
 windowing_check_view(PG_FUNCTION_ARGS)
 {
-	ViewStmt *statement;
+	RangeVar *name;
 	Oid view;
 	Query *old;
 	List *streams;
@@ -117,10 +128,8 @@ windowing_check_view(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not fired by an event trigger");
-	statement = (ViewStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
-	view = IsA(statement, ViewStmt) && statement->replace
-			   ? RangeVarGetRelid(statement->view, NoLock, true)
-			   : InvalidOid;
+	name = view_replaced_by(((EventTriggerData *) fcinfo->context)->parsetree);
+	view = name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 	streams = OidIsValid(view) ? streams_reading(view) : NIL;
 	old = streams != NIL ? read_old_query(view) : NULL;
 	if (old == NULL || !has_changed(view, old))

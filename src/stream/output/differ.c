@@ -17,7 +17,7 @@
 #include "stream/output/differ.h"
 #include "stream/output/result.h"
 
-/* The first two are the sort's keys. */
+/* The first three are the sort's keys. */
 enum
 {
 	SORTED_BOUND,
@@ -50,6 +50,7 @@ differ_create(const StreamQuery *query, List *compared)
 	Differ *differ = palloc0(sizeof(Differ));
 	TupleDesc outputs = ExecTypeFromTL(query->outputs);
 	TupleDesc desc = CreateTemplateTupleDesc(SORTED_COLUMNS);
+	Oid bytes_less = lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr;
 	List *others = NIL;
 
 	for (int i = 0; i < SORTED_COLUMNS; i++)
@@ -61,10 +62,10 @@ differ_create(const StreamQuery *query, List *compared)
 	differ->compared = packer_create(outputs, compared);
 	differ->others = packer_create(outputs, others);
 	differ->sort = tuplesort_begin_heap(
-		desc, 2, (AttrNumber[]){SORTED_BOUND + 1, SORTED_COMPARED + 1},
+		desc, 3, (AttrNumber[]){SORTED_BOUND + 1, SORTED_COMPARED + 1, SORTED_OTHERS + 1},
 		(Oid[]){lookup_type_cache(TIMESTAMPOID, TYPECACHE_LT_OPR)->lt_opr,
-				lookup_type_cache(BYTEAOID, TYPECACHE_LT_OPR)->lt_opr},
-		(Oid[]){InvalidOid, InvalidOid}, (bool[]){false, false}, work_mem, NULL,
+				bytes_less, bytes_less},
+		(Oid[3]){InvalidOid}, (bool[3]){false}, work_mem, NULL,
 		TUPLESORT_NONE);
 	differ->added = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	differ->taken = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);

@@ -13,7 +13,10 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
 
+#include "stream/base/system.h"
 #include "stream/query/expand.h"
 #include "stream/query/tree.h"
 
@@ -138,6 +141,26 @@ is_view(const RangeTblEntry *rte)
 	return rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_VIEW && rte->inFromCl;
 }
 
+/* Once a view's query is stored as ours, its tables are read with our own rights. */
+static void
+check_rights_alike(Oid view, Query *body)
+{
+	Oid owner = relation_owner(view);
+	ListCell *cell;
+
+	foreach (cell, owner != GetUserId() ? tree_tables(body) : NIL)
+	{
+		Oid table = lfirst_node(RangeTblEntry, cell)->relid;
+
+		if (check_enable_rls(table, owner, true) == RLS_ENABLED ||
+			check_enable_rls(table, InvalidOid, true) == RLS_ENABLED)
+			query_refuse(
+				psprintf("the windows of view \"%s\", which has another owner, read \"%s\" under row-level security",
+						 get_rel_name(view), get_rel_name(table)),
+				"Make a stream of the view alone, and a second one over its table.");
+	}
+}
+
 static void
 expand_view(Expander *expander, Query *query, RangeTblEntry *rte)
 {
@@ -153,12 +176,28 @@ expand_view(Expander *expander, Query *query, RangeTblEntry *rte)
 	expand_level(expander, body);
 	if (expander->expansion == EXPAND_TO_STORE && !tree_is_windowed(body))
 		return;
+	if (expander->expansion == EXPAND_TO_STORE)
+		check_rights_alike(rte->relid, body);
 	become_subquery(expander, rte, body);
 	rte->security_barrier = is_barrier;
 
 	/* The executor checks the rights on every item, even one that nothing reads. */
 	original->inFromCl = false;
 	query->rtable = lappend(query->rtable, original);
+}
+
+/* LIMIT ALL and OFFSET 0 do nothing, and people write them to steer the planner. */
+static void
+drop_idle_limits(Query *query)
+{
+	const Const *count = (Const *) eval_const_expressions(NULL, query->limitCount);
+	const Const *offset = (Const *) eval_const_expressions(NULL, query->limitOffset);
+
+	if (count != NULL && IsA(count, Const) && count->constisnull)
+		query->limitCount = NULL;
+	if (offset != NULL && IsA(offset, Const) &&
+		(offset->constisnull || DatumGetInt64(offset->constvalue) == 0))
+		query->limitOffset = NULL;
 }
 
 static bool
@@ -175,6 +214,7 @@ expand_level(Expander *expander, Query *query)
 {
 	check_stack_depth();
 	resolve_aliases(query);
+	drop_idle_limits(query);
 	inline_ctes(expander, query);
 	for (int i = 0;
 		 expander->expansion == EXPAND_TO_STORE && i < list_length(query->rtable); i++)

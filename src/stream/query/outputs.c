@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -101,8 +102,14 @@ outputs_keep_rows(StreamQuery *query)
 {
 	const WindowedQuery *windowed = &query->windowed;
 	Query *select = query->query;
-	List *columns = collect_ungrouped(windowed, (Node *) select->targetList, NIL);
 	Aggref *count = makeNode(Aggref);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach (cell, get_tlist_exprs(select->targetList, false))
+		columns = reads_bounds(windowed, lfirst(cell)) || checkExprHasSubLink(lfirst(cell))
+					  ? collect_ungrouped(windowed, lfirst(cell), columns)
+					  : list_append_unique(columns, lfirst(cell));
 
 	count->aggfnoid = F_COUNT_;
 	count->aggtype = INT8OID;
@@ -114,8 +121,8 @@ outputs_keep_rows(StreamQuery *query)
 						   1;
 	tree_group_by(select, tree_add_output(select, (Expr *) windowed->start, NULL));
 	tree_group_by(select, tree_add_output(select, (Expr *) windowed->end, NULL));
-	columns = group_by_enums(select, columns);
-	tree_group_by(select, tree_add_output(select, make_digest(columns), NULL));
+	query->carried = group_by_enums(select, columns);
+	tree_group_by(select, tree_add_output(select, make_digest(query->carried), NULL));
 }
 
 /* The position of an expression among the table's columns, or -1. */

@@ -164,11 +164,18 @@ find_grouping(const Analysis *analysis)
 	StreamQuery *result = analysis->result;
 	WindowedQuery *windowed = &result->windowed;
 	Query *query = result->query;
+	ListCell *cell;
 
 	flatten_set_returning(query);
-	if (query->hasTargetSRFs ||
-		reads_bounds(windowed, (Node *) sets_optional_keys(query)))
+	if (query->hasTargetSRFs)
 		return &not_one_grouping;
+
+	/* Server versions differ on what a constant in a ROLLUP does to equal constants. */
+	foreach (cell, sets_optional_keys(query))
+	{
+		if (reads_bounds(windowed, lfirst(cell)) || IsA(lfirst(cell), Const))
+			return &not_one_grouping;
+	}
 	if (!tree_groups(query) && (!analysis->role.is_inner || !windowed->kind->on_grid))
 		return &not_one_grouping;
 	if (!tree_groups(query))
@@ -268,13 +275,15 @@ static const Refusal *
 find_aggregates(StreamQuery *result)
 {
 	Node *computed = (Node *) list_concat_copy(result->outputs, result->having);
+	WindowedQuery known = result->windowed;
 	ListCell *cell;
 
 	if (has_window_subquery(computed, &result->windowed))
 		return &not_one_grouping;
 
 	result->aggregates = collect_aggregates(computed, NIL);
-	result->carried = collect_ungrouped(&result->windowed, computed, NIL);
+	known.keys = list_concat_copy(known.keys, result->carried);
+	result->carried = collect_ungrouped(&known, computed, result->carried);
 	foreach (cell, result->aggregates)
 	{
 		if (get_typtype(lfirst_node(Aggref, cell)->aggtype) != TYPTYPE_PSEUDO)

@@ -80,7 +80,7 @@ typedef struct StreamQuery
 
 	List *having;	  /* with any other conditions on the bounds */
 	List *aggregates; /* in that and the outputs */
-	List *carried;	  /* columns that depend on the keys */
+	List *carried;	  /* values that depend on the keys */
 } StreamQuery;
 
 /* What the analysis of a plain query must know besides the query. */

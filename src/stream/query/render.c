@@ -15,8 +15,10 @@
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/ruleutils.h"
 
+#include "stream/base/plans.h"
 #include "stream/query/render.h"
 #include "stream/query/tree.h"
 
@@ -78,6 +80,50 @@ describe_item(Query *query, Node *jointree)
 	return rte;
 }
 
+static bool
+has_own_names(const RowExpr *row)
+{
+	ListCell *cell;
+
+	foreach (cell, row->row_typeid == RECORDOID ? row->colnames : NIL)
+	{
+		if (strcmp(strVal(lfirst(cell)), psprintf("f%d", foreach_current_index(cell) + 1)) != 0)
+			return true;
+	}
+	return false;
+}
+
+/* Printed as ROW(a, b), a row loses its fields' names.  As a subquery, it keeps them. */
+static Node *
+name_fields(Node *node, void *context)
+{
+	Query *fields;
+	Query *whole;
+	SubLink *link;
+	RowExpr *row;
+
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, name_fields, context, 0);
+	node = expression_tree_mutator(node, name_fields, context);
+	row = (RowExpr *) node;
+	if (node == NULL || !IsA(node, RowExpr) || !has_own_names(row))
+		return node;
+
+	fields = plan_make_select(make_parsestate(NULL), NIL, NIL);
+	IncrementVarSublevelsUp((Node *) row->args, 2, 0);
+	for (int i = 0; i < list_length(row->args); i++)
+		(void) tree_add_output(fields, list_nth(row->args, i),
+							   strVal(list_nth(row->colnames, i)));
+	whole = plan_make_select(make_parsestate(NULL), NIL, NIL);
+	(void) tree_add_item(whole, tree_subquery(fields, "windowing_row", false));
+	(void) tree_add_output(
+		whole, (Expr *) makeWholeRowVar(linitial(whole->rtable), 1, 0, false), "fields");
+	link = makeNode(SubLink);
+	link->subLinkType = EXPR_SUBLINK;
+	link->subselect = (Node *) whole;
+	return (Node *) link;
+}
+
 static void
 prepare_level(Query *query)
 {
@@ -105,7 +151,7 @@ prepare_level(Query *query)
 Query *
 render_query(const Query *query)
 {
-	Query *copy = copyObject((Query *) query);
+	Query *copy = (Query *) name_fields(copyObject((Node *) query), NULL);
 	int settings = NewGUCNestLevel();
 	char *source;
 	ListCell *cell;

@@ -18,7 +18,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -27,6 +26,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "stream/base/plans.h"
+#include "stream/query/bind.h"
 #include "stream/query/prune.h"
 #include "stream/query/query.h"
 #include "stream/query/render.h"
@@ -38,15 +38,6 @@ typedef struct Splitter
 	InnerMaker make_inner;
 	void *arg;
 } Splitter;
-
-/* Moving expressions from a level to the select list of an inner stream. */
-typedef struct Binding
-{
-	Query *inner;
-	int item;	 /* of the level, which is to read the inner stream's table */
-	List *keys;	 /* the level's grouping expressions */
-	Index depth; /* of the subquery that is being gone through */
-} Binding;
 
 /* Make an item a SELECT from a new inner stream, of the columns that its query has. */
 static void
@@ -74,71 +65,30 @@ replace_with_inner(const Splitter *splitter, RangeTblEntry *rte, Query *inner,
 		"windows", false);
 }
 
-/* A Var for an expression, which is given a column of the inner stream if it has none. */
-static Node *
-bind_expression(Binding *binding, Node *expression)
+/* A level's FROM and WHERE, with an empty select list. */
+static Query *
+copy_rows(const Query *query)
 {
-	Query *inner = binding->inner;
-	TargetEntry *entry;
-	Var *column;
+	Query *inner = makeNode(Query);
 
-	expression = copyObject(expression);
-	IncrementVarSublevelsUp(expression, -(int) binding->depth, (int) binding->depth);
-	entry = tlist_member((Expr *) expression, inner->targetList);
-	if (entry == NULL)
-		entry =
-			tree_add_output(inner, (Expr *) expression,
-							psprintf("column_%d", list_length(inner->targetList) + 1));
-	column = makeVarFromTargetEntry(binding->item, entry);
-	column->varlevelsup = binding->depth;
-	return (Node *) column;
-}
-
-/* Does a level that groups have a value for this, which the inner stream can keep? */
-static bool
-is_result_of_grouping(const Binding *binding, Node *node)
-{
-	if (IsA(node, Aggref))
-		return ((Aggref *) node)->agglevelsup == binding->depth;
-	if (IsA(node, GroupingFunc))
-		return ((GroupingFunc *) node)->agglevelsup == binding->depth;
-	if (IsA(node, Var))
-		return ((Var *) node)->varlevelsup == binding->depth;
-	return binding->depth == 0 && list_member(binding->keys, node);
-}
-
-static Node *
-bind_grouped(Node *node, void *context)
-{
-	Binding *binding = context;
-
-	if (node == NULL)
-		return NULL;
-	if (is_result_of_grouping(binding, node))
-		return bind_expression(binding, node);
-	if (!IsA(node, Query))
-		return expression_tree_mutator(node, bind_grouped, context);
-	binding->depth++;
-	node = (Node *) query_tree_mutator((Query *) node, bind_grouped, context, 0);
-	binding->depth--;
-	return node;
+	inner->commandType = CMD_SELECT;
+	inner->rtable = copyObject(query->rtable);
+	inner->jointree = copyObject(query->jointree);
+	inner->cteList = query->cteList;
+	inner->hasRecursive = query->hasRecursive;
+	return inner;
 }
 
 /* A level's FROM, WHERE and GROUP BY, with just what it groups by as its select list. */
 static Query *
 copy_grouping(const Query *query)
 {
-	Query *inner = makeNode(Query);
+	Query *inner = copy_rows(query);
 	ListCell *cell;
 
-	inner->commandType = CMD_SELECT;
-	inner->rtable = copyObject(query->rtable);
-	inner->jointree = copyObject(query->jointree);
 	inner->groupClause = query->groupClause;
 	inner->groupingSets = query->groupingSets;
 	inner->groupDistinct = query->groupDistinct;
-	inner->cteList = query->cteList;
-	inner->hasRecursive = query->hasRecursive;
 	foreach (cell, query->groupClause)
 	{
 		TargetEntry *entry = get_sortgroupclause_tle(lfirst(cell), query->targetList);
@@ -165,38 +115,106 @@ count_generators(Query *query)
 	return count;
 }
 
-/* If the engine can keep a level's groups, have it do so.  Returns false if not. */
-static bool
-split_off_groups(const Splitter *splitter, Query *query)
+/* What the engine makes of a query; NULL if it is not one for an inner stream. */
+static const StreamQuery *
+try_inner(Query *inner)
 {
-	Query *inner = copy_grouping(query);
-	Binding binding = {inner, 1,
-					   get_sortgrouplist_exprs(query->groupClause, query->targetList)};
-	List *outputs = (List *) bind_grouped((Node *) query->targetList, &binding);
-	List *conditions = NIL;
-	RangeTblEntry *table = makeNode(RangeTblEntry);
-	ListCell *cell;
+	if (count_generators(inner) != 1 || tree_reads_outer_level((Node *) inner))
+		return NULL;
+	return query_try_plain(render_query(inner), true, &(Refusal){0});
+}
 
-	foreach (cell, tree_conjuncts(query->havingQual))
-	{
-		if (checkExprHasSubLink(lfirst(cell)) || tree_reads_outer_level(lfirst(cell)))
-			conditions = lappend(conditions, bind_grouped(lfirst(cell), &binding));
-		else
-			inner->havingQual = make_and_qual(inner->havingQual, lfirst(cell));
-	}
-	if (count_generators(inner) != 1 || tree_reads_outer_level((Node *) inner) ||
-		query_try_plain(render_query(inner), true, &(Refusal){0}) == NULL)
-		return false;
+/* Have a level read nothing but a new inner stream, with some conditions. */
+static void
+read_inner(const Splitter *splitter, Query *query, Query *inner, List *conditions)
+{
+	RangeTblEntry *table = makeNode(RangeTblEntry);
 
 	replace_with_inner(splitter, table, inner, false);
 	query->rtable = list_make1(table);
 	query->jointree =
 		makeFromExpr(list_make1(tree_reference(1)),
 					 conditions ? (Node *) make_ands_explicit(conditions) : NULL);
+}
+
+/* If the engine can keep a level's groups, have it do so.  Returns false if not. */
+static bool
+split_off_groups(const Splitter *splitter, Query *query)
+{
+	Query *inner = copy_grouping(query);
+	Binding binding = {inner, 1,
+					   get_sortgrouplist_exprs(query->groupClause, query->targetList),
+					   .has_aggregates = true};
+	List *outputs = (List *) bind_columns((Node *) query->targetList, &binding);
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach (cell, tree_conjuncts(query->havingQual))
+	{
+		if (checkExprHasSubLink(lfirst(cell)) || tree_reads_outer_level(lfirst(cell)))
+			conditions = lappend(conditions, bind_columns(lfirst(cell), &binding));
+		else
+			inner->havingQual = make_and_qual(inner->havingQual, lfirst(cell));
+	}
+	if (query->groupClause == NIL || try_inner(inner) == NULL)
+		return false;
+
+	read_inner(splitter, query, inner, conditions);
 	query->targetList = outputs;
 	query->groupClause = query->groupingSets = NIL;
 	query->havingQual = NULL;
 	query->hasAggs = query->groupDistinct = false;
+	return true;
+}
+
+static bool
+reads_generator(const Query *query, Node *expression)
+{
+	ListCell *cell;
+
+	foreach (cell, pull_vars_of_level(expression, 0))
+	{
+		if (generator_call(rt_fetch(lfirst_node(Var, cell)->varno, query->rtable)) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The same for the rows that pass a level's FROM and WHERE.  Then only those move the
+ * clock, and a row on which an expression fails is set aside, as in a plain stream.
+ */
+static bool
+split_off_rows(const Splitter *splitter, Query *query)
+{
+	Query *inner = copy_rows(query);
+	Binding binding = {inner, 1};
+	List *conditions = NIL;
+	const StreamQuery *plain;
+	List *clauses;
+	ListCell *cell;
+
+	inner->jointree->quals = NULL;
+	foreach (cell, tree_conjuncts(query->jointree->quals))
+	{
+		if (reads_generator(query, lfirst(cell)) || tree_reads_outer_level(lfirst(cell)))
+			conditions = lappend(conditions, lfirst(cell));
+		else
+			inner->jointree->quals = make_and_qual(inner->jointree->quals, lfirst(cell));
+	}
+
+	/* Nothing may be computed for a row that a condition has yet to remove. */
+	if (conditions == NIL)
+		binding.whole = bind_find_computed(query);
+	clauses = (List *) bind_columns(
+		(Node *) list_make3(query->targetList, query->havingQual, conditions), &binding);
+	plain = try_inner(inner);
+	if (plain == NULL || plain->copies_output < 0)
+		return false;
+
+	read_inner(splitter, query, inner, lthird(clauses));
+	query->targetList = linitial(clauses);
+	query->havingQual = lsecond(clauses);
 	return true;
 }
 
@@ -272,57 +290,12 @@ move_conditions(Query *query, Query *inner, const Bitmapset *source)
 }
 
 /*
- * No table can have a subquery's whole row as a column, so it is made again from its
- * fields.  Unlike ROW(), (SELECT r FROM (SELECT a, b) r) keeps their names when printed.
- */
-static Node *
-bind_anonymous_row(Binding *binding, const Var *row)
-{
-	Query *fields = plan_make_select(make_parsestate(NULL), NIL, NIL);
-	Query *whole = plan_make_select(make_parsestate(NULL), NIL, NIL);
-	SubLink *link = makeNode(SubLink);
-	List *names;
-	List *columns;
-	ListCell *name;
-	ListCell *column;
-
-	expandRTE(rt_fetch(row->varno, binding->inner->rtable), row->varno,
-			  (int) row->varlevelsup, VAR_RETURNING_DEFAULT, -1, false, &names, &columns);
-	forboth (name, names, column, columns)
-	{
-		Var *bound = (Var *) bind_expression(binding, lfirst(column));
-
-		bound->varlevelsup += 2;
-		(void) tree_add_output(fields, (Expr *) bound, strVal(lfirst(name)));
-	}
-	(void) tree_add_item(whole, tree_subquery(fields, "fields", false));
-	(void) tree_add_output(
-		whole, (Expr *) makeWholeRowVar(linitial(whole->rtable), 1, 0, false), "fields");
-	link->subLinkType = EXPR_SUBLINK;
-	link->subselect = (Node *) whole;
-	link->location = -1;
-	return (Node *) link;
-}
-
-static Node *
-bind_column(Var *column, replace_rte_variables_context *context)
-{
-	Binding *binding = context->callback_arg;
-
-	binding->depth = column->varlevelsup;
-	if (column->varattno != InvalidAttrNumber || column->vartype != RECORDOID)
-		return bind_expression(binding, (Node *) column);
-	context->inserted_sublink = true;
-	return bind_anonymous_row(binding, column);
-}
-
-/*
- * Have an inner stream keep the rows of a generator and of what it reads.  Its table
+ * Failing those, have an inner stream keep the rows of a generator and of what it reads.  Its table
  * takes the place of the first of those items, and an empty row that of each of the
  * others.
  */
 static void
-split_off_rows(const Splitter *splitter, Query *query, int generator)
+split_off_generator(const Splitter *splitter, Query *query, int generator)
 {
 	Node *call = (Node *) generator_call(rt_fetch(generator, query->rtable));
 	Bitmapset *source = tree_items_read(query, call);
@@ -340,7 +313,7 @@ split_off_rows(const Splitter *splitter, Query *query, int generator)
 	if (!are_inner_joined(linitial(query->jointree->fromlist), items))
 		query_refuse(
 			"an outer join comes between its generator and the table that this reads",
-			"Join the generator with a comma or CROSS JOIN. Fill gaps in a view, with window_series().");
+			"Make that an inner join, since a row with no time is in no window. Fill gaps in a view, with window_series().");
 
 	inner->rtable = copyObject(query->rtable);
 	for (int i = 1; i <= list_length(query->rtable); i++)
@@ -363,8 +336,7 @@ split_off_rows(const Splitter *splitter, Query *query, int generator)
 	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
 		lfirst(list_nth_cell(query->rtable, item - 1)) = tree_empty_row();
 	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
-		*query = *(Query *) replace_rte_variables((Node *) query, item, 0, bind_column,
-												  &binding, NULL);
+		bind_item(query, item, &binding);
 	replace_with_inner(splitter, rt_fetch(binding.item, query->rtable), inner, false);
 }
 
@@ -415,12 +387,13 @@ split_level(const Splitter *splitter, Query *query)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (query->groupClause == NIL || !split_off_groups(splitter, query))
+	if (query->setOperations == NULL && !split_off_groups(splitter, query) &&
+		!split_off_rows(splitter, query))
 	{
 		for (int i = list_length(query->rtable); i >= 1; i--)
 		{
 			if (generator_call(rt_fetch(i, query->rtable)) != NULL)
-				split_off_rows(splitter, query, i);
+				split_off_generator(splitter, query, i);
 		}
 	}
 	foreach (cell, tree_subqueries(query))

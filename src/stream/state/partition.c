@@ -55,6 +55,15 @@ partition_file(Oid table)
 	return OidIsValid(file) ? file : table;
 }
 
+bool
+partition_is_by_range(Oid table)
+{
+	Datum strategy = GetSysCacheOid1(PARTRELID, Anum_pg_partitioned_table_partstrat,
+									 ObjectIdGetDatum(table));
+
+	return DatumGetChar(strategy) == PARTITION_STRATEGY_RANGE;
+}
+
 /*
  * Returns how many columns a table's key has if it is a range and starts with the time.
  */

@@ -9,6 +9,7 @@
 #include "stream/query/query.h"
 
 extern List *partition_tree(Oid table);
+extern bool partition_is_by_range(Oid table);
 extern Oid partition_file(Oid table);
 extern Window partition_times(const Source *source, Oid table, bool *exclusive);
 extern bool partition_has_row_from_before(Oid relid, TransactionId xid);

@@ -8,6 +8,9 @@
  *
  * A detached partition stays in the list, as "away".  Its rows count as lost only for as
  * long as it is, and are known not to be new if it comes back with any.
+ *
+ * A followed table that is partitioned by range sheds old rows as a source does.  What
+ * happens to any other is a change, and no purge.  Its tables hold no times.
  */
 #include "postgres.h"
 
@@ -25,13 +28,17 @@ struct Partitions
 {
 	Progress *progress;
 	List *sources; /* with the followed tables */
+	int nsources;  /* without those */
 	Purges *purges;
 	List *list;	  /* the source's tables, in order of OID */
 	List *away;	  /* the others, which have been detached */
 	Ranges lost;  /* in this step */
 	Ranges brief; /* the same, with tables that were not the source's at the last step */
 	bool changed;
+	bool joins_changed; /* has a table that holds no times lost or gained rows? */
 };
+
+static const Window no_times = {DT_NOEND, DT_NOBEGIN};
 
 static Partition *
 make_partition(Oid table, Oid file, Window times)
@@ -165,6 +172,7 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 	ListCell *cell;
 
 	partitions->changed = true;
+	partitions->joins_changed |= window_equal(gone->times, no_times);
 	if (gone->times.start >= gone->times.end)
 		return;
 	ranges_add(&times, gone->times, memory);
@@ -194,12 +202,13 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 static Window
 find_times(const Partitions *partitions, Oid root, Oid table)
 {
-	Window times = {DT_NOEND, DT_NOBEGIN};
+	Window times = no_times;
 	ListCell *cell;
 
 	foreach (cell, partitions->sources)
 	{
-		if (((Source *) lfirst(cell))->relid == root)
+		if (((Source *) lfirst(cell))->relid == root &&
+			(foreach_current_index(cell) < partitions->nsources || partition_is_by_range(root)))
 			times =
 				window_hull(times, partition_times(lfirst(cell), table, &(bool){false}));
 	}
@@ -222,6 +231,8 @@ list_present(Partitions *partitions, Oid root, List *old, List *notes)
 										   : find_times(partitions, root, table));
 
 		is->root = root;
+		partitions->joins_changed |=
+			window_equal(is->times, no_times) && has_note(notes, NOTE_ATTACH, table);
 		partitions->list = lappend(partitions->list, is);
 		partitions->changed |=
 			was == NULL || was->file != is->file || !window_equal(was->times, is->times);
@@ -268,6 +279,7 @@ find_absent(Partitions *partitions, List *old, List *notes)
 			continue;
 		}
 		partitions->changed |= !is_away(was);
+		partitions->joins_changed |= !is_away(was) && window_equal(was->times, no_times);
 		purges_mark_for_now(partitions->purges, was->times);
 		partitions->away = lappend(partitions->away, was);
 	}
@@ -333,7 +345,7 @@ partitions_review(Progress *progress, const StreamQuery *query, List *notes,
 	ListCell *cell;
 
 	*partitions =
-		(Partitions){progress, list_concat_copy(query->sources, query->followed), purges};
+		(Partitions){progress, list_concat_copy(query->sources, query->followed), list_length(query->sources), purges};
 	foreach (cell, sources_oids(partitions->sources))
 		list_present(partitions, lfirst_oid(cell), old, notes);
 	list_sort(partitions->list, compare_tables);
@@ -345,6 +357,13 @@ partitions_review(Progress *progress, const StreamQuery *query, List *notes,
 					   TransactionIdIsValid(first_writer) ? first_writer
 														  : ReadNextTransactionId());
 	return partitions;
+}
+
+/* Must the open windows be recomputed, for what has happened to a followed table? */
+bool
+partitions_change_joins(const Partitions *partitions)
+{
+	return partitions->joins_changed;
 }
 
 /* All of time if the table is not known, and none if it is no longer the source's. */

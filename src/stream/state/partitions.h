@@ -12,6 +12,7 @@ typedef struct Partitions Partitions;
 extern Partitions *partitions_review(Progress *progress, const StreamQuery *query,
 									 List *notes, TransactionId first_writer,
 									 Purges *purges);
+extern bool partitions_change_joins(const Partitions *partitions);
 extern Window partitions_times_of(const Partitions *partitions, Oid table);
 extern void partitions_note_row(Partitions *partitions, Timestamp earliest);
 extern void partitions_forget(Partitions *partitions, Window times);

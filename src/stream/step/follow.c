@@ -43,6 +43,7 @@ typedef struct Following
 	int64 link_mark;
 	Tally *difference; /* of one batch's evaluated rows; the mark is the time */
 	Packer *packer;	   /* of those */
+	bool failed_before[BATCH_ROWS]; /* for each of that batch's images */
 } Following;
 
 /* Reading some images of a table from the queue into a tally. */
@@ -357,17 +358,32 @@ refill_images(const Following *following, Refill *refill)
 }
 
 static void
+reject_before(void *arg, const Rejection *rejection)
+{
+	((Following *) arg)->failed_before[image_event(rejection->image)] = true;
+}
+
+/* A row that failed before the change has its record already. */
+static void
+reject_after(void *arg, const Rejection *rejection)
+{
+	const Following *following = arg;
+
+	if (!following->failed_before[image_event(rejection->image)])
+		following->follower->reject(following->follower->arg, rejection);
+}
+
+static void
 evaluate_affected(Following *following)
 {
 	const Input *input = following->input;
-	const Follower *follower = following->follower;
 	Earlier *earlier =
 		earlier_create(input, following->links, following->changes, following->snapshot);
 	Relay relay = {{relay_read}};
 	Evaluator *before = evaluator_create(input, following->snapshot, &relay.reader,
-										 BLAME_ROW, NULL, NULL);
+										 BLAME_ROW, reject_before, following);
 	Evaluator *after = evaluator_create(input, following->snapshot, &relay.reader,
-										BLAME_ROW, follower->reject, follower->arg);
+										BLAME_ROW, reject_after, following);
 	Refill images = refill_begin(following->affected, input->image_desc->natts);
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing follow", ALLOCSET_DEFAULT_SIZES);
@@ -376,6 +392,7 @@ evaluate_affected(Following *following)
 	evaluator_go_back(before, earlier);
 	while (!following->failed && refill_images(following, &images))
 	{
+		memset(following->failed_before, false, sizeof(following->failed_before));
 		count_results(following, before, &relay, &images.batch, -1);
 		count_results(following, after, &relay, &images.batch, 1);
 		if (!following->failed)

@@ -477,9 +477,13 @@ take_row(Intake *intake, const Batch *batch, int position, const Timestamp *time
 
 	/*
 	 * Final windows stand, whatever happens to the tables that their rows were joined to.
+	 * But a row that would be late alone may have come with the rest of an open session.
 	 */
 	if (verdict.missed && !intake->following)
 		handle_missed(intake, batch, row, times[row], verdict.counted);
+	else if (verdict.missed && intake->settler->rules->merges &&
+			 !image_is_removed(input_image(intake->input, batch, row)))
+		request_for_unknown_key(intake, (NullableDatum){.isnull = true});
 }
 
 static void

@@ -49,6 +49,15 @@ pair_add_times(const StreamQuery *query, Regions *regions, const Key *key, Windo
 	regions_add(regions, key, reach.touched, reach.rows);
 }
 
+/* Ask for just the rows that a stored window is made of. */
+void
+pair_add_window(const StreamQuery *query, Regions *regions, const OpenWindow *window)
+{
+	Window extent = window_extent(&query->spec, window->bounds);
+
+	regions_add(regions, &window->key, extent, extent);
+}
+
 /*
  * Has a window been asked for?  Others may come out of the same rows, but only in part.
  * One that has expired is never made again, so to a session that splits it is simply

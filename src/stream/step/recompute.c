@@ -8,14 +8,14 @@
  *
  * No late row can creep into an open window this way.  On a grid, no row is late
  * for a window that is still open.  A session is read only from its own first row
- * to its last, and any row between those was taken.  The exception is a session that
- * grows over a row which a later one, closed by close_when, had kept out.
+ * to its last, and any row between those was taken; but see open_sessions.c.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
 #include "stream/state/trace.h"
+#include "stream/step/open_sessions.h"
 #include "stream/step/recompute.h"
 #include "stream/step/survey.h"
 
@@ -39,12 +39,12 @@ reaches_final_windows(Scope scope)
 
 /* May a window be made that the stream does not have?  A session may have split. */
 static bool
-may_create(const Recompute *recompute, Window bounds)
+may_create(const Recompute *recompute, Key key, Window bounds)
 {
 	const Settler *settler = recompute->settler;
 
 	if (settler->rules->merges)
-		return true;
+		return recompute->scope != SCOPE_OPEN || open_sessions_allow(settler, key, bounds);
 	return bounds.start >= settler->options->since && recompute->scope != SCOPE_STALE &&
 		   (reaches_final_windows(recompute->scope) ||
 			!clock_was_final(settler->clock, bounds));
@@ -133,7 +133,7 @@ is_left_alone(const Recompute *recompute, const Fold *computed, const KnownWindo
 		!could_be_missed(recompute->settler, known ? known->bounds : computed->window))
 		return true;
 	if (window == NULL)
-		return !may_create(recompute, computed->window);
+		return !may_create(recompute, computed->key, computed->window);
 	return !may_replace(recompute, window) ||
 		   (window_is(window, WINDOW_FINAL) && window_is(window, WINDOW_SHOWN) &&
 			pair_is_before(recompute->settler->options->since, computed, known));
@@ -332,58 +332,6 @@ recompute_regions(Recompute *recompute, Regions *regions)
 	MemoryContextDelete(regions->memory);
 }
 
-/* Ask for just the rows that a stored window is made of. */
-static void
-add_window(const Settler *settler, Regions *regions, const OpenWindow *window)
-{
-	Window extent = window_extent(&settler->query->spec, window->bounds);
-
-	regions_add(regions, &window->key, extent, extent);
-}
-
-static bool
-is_barred(void *arg, Key key, Timestamp time)
-{
-	Settler *settler = arg;
-	MemoryContext caller;
-	Timestamp next_final;
-	bool barred;
-
-	if (time >= settler->clock->progress->closed_until)
-		return false;
-	caller = MemoryContextSwitchTo(settler->scratch);
-	next_final = session_next_final(settler->store, key, time);
-	barred =
-		session_bars_row((Window){time, time + settler->query->spec.size.usecs},
-						 store_next(store_seek(settler->store, key, time)), next_final);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(settler->scratch);
-	return barred;
-}
-
-/* Behind the horizon, only the open sessions themselves tell which rows count. */
-static void
-add_open_sessions(Settler *settler, Regions *regions)
-{
-	StoreScan *scan = store_scan_open(settler->store);
-	OpenWindow *window;
-
-	pair_add_times(settler->query, regions, NULL,
-				   (Window){clock_prior_horizon(settler->clock), DT_NOEND});
-	while ((window = store_next(scan)) != NULL)
-	{
-		if (!window_is(window, WINDOW_FINAL))
-			add_window(settler, regions, window);
-		MemoryContextReset(settler->scratch);
-	}
-	store_end_scan(scan);
-	if (clock_has_closed_windows(settler->clock))
-	{
-		regions->leaves_out = is_barred;
-		regions->leaves_out_arg = settler;
-	}
-}
-
 /* One that is known to lack rows is settled without a look at the source. */
 static void
 add_stale(const Recompute *recompute, Regions *regions, OpenWindow *window)
@@ -393,7 +341,7 @@ add_stale(const Recompute *recompute, Regions *regions, OpenWindow *window)
 							 window->bounds, window, ROWS_NOT_COUNTED) ||
 		!refusals_refuse(recompute->refusals, SCOPE_STALE, window->key, window->bounds,
 						 window))
-		add_window(recompute->settler, regions, window);
+		pair_add_window(recompute->settler->query, regions, window);
 }
 
 /* A request for all keys comes of a change that the recent rows have not had. */
@@ -438,7 +386,7 @@ add_request(Recompute *recompute, Regions *regions, const Request *request)
 	else if (recompute->scope == SCOPE_OPEN && settler->rules->merges)
 	{
 		if (regions_are_empty(regions))
-			add_open_sessions(settler, regions);
+			open_sessions_add(settler, recompute->pairing.sources->aggregation, regions);
 	}
 	else
 		pair_add_times(settler->query, regions, request->key, request->times);

@@ -76,7 +76,7 @@ first_end_after(const StreamQuery *query, Timestamp time)
 /*
  * Find the earliest start of a window that is open, or that a row could still open.  On a
  * grid that follows from the horizon.  An open session can start any time before; finding
- * the oldest needs an index, so outside a chain we only keep the last answer true.
+ * the oldest needs an index, so unless a chain or a followed table has need of it, we only keep the last answer true.
  */
 static void
 find_stable(Progress *progress, Settler *settler, bool in_chain)
@@ -84,9 +84,10 @@ find_stable(Progress *progress, Settler *settler, bool in_chain)
 	const Clock *clock = settler->clock;
 	Timestamp by_horizon = query_earliest_start(settler->query, clock_horizon(clock));
 	Timestamp known = Min(progress->stable_before, settler->earliest_open);
+	bool exact = in_chain || settler->query->followed != NIL;
 
 	progress->oldest_session = DT_NOEND;
-	if (settler->rules->merges && in_chain)
+	if (settler->rules->merges && exact)
 		progress->oldest_session = find_oldest_session(settler, known, by_horizon);
 	if (clock->upstream_oldest_session != DT_NOEND)
 		progress->oldest_session =
@@ -96,7 +97,7 @@ find_stable(Progress *progress, Settler *settler, bool in_chain)
 
 	progress->stable_before =
 		Min(by_horizon,
-			settler->rules->merges && !in_chain ? known : progress->oldest_session);
+			settler->rules->merges && !exact ? known : progress->oldest_session);
 	progress->stable_end = first_end_after(settler->query, clock_horizon(clock));
 	progress->unended_start =
 		settler->rules->merges ? progress->stable_before

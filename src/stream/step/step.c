@@ -91,6 +91,7 @@ take_over(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	const StreamQuery *query = settler->query;
+	static Note unknown_change = {NOTE_UNKNOWN};
 	bool restored = progress_awaits_restore(progress);
 	bool recovering;
 
@@ -131,6 +132,8 @@ take_over(Step *step)
 			restored ? queue_first_writer_here(&step->stream->books, step->snapshot)
 					 : InvalidTransactionId,
 			step->purges);
+	if (step->partitions != NULL && partitions_change_joins(step->partitions))
+		step->notes = lappend(step->notes, &unknown_change);
 }
 
 static void
@@ -203,6 +206,10 @@ repair(Step *step, Refusals *refusals)
 	Settler *settler = &step->settler;
 	Window times = step_repaired_times(step->stream, step->request->repair);
 
+	if (settler->rules->merges && settler->options->has_close_when)
+		ereport(WARNING,
+				errmsg("a repair joins again the sessions that close_when has set apart"),
+				errhint("If that was not meant, roll back."));
 	refusals->lowered = 0;
 	settler->spares_rounding = true;
 	requests_add(settler->requests, SCOPE_ALL, NULL, step->request->repair);
