@@ -13,6 +13,13 @@ SELECT windowing.create_stream('visits', $$SELECT k, window_start, window_end, c
 SELECT windowing.create_stream('moods', $$SELECT m, name, window_end, latest(v, (ts, id)) FROM e JOIN names USING (k), hop(ts, '1 hour', '30 minutes') GROUP BY 1, 2, 3$$,
                                grace => '1 day', emit => 'on_time', early => 'emissions = 0', close_when => 'latest > 1000', paused => true);
 SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(*) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
+SELECT windowing.create_stream('leaders', $$SELECT DISTINCT ON (window_start) window_start, name, sum(v) FROM e JOIN names USING (k), tumble(ts, '1 hour')
+                                            GROUP BY 1, 2 ORDER BY 1, 3 DESC, 2$$, changes => 'retracting', paused => true);
+CREATE TABLE f (k text, ts timestamptz);
+SELECT windowing.create_stream('pairs', $$SELECT window_start, k, (event).m, f.ts
+                                          FROM (SELECT (event).k, * FROM tumble(NULL::e, 'ts', '1 hour')) e
+                                          LEFT JOIN (SELECT * FROM f, tumble(ts, '1 hour')) f USING (window_start, k)$$, paused => true);
+INSERT INTO f VALUES ('a', '2025-01-01 10:30Z'), ('b', '2025-01-01 10:50Z');
 CREATE FUNCTION refresh_all() RETURNS void LANGUAGE plpgsql AS $$ BEGIN PERFORM windowing.refresh(stream) FROM windowing.streams ORDER BY name; END $$;
 SELECT refresh_all();
 
@@ -26,5 +33,7 @@ SELECT windowing.alter_stream('moods', since => '2025-01-01 09:30Z');
 DELETE FROM e WHERE ts < '2025-01-01 10:00Z';
 SELECT refresh_all();
 
--- Left pending: a late row, and one for open windows.
+-- Left pending: a late row, one for open windows, one of a second source, and a change to a joined table.
+INSERT INTO f VALUES ('b', '2025-01-01 11:02Z');
+UPDATE names SET name = 'last' WHERE k = 'b';
 INSERT INTO e (k, ts, v) VALUES ('a', '2025-01-01 10:22Z', 2), ('b', '2025-01-01 11:01Z', 3);

@@ -164,6 +164,20 @@ CREATE FUNCTION final_in_older_mode(feed feeds) RETURNS text[] STABLE RETURN ARR
     SELECT (key, window_start, window_end)::text FROM seen_feed
     WHERE stream = feed.stream AND is_final AND emission_id <= feed.mode_began_after);
 
+-- A discarding session is emitted in pieces, each with the bounds that it had then.  This gives them today's.
+CREATE FUNCTION with_pieces_joined(feed feeds) RETURNS SETOF seen_feed STABLE BEGIN ATOMIC
+    SELECT stream, key, coalesce(whole.window_start, piece.window_start), coalesce(whole.window_end, piece.window_end),
+           n, total, high, other, is_final, emission_id, emission_sequence, emission_type, weight
+    FROM settings, seen_feed piece LEFT JOIN LATERAL (
+        SELECT window_start, window_end FROM seen_rows shown
+        WHERE (shown.stream, shown.key) IS NOT DISTINCT FROM (piece.stream, piece.key) AND shown.window_start <= piece.window_start
+            AND kind = 'session' AND (feed.mode = 'discarding' OR shown.is_final)
+            AND piece.window_start < coalesce(shown.window_end, (
+                SELECT min(window_end) FROM model_windows w WHERE w.key IS NOT DISTINCT FROM shown.key AND w.window_end > shown.window_start))
+        ORDER BY window_start DESC LIMIT 1) whole ON true
+    WHERE stream = feed.stream;
+END;
+
 -- Rebuild the table in the way that the manual gives for the mode.
 CREATE PROCEDURE check_rebuild(feed feeds) LANGUAGE plpgsql AS $$
 DECLARE
@@ -176,7 +190,7 @@ BEGIN
               FROM (SELECT *, emission_id = max(emission_id) OVER same_window AS is_last,
                            sum(weight) OVER same_window AS summed_weight,
                            sum(weight * n) OVER same_window AS summed_n, sum(weight * total) OVER same_window AS summed_total
-                    FROM seen_feed WHERE stream = feed.stream
+                    FROM with_pieces_joined(feed)
                     WINDOW same_window AS (PARTITION BY key, window_start, window_end)) emissions
               WHERE is_last AND CASE feed.mode WHEN 'accumulating' THEN weight >= 0 ELSE summed_weight <> 0 END
                   AND (key, window_start, window_end)::text <> ALL (left_alone)),

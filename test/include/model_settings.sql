@@ -61,10 +61,9 @@ CREATE FUNCTION is_allowed(setting text, value text, others jsonb) RETURNS boole
         OR (setting = 'on_late' AND value = 'repair' AND others->>'retention' IS NOT NULL)
         THEN others->>'kind' <> 'session' OR (others->>'late_deletes' = 'true' AND others->>'purges' = 'false')
     WHEN setting = 'chained' AND value = 'true' THEN others->>'bounds' <> 'end'
-    WHEN setting = 'close_when' AND value IS NOT NULL THEN others->>'kind' NOT IN ('session', 'sliding')
+    WHEN setting = 'close_when' AND value IS NOT NULL THEN others->>'kind' NOT IN ('session', 'sliding') -- closed_sessions.sql has its own model
     WHEN setting = 'early' AND value IS NOT NULL THEN others->>'emit' = 'on_time'
-    WHEN setting = 'changes' AND value = 'discarding'
-        THEN others->>'kind' NOT IN ('session', 'sliding') AND others->>'combines' = 'true'
+    WHEN setting = 'changes' AND value = 'discarding' THEN others->>'kind' <> 'sliding'
 END, true);
 
 CREATE FUNCTION allowed_values(of_setting text, others jsonb) RETURNS text[] STABLE RETURN ARRAY(

@@ -364,7 +364,8 @@ add_reads(List *reads, const StreamQuery *query)
 	{
 		const Definition *source = definition_read(lfirst_oid(cell));
 		BoundColumns bounds = find_bounds(source->stream);
-		AttrNumber copies = definition_column(source, source->outline.copies_output, INT8OID);
+		AttrNumber copies =
+			definition_column(source, source->outline.copies_output, INT8OID);
 		Bitmapset *read = tree_columns_read(query->query, source->stream);
 
 		read = bms_add_member(read, (query->division.by_end ? bounds.end : bounds.start) -
@@ -416,10 +417,11 @@ check_apart(List *captured)
 		foreach (parent, get_partition_ancestors(lfirst_oid(table)))
 		{
 			if (list_member_oid(captured, lfirst_oid(parent)))
-				query_refuse(psprintf("it reads both \"%s\" and its partition \"%s\"",
-									  get_rel_name(lfirst_oid(parent)),
-									  get_rel_name(lfirst_oid(table))),
-							 "Read the partitioned table in both places, with a condition for the partition's rows.");
+				query_refuse(
+					psprintf("it reads both \"%s\" and its partition \"%s\"",
+							 get_rel_name(lfirst_oid(parent)),
+							 get_rel_name(lfirst_oid(table))),
+					"Read the partitioned table in both places, with a condition for the partition's rows.");
 		}
 	}
 }

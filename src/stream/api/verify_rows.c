@@ -32,8 +32,8 @@ typedef struct Verifier
 } Verifier;
 
 /*
- * Floats are left to the comparer, since they may have been added in another order.  So are
- * rows, whose type may have gained a field since they were stored.
+ * Floats are left to the comparer, since they may have been added in another order.  So
+ * are rows, whose type may have gained a field since they were stored.
  */
 static List *
 exact_columns(const StreamQuery *query)

@@ -63,10 +63,9 @@ differ_create(const StreamQuery *query, List *compared)
 	differ->others = packer_create(outputs, others);
 	differ->sort = tuplesort_begin_heap(
 		desc, 3, (AttrNumber[]){SORTED_BOUND + 1, SORTED_COMPARED + 1, SORTED_OTHERS + 1},
-		(Oid[]){lookup_type_cache(TIMESTAMPOID, TYPECACHE_LT_OPR)->lt_opr,
-				bytes_less, bytes_less},
-		(Oid[3]){InvalidOid}, (bool[3]){false}, work_mem, NULL,
-		TUPLESORT_NONE);
+		(Oid[]){lookup_type_cache(TIMESTAMPOID, TYPECACHE_LT_OPR)->lt_opr, bytes_less,
+				bytes_less},
+		(Oid[3]){InvalidOid}, (bool[3]){false}, work_mem, NULL, TUPLESORT_NONE);
 	differ->added = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	differ->taken = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	differ->memory = AllocSetContextCreate(CurrentMemoryContext, "windowing matches",

@@ -267,18 +267,22 @@ feed_close(Feed *feed, OpenWindow *window, Row row)
 	feed_append(feed, last ? last : &row, true, window->emissions + 1, "closed", 0);
 }
 
+/*
+ * Before an emission that stands, there may be those of a session with the same bounds.
+ */
 static void
 recall(OpenWindow *window, List *history)
 {
 	ListCell *cell;
 
+	if (history != NIL && ((Emission *) llast(history))->weight >= 0)
+	{
+		window_note_in_feed(window, true, ((Emission *) llast(history))->sequence);
+		return;
+	}
 	window_note_in_feed(window, false, 0);
 	foreach (cell, history)
-	{
-		Emission *emission = lfirst(cell);
-
-		window_note_in_feed(window, emission->weight >= 0, emission->sequence);
-	}
+		window_note_in_feed(window, false, ((Emission *) lfirst(cell))->sequence);
 }
 
 /* Find out from the feed what the store would have told us of a window. */

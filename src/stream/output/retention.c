@@ -9,6 +9,7 @@
 #include "stream/base/guard.h"
 #include "stream/capture/capture.h"
 #include "stream/catalog/triggers.h"
+#include "stream/input/keymap.h"
 #include "stream/output/result.h"
 #include "stream/output/retention.h"
 #include "stream/state/kind.h"
@@ -19,6 +20,8 @@ typedef struct Expirer
 	const Aggregation *aggregation;
 	Store *store;
 	const Clock *clock;
+	MemoryContext memory;
+	KeyMap *kept_from; /* see is_piece_of_kept(); NULL until needed */
 } Expirer;
 
 /* Asking a stream over this one how far it has got. */
@@ -51,9 +54,57 @@ has_expired(const Expirer *expirer, const Row *row)
 	return window == NULL || clock_has_expired(expirer->clock, window->bounds);
 }
 
+/* Note where each key's first session starts, of those that may be partly expired. */
+static void
+find_kept_sessions(Expirer *expirer)
+{
+	const Aggregation *aggregation = expirer->aggregation;
+	Target *table = target_get(expirer->targets, PART_RESULT);
+	Key key = key_create(aggregation->grouping);
+	const Row *row;
+
+	expirer->kept_from = keymap_create(aggregation->grouping, expirer->memory);
+	target_scan(
+		table,
+		&(Window){DT_NOBEGIN, time_add(clock_expired(expirer->clock),
+									   expirer->clock->progress->longest_window + 1)},
+		NULL);
+	while ((row = target_next(table)) != NULL)
+	{
+		KeyEntry *entry;
+
+		result_key(aggregation, row, key);
+		entry = keymap_find(expirer->kept_from, key, true);
+		if (entry->data != NULL)
+			continue;
+		entry->data = MemoryContextAlloc(expirer->memory, sizeof(Timestamp));
+		*(Timestamp *) entry->data = result_window(aggregation->query, row).start;
+	}
+}
+
+/* A discarding session's early emissions stay as long as it does, to be retracted. */
+static bool
+is_piece_of_kept(Expirer *expirer, const Row *emission)
+{
+	const Aggregation *aggregation = expirer->aggregation;
+	const KeyEntry *entry;
+	Key key;
+
+	if (expirer->targets->definition->options.changes != FEED_DISCARDING ||
+		!aggregation->query->spec.kind->merges || aggregation->query->start_output < 0)
+		return false;
+	if (expirer->kept_from == NULL)
+		find_kept_sessions(expirer);
+	key = key_create(aggregation->grouping);
+	result_key(aggregation, emission, key);
+	entry = keymap_find(expirer->kept_from, key, false);
+	return entry != NULL && *(Timestamp *) entry->data <=
+								result_window(aggregation->query, emission).start;
+}
+
 /* The current memory context is reset as this goes. */
 static void
-expire_table(const Expirer *expirer, DefinitionPart part)
+expire_table(Expirer *expirer, DefinitionPart part)
 {
 	const StreamQuery *query = expirer->aggregation->query;
 	Timestamp expired = clock_expired(expirer->clock);
@@ -67,8 +118,11 @@ expire_table(const Expirer *expirer, DefinitionPart part)
 				NULL);
 	while ((row = target_next(table)) != NULL)
 	{
-		if (part == PART_LATE || ((part == PART_FEED || result_is_final(query, row)) &&
-								  has_expired(expirer, row)))
+		if (part == PART_LATE ||
+			(part == PART_RESULT && result_is_final(query, row) &&
+			 has_expired(expirer, row)) ||
+			(part == PART_FEED && has_expired(expirer, row) &&
+			 !is_piece_of_kept(expirer, row)))
 			target_delete(table);
 		MemoryContextReset(CurrentMemoryContext);
 	}
@@ -90,9 +144,9 @@ expire_stored(const Expirer *expirer)
 }
 
 static void
-expire_windows(const void *arg)
+expire_windows(void *arg)
 {
-	const Expirer *expirer = arg;
+	Expirer *expirer = arg;
 
 	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
 	{
@@ -104,7 +158,7 @@ expire_windows(const void *arg)
 
 /* Streams over this one do not hear of the rows that "expire" deletes. */
 static void
-delete_unheard(Targets *targets, void (*expire)(const void *arg), const void *arg)
+delete_unheard(Targets *targets, void (*expire)(void *arg), void *arg)
 {
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing retention", ALLOCSET_DEFAULT_SIZES);
@@ -167,8 +221,9 @@ retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
 {
 	clock_expire(clock, retention_needed_from(targets->definition->stream, snapshot));
 	if (clock_expired(clock) != DT_NOBEGIN)
-		delete_unheard(targets, expire_windows,
-					   &(Expirer){targets, aggregation, store, clock});
+		delete_unheard(
+			targets, expire_windows,
+			&(Expirer){targets, aggregation, store, clock, CurrentMemoryContext});
 }
 
 typedef struct Cutoff
@@ -179,7 +234,7 @@ typedef struct Cutoff
 } Cutoff;
 
 static void
-expire_rows(const void *arg)
+expire_rows(void *arg)
 {
 	const Cutoff *cutoff = arg;
 

@@ -31,9 +31,9 @@ is_value_of_row(Node *expression)
 List *
 bind_find_computed(const Query *query)
 {
-	List *candidates = tree_groups(query)
-						   ? get_sortgrouplist_exprs(query->groupClause, query->targetList)
-						   : get_tlist_exprs(query->targetList, true);
+	List *candidates = tree_groups(query) ? get_sortgrouplist_exprs(query->groupClause,
+																	query->targetList)
+										  : get_tlist_exprs(query->targetList, true);
 	List *computed = NIL;
 	ListCell *cell;
 
@@ -91,7 +91,8 @@ static bool
 is_moved(const Binding *binding, Node *node)
 {
 	if (IsA(node, Aggref))
-		return binding->has_aggregates && ((Aggref *) node)->agglevelsup == binding->depth;
+		return binding->has_aggregates &&
+			   ((Aggref *) node)->agglevelsup == binding->depth;
 	if (IsA(node, GroupingFunc))
 		return binding->has_aggregates &&
 			   ((GroupingFunc *) node)->agglevelsup == binding->depth;

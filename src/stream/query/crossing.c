@@ -333,14 +333,17 @@ check_subqueries(Node *node, void *context)
 {
 	SubqueryCheck *check = context;
 	const SubLink *link = (const SubLink *) node;
+	const Refusal *earlier = check->crossing->refusal;
 	Level *inner;
 
 	if (node == NULL || !IsA(node, SubLink))
 		return expression_tree_walker(node, check_subqueries, context);
 	inner = check_level(check->crossing, castNode(Query, link->subselect), check->level);
-	if (inner->part != NO_PART && inner->anchor == NO_PART &&
+
+	/* Whatever else is wrong inside such a subquery, tying it would put that right. */
+	if (inner->part != NO_PART && inner->anchor == NO_PART && earlier == NULL &&
 		!is_matched_by_window(check, link, inner))
-		crossing_refuse(check->crossing, &loose_subquery);
+		check->crossing->refusal = &loose_subquery;
 	return check_subqueries(link->testexpr, context);
 }
 
@@ -399,6 +402,8 @@ survey(Crossing *crossing, const Query *expanded)
 	ListCell *cell;
 
 	(void) check_level(crossing, copyObject((Query *) expanded), NULL);
+	if (crossing->refusal == &recursive)
+		query_refuse(recursive.reason, recursive.hint);
 	if (crossing->grids == NIL)
 		query_refuse(no_windows.reason, no_windows.hint);
 	crossing->grid = linitial(crossing->grids);

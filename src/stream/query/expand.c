@@ -155,8 +155,9 @@ check_rights_alike(Oid view, Query *body)
 		if (check_enable_rls(table, owner, true) == RLS_ENABLED ||
 			check_enable_rls(table, InvalidOid, true) == RLS_ENABLED)
 			query_refuse(
-				psprintf("the windows of view \"%s\", which has another owner, read \"%s\" under row-level security",
-						 get_rel_name(view), get_rel_name(table)),
+				psprintf(
+					"the windows of view \"%s\", which has another owner, read \"%s\" under row-level security",
+					get_rel_name(view), get_rel_name(table)),
 				"Make a stream of the view alone, and a second one over its table.");
 	}
 }

@@ -26,10 +26,10 @@ typedef struct Level Level;
 typedef struct FromItem
 {
 	int part;
-	bool has_windows; /* of its own, and not just rows that go with another's? */
+	bool has_windows;  /* of its own, and not just rows that go with another's? */
 	bool bounds_agree; /* is it a generator, each of whose bounds tells the other? */
-	List *labels;	  /* for each column, or NULL for one that is no label */
-	Level *level;	  /* of a subquery */
+	List *labels;	   /* for each column, or NULL for one that is no label */
+	Level *level;	   /* of a subquery */
 } FromItem;
 
 struct Level

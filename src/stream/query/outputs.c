@@ -43,10 +43,10 @@ make_text(Expr *value)
 static Expr *
 make_trimmed(Expr *row)
 {
-	return make_call(F_RTRIM_TEXT_TEXT,
-					 list_make2(make_text(row),
-								makeConst(TEXTOID, -1, InvalidOid, -1,
-										  CStringGetTextDatum(",)"), false, false)));
+	return make_call(
+		F_RTRIM_TEXT_TEXT,
+		list_make2(make_text(row), makeConst(TEXTOID, -1, InvalidOid, -1,
+											 CStringGetTextDatum(",)"), false, false)));
 }
 
 /* Any type has text, which a step's settings fix, and which a restore leaves as it is. */
@@ -70,8 +70,9 @@ make_digest(List *columns)
 										   : column);
 		row->colnames = lappend(row->colnames, makeString("field"));
 	}
-	return make_call(F_SHA256, list_make1(make_call(
-								   F_CONVERT_TO, list_make2(make_text((Expr *) row), name))));
+	return make_call(
+		F_SHA256,
+		list_make1(make_call(F_CONVERT_TO, list_make2(make_text((Expr *) row), name))));
 }
 
 /* A label can be renamed, so group by each enum as it is.  Returns the other columns. */
@@ -107,9 +108,10 @@ outputs_keep_rows(StreamQuery *query)
 	ListCell *cell;
 
 	foreach (cell, get_tlist_exprs(select->targetList, false))
-		columns = reads_bounds(windowed, lfirst(cell)) || checkExprHasSubLink(lfirst(cell))
-					  ? collect_ungrouped(windowed, lfirst(cell), columns)
-					  : list_append_unique(columns, lfirst(cell));
+		columns =
+			reads_bounds(windowed, lfirst(cell)) || checkExprHasSubLink(lfirst(cell))
+				? collect_ungrouped(windowed, lfirst(cell), columns)
+				: list_append_unique(columns, lfirst(cell));
 
 	count->aggfnoid = F_COUNT_;
 	count->aggtype = INT8OID;

@@ -2,9 +2,9 @@
  * prune.c
  *	  Leaving out the columns of a windowed subquery that nothing reads.
  *
- * An inner stream may have to keep a copy of a subquery's rows.  With SELECT *, or a table
- * form's whole "event", most of that would be for nothing.  A column of a table's row type
- * would also keep users from giving that table a new column with a default.
+ * An inner stream may have to keep a copy of a subquery's rows.  With SELECT *, or a
+ * table form's whole "event", most of that would be for nothing.  A column of a table's
+ * row type would also keep users from giving that table a new column with a default.
  */
 #include "postgres.h"
 

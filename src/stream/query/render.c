@@ -44,10 +44,15 @@ take_columns(RangeTblEntry *join, const RangeTblEntry *side)
 	return numbers;
 }
 
-/* No Var names a join, so each can be a plain one, with ON and no alias. */
-static void
-describe_join(Query *query, JoinExpr *join, RangeTblEntry *rte)
+/*
+ * No Var names a join, so each can be a plain one, with ON and no alias.  It gets a new
+ * item, since that must come after those of its sides.
+ */
+static RangeTblEntry *
+describe_join(Query *query, JoinExpr *join)
 {
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
 	join->isNatural = false;
 	join->usingClause = NIL;
 	join->alias = join->join_using_alias = NULL;
@@ -58,6 +63,9 @@ describe_join(Query *query, JoinExpr *join, RangeTblEntry *rte)
 						   .inFromCl = true};
 	rte->joinleftcols = take_columns(rte, describe_item(query, join->larg));
 	rte->joinrightcols = take_columns(rte, describe_item(query, join->rarg));
+	query->rtable = lappend(query->rtable, rte);
+	join->rtindex = list_length(query->rtable);
+	return rte;
 }
 
 static RangeTblEntry *
@@ -67,11 +75,7 @@ describe_item(Query *query, Node *jointree)
 
 	check_stack_depth();
 	if (IsA(jointree, JoinExpr))
-	{
-		rte = rt_fetch(((JoinExpr *) jointree)->rtindex, query->rtable);
-		describe_join(query, (JoinExpr *) jointree, rte);
-		return rte;
-	}
+		return describe_join(query, (JoinExpr *) jointree);
 
 	/* What was a view or a CTE must go on giving its columns the names that they had. */
 	rte = rt_fetch(castNode(RangeTblRef, jointree)->rtindex, query->rtable);
@@ -87,7 +91,8 @@ has_own_names(const RowExpr *row)
 
 	foreach (cell, row->row_typeid == RECORDOID ? row->colnames : NIL)
 	{
-		if (strcmp(strVal(lfirst(cell)), psprintf("f%d", foreach_current_index(cell) + 1)) != 0)
+		if (strcmp(strVal(lfirst(cell)),
+				   psprintf("f%d", foreach_current_index(cell) + 1)) != 0)
 			return true;
 	}
 	return false;
@@ -137,7 +142,6 @@ prepare_level(Query *query)
 		column->varattnosyn = column->varattno;
 	}
 
-	/* A join that is no longer in FROM must not be printed as one. */
 	foreach (cell, query->rtable)
 	{
 		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN)

@@ -174,7 +174,8 @@ reads_generator(const Query *query, Node *expression)
 
 	foreach (cell, pull_vars_of_level(expression, 0))
 	{
-		if (generator_call(rt_fetch(lfirst_node(Var, cell)->varno, query->rtable)) != NULL)
+		if (generator_call(rt_fetch(lfirst_node(Var, cell)->varno, query->rtable)) !=
+			NULL)
 			return true;
 	}
 	return false;
@@ -222,21 +223,19 @@ split_off_rows(const Splitter *splitter, Query *query)
  * Cross join all that has come before to the first item of a join, under any LEFT JOIN.
  */
 static Node *
-join_after(Query *query, Node *before, Node *jointree)
+join_after(Node *before, Node *jointree)
 {
 	JoinExpr *join = (JoinExpr *) jointree;
 
 	if (IsA(jointree, JoinExpr) &&
 		(join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT))
 	{
-		join->larg = join_after(query, before, join->larg);
+		join->larg = join_after(before, join->larg);
 		return jointree;
 	}
 	join = makeNode(JoinExpr);
 	join->larg = before;
 	join->rarg = jointree;
-	query->rtable = lappend(query->rtable, tree_empty_row());
-	join->rtindex = list_length(query->rtable);
 	return (Node *) join;
 }
 
@@ -250,7 +249,7 @@ join_from_list(Query *query)
 	ListCell *cell;
 
 	foreach (cell, query->jointree->fromlist)
-		joined = joined ? join_after(query, joined, lfirst(cell)) : lfirst(cell);
+		joined = joined ? join_after(joined, lfirst(cell)) : lfirst(cell);
 	query->jointree->fromlist = list_make1(joined);
 }
 
@@ -290,9 +289,9 @@ move_conditions(Query *query, Query *inner, const Bitmapset *source)
 }
 
 /*
- * Failing those, have an inner stream keep the rows of a generator and of what it reads.  Its table
- * takes the place of the first of those items, and an empty row that of each of the
- * others.
+ * Failing those, have an inner stream keep the rows of a generator and of what it reads.
+ * Its table takes the place of the first of those items, and an empty row that of each of
+ * the others.
  */
 static void
 split_off_generator(const Splitter *splitter, Query *query, int generator)

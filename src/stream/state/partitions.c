@@ -208,7 +208,8 @@ find_times(const Partitions *partitions, Oid root, Oid table)
 	foreach (cell, partitions->sources)
 	{
 		if (((Source *) lfirst(cell))->relid == root &&
-			(foreach_current_index(cell) < partitions->nsources || partition_is_by_range(root)))
+			(foreach_current_index(cell) < partitions->nsources ||
+			 partition_is_by_range(root)))
 			times =
 				window_hull(times, partition_times(lfirst(cell), table, &(bool){false}));
 	}
@@ -345,7 +346,8 @@ partitions_review(Progress *progress, const StreamQuery *query, List *notes,
 	ListCell *cell;
 
 	*partitions =
-		(Partitions){progress, list_concat_copy(query->sources, query->followed), list_length(query->sources), purges};
+		(Partitions){progress, list_concat_copy(query->sources, query->followed),
+					 list_length(query->sources), purges};
 	foreach (cell, sources_oids(partitions->sources))
 		list_present(partitions, lfirst_oid(cell), old, notes);
 	list_sort(partitions->list, compare_tables);

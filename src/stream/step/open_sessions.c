@@ -9,8 +9,8 @@
  *	- A change to a followed table can give the rows of an open session another key, so
  *	  those of all keys are read from the start of the oldest open session.
  *
- * In both cases the rows of final sessions must be left out.  A row that was late can then
- * come to count after all, if it is linked to an open session.
+ * In both cases the rows of final sessions must be left out.  A row that was late can
+ * then come to count after all, if it is linked to an open session.
  */
 #include "postgres.h"
 
@@ -22,7 +22,7 @@
 typedef struct Finals
 {
 	Settler *settler;
-	KeyMap *ends; /* of each key's last session that the horizon had passed */
+	KeyMap *ends;	  /* of each key's last session that the horizon had passed */
 	Timestamp before; /* no final session has a row from here on */
 } Finals;
 
@@ -44,8 +44,9 @@ is_left_out(void *arg, Key key, Timestamp time)
 
 	caller = MemoryContextSwitchTo(settler->scratch);
 	next_final = session_next_final(settler->store, key, time);
-	barred = session_bars_row((Window){time, time + settler->query->spec.size.usecs},
-							  store_next(store_seek(settler->store, key, time)), next_final);
+	barred =
+		session_bars_row((Window){time, time + settler->query->spec.size.usecs},
+						 store_next(store_seek(settler->store, key, time)), next_final);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(settler->scratch);
 	return barred;
@@ -115,7 +116,9 @@ open_sessions_add(Settler *settler, const Aggregation *aggregation, Regions *reg
 	regions->leaves_out_arg = finals;
 }
 
-/* May those rows make a session?  One that is final already must be part of an open one. */
+/*
+ * May those rows make a session?  One that is final already must be part of an open one.
+ */
 bool
 open_sessions_allow(const Settler *settler, Key key, Window session)
 {
@@ -124,5 +127,6 @@ open_sessions_allow(const Settler *settler, Key key, Window session)
 	if (settler->query->followed == NIL || !clock_was_final(settler->clock, session))
 		return true;
 	was = store_next(store_seek_prior(settler->store, key, session.start));
-	return was != NULL && !window_is(was, WINDOW_FINAL) && was->bounds.start <= session.end;
+	return was != NULL && !window_is(was, WINDOW_FINAL) &&
+		   was->bounds.start <= session.end;
 }

@@ -50,7 +50,8 @@ pair_is_before(Timestamp since, const Fold *computed, const KnownWindow *known)
 		   (known == NULL || known->bounds.start < since);
 }
 
-extern void pair_add_window(const StreamQuery *query, Regions *regions, const OpenWindow *window);
+extern void pair_add_window(const StreamQuery *query, Regions *regions,
+							const OpenWindow *window);
 extern void pair_add_times(const StreamQuery *query, Regions *regions, const Key *key,
 						   Window times);
 extern void pair_widen_to_sessions(const Pairing *pairing, Regions *regions);

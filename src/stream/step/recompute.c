@@ -44,7 +44,8 @@ may_create(const Recompute *recompute, Key key, Window bounds)
 	const Settler *settler = recompute->settler;
 
 	if (settler->rules->merges)
-		return recompute->scope != SCOPE_OPEN || open_sessions_allow(settler, key, bounds);
+		return recompute->scope != SCOPE_OPEN ||
+			   open_sessions_allow(settler, key, bounds);
 	return bounds.start >= settler->options->since && recompute->scope != SCOPE_STALE &&
 		   (reaches_final_windows(recompute->scope) ||
 			!clock_was_final(settler->clock, bounds));

@@ -76,7 +76,8 @@ first_end_after(const StreamQuery *query, Timestamp time)
 /*
  * Find the earliest start of a window that is open, or that a row could still open.  On a
  * grid that follows from the horizon.  An open session can start any time before; finding
- * the oldest needs an index, so unless a chain or a followed table has need of it, we only keep the last answer true.
+ * the oldest needs an index, so unless a chain or a followed table has need of it, we
+ * only keep the last answer true.
  */
 static void
 find_stable(Progress *progress, Settler *settler, bool in_chain)
@@ -95,9 +96,8 @@ find_stable(Progress *progress, Settler *settler, bool in_chain)
 				query_earliest_start(settler->query, Max(clock->upstream_oldest_session,
 														 clock_horizon(clock))));
 
-	progress->stable_before =
-		Min(by_horizon,
-			settler->rules->merges && !exact ? known : progress->oldest_session);
+	progress->stable_before = Min(
+		by_horizon, settler->rules->merges && !exact ? known : progress->oldest_session);
 	progress->stable_end = first_end_after(settler->query, clock_horizon(clock));
 	progress->unended_start =
 		settler->rules->merges ? progress->stable_before

@@ -216,7 +216,8 @@ repair(Step *step, Refusals *refusals)
 	recompute_requested(settler, &step->sources, SCOPE_ALL, refusals, false);
 	if (times.start < times.end)
 	{
-		late_clear(refusals->late, settler->clock, step->shared ? step->shared->repaired : times);
+		late_clear(refusals->late, settler->clock,
+				   step->shared ? step->shared->repaired : times);
 		purges_forget(step->purges, times);
 		partitions_forget(step->partitions, times);
 	}

@@ -1,0 +1,119 @@
+-- Tables that a stream joins to its source, which it follows or looks up, and streams with several sources.
+\set ECHO none
+\i test/include/setup.sql
+\pset tuples_only
+\pset format unaligned
+\set ECHO all
+CREATE TABLE orders (id int PRIMARY KEY, customer int, ts timestamptz);
+CREATE INDEX ON orders (ts);
+CREATE TABLE lines (of_order int, amount int);
+CREATE TABLE customers (id int PRIMARY KEY, plan text);
+INSERT INTO customers VALUES (1, 'basic'), (2, 'basic');
+\set query 'SELECT customer, plan, window_start, sum(amount) FROM orders JOIN lines ON of_order = orders.id JOIN customers c ON c.id = customer, tumble(ts, ''1 hour'') GROUP BY 1, 2, 3'
+SELECT windowing.refresh(windowing.create_stream('followed', :'query', paused => true)),
+       windowing.refresh(windowing.create_stream('looked_up', :'query', lookups => '{customers}', paused => true));
+SELECT name, lookups FROM windowing.streams ORDER BY 1;
+
+-- Lines may commit after their order, or before it.
+INSERT INTO orders VALUES (1, 1, at('10:00')), (2, 2, at('10:00')), (3, 3, at('10:00'));
+INSERT INTO lines VALUES (4, 1);
+SELECT refreshed('followed'), refreshed('looked_up');
+INSERT INTO lines VALUES (1, 100), (2, 5), (3, 77);
+SELECT refreshed('followed'), refreshed('looked_up');
+
+-- A customer changes and another appears.  With a lookup, that shows only in later rows.
+UPDATE customers SET plan = 'pro' WHERE id = 1;
+INSERT INTO customers VALUES (3, 'basic');
+INSERT INTO orders VALUES (4, 1, at('10:30'));
+SELECT refreshed('followed');
+SELECT refreshed('looked_up');
+
+-- A change to one customer's rows recomputes no other's.
+UPDATE lines SET amount = 6 WHERE of_order = 2;
+SELECT refreshed('looked_up');
+
+-- A table that is no longer a lookup is caught up with.
+SELECT windowing.alter_stream('looked_up', lookups => '{}');
+SELECT refreshed('looked_up');
+SELECT error_of($$SELECT windowing.alter_stream('looked_up', lookups => '{orders}')$$);
+DROP TABLE looked_up;
+
+-- Final windows stand, and verify shows the difference.
+SELECT windowing.advance('followed', at('12:00'));
+UPDATE customers SET plan = 'pro' WHERE id = 2;
+SELECT refreshed('followed');
+SELECT count(*) FROM followed_late;
+SELECT key, stored->'sum', expected->'sum' FROM windowing.verify('followed') ORDER BY 1;
+DROP TABLE followed;
+
+-- A long open session moves whole to its new key, though each old row would be late alone.  The final one stands.
+TRUNCATE orders, lines;
+INSERT INTO orders SELECT n, 1, at('10:00') + n * interval '10 min' FROM generate_series(-4, 10) n WHERE n NOT IN (-2, -1);
+INSERT INTO orders SELECT 100 + n, 3, at('09:00') + n * interval '10 min' FROM generate_series(0, 16) n;
+SELECT refreshed(windowing.create_stream('visits', $$
+    SELECT c.id, plan, window_start, window_end, count(*) FROM orders JOIN customers c ON c.id = customer, session(ts, '15 min') GROUP BY 1, 2, 3, 4$$, paused => true));
+UPDATE customers SET plan = 'gold' WHERE id = 1;
+SELECT refreshed('visits');
+DROP TABLE visits;
+
+-- A row that a joined table makes fail is recorded once, however often that table changes.
+TRUNCATE orders;
+INSERT INTO orders VALUES (1, 1, at('10:00'));
+SELECT refreshed(windowing.create_stream('ratios', $$
+    SELECT window_start, plan, sum(8 / (length(plan) - 3)) FROM orders JOIN customers c ON c.id = customer, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));
+UPDATE customers SET plan = 'pro' WHERE id = 1;
+SELECT refreshed('ratios');
+UPDATE customers SET plan = 'max' WHERE id = 1;
+SELECT refreshed('ratios');
+SELECT reason FROM ratios_late;
+DROP TABLE ratios;
+
+-- A list partition that is emptied, detached or attached is a change.  Dropping a range partition is a purge.
+CREATE TABLE regions (customer int, region text) PARTITION BY LIST (customer);
+CREATE TABLE regions_1 PARTITION OF regions FOR VALUES IN (1);
+CREATE TABLE items (of_order int, amount int) PARTITION BY RANGE (of_order);
+CREATE TABLE items_1 PARTITION OF items FOR VALUES FROM (0) TO (10);
+INSERT INTO regions VALUES (1, 'north');
+INSERT INTO items VALUES (1, 5);
+SELECT refreshed(windowing.create_stream('by_region', $$
+    SELECT window_start, region, sum(amount) FROM orders JOIN regions USING (customer) JOIN items ON of_order = id, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));
+TRUNCATE regions_1;
+INSERT INTO regions VALUES (1, 'south');
+SELECT refreshed('by_region');
+ALTER TABLE regions DETACH PARTITION regions_1;
+SELECT refreshed('by_region');
+ALTER TABLE regions ATTACH PARTITION regions_1 FOR VALUES IN (1);
+SELECT refreshed('by_region');
+DROP TABLE items_1;
+SELECT refreshed('by_region');
+DROP TABLE by_region;
+
+-- A view through which a stream reads can be given again or gain a column, but not change.
+CREATE VIEW paying AS SELECT id, plan FROM customers WHERE plan <> 'basic';
+SELECT refreshed(windowing.create_stream('paid', $$SELECT window_start, count(*) FROM orders JOIN paying p ON p.id = customer, tumble(ts, '1 hour') GROUP BY 1$$, paused => true));
+CREATE OR REPLACE VIEW paying AS SELECT id, plan, 1 AS one FROM customers WHERE plan <> 'basic';
+CREATE OR REPLACE VIEW paying AS SELECT id, plan, 1 AS one FROM customers;
+CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO paying DO INSTEAD SELECT id, plan, 1 AS one FROM customers;
+DROP TABLE paid;
+
+-- A table that cannot be followed is a lookup.
+CREATE MATERIALIZED VIEW plans AS TABLE customers;
+SELECT refreshed(windowing.create_stream('planned', $$SELECT window_start, plan FROM orders JOIN plans p ON p.id = customer, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));
+DROP TABLE planned;
+
+-- Windows go by the slowest source, and the late table says whose each row was.
+CREATE TABLE views (ts timestamptz);
+CREATE TABLE clicks (ts timestamptz);
+SELECT windowing.refresh(windowing.create_stream('rates', $$
+    SELECT window_start, views, clicks
+    FROM (SELECT window_start, count(*) AS views FROM views, tumble(ts, '1 hour') GROUP BY 1) v
+    FULL JOIN (SELECT window_start, count(*) AS clicks FROM clicks, tumble(ts, '1 hour') GROUP BY 1) c USING (window_start)$$, paused => true));
+INSERT INTO views VALUES (at('10:00')), (at('13:00'));
+SELECT refreshed('rates');
+INSERT INTO clicks VALUES (at('10:05')), (at('11:30'));
+SELECT refreshed('rates');
+INSERT INTO clicks VALUES (at('10:06'));
+INSERT INTO views VALUES (at('10:07')), (at('11:00'));
+SELECT refreshed('rates');
+SELECT listed('(SELECT source, event_time, reason FROM rates_late)');
+SELECT clock FROM windowing.streams;
