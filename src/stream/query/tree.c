@@ -84,7 +84,9 @@ tree_tables(Query *query)
 		{
 			RangeTblEntry *rte = lfirst_node(RangeTblEntry, cell);
 
-			if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW)
+			/* What was a rule's action also names the rule's table, as OLD and NEW. */
+			if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW &&
+				rte->inFromCl)
 				tables = lappend(tables, rte);
 		}
 	}

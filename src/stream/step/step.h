@@ -22,8 +22,7 @@ typedef struct SharedStep
 	Snapshot snapshot;
 	SourceClocks *clocks; /* NULL for an inner stream whose clock is another's */
 	LateLog *late;
-	Window
-		repaired; /* the times of the rows whose windows a repair reaches in them all */
+	Window repaired; /* the times of rows that a repair takes in, in them all */
 } SharedStep;
 
 /* What the outer stream learns of such a step. */
