@@ -8,7 +8,7 @@ setup
 	CREATE VIEW behind AS TABLE known;
 	INSERT INTO e VALUES (1), (2);
 	DO $d$ BEGIN PERFORM windowing.refresh(windowing.create_stream('s',
-		$$SELECT window_start, count(*) FROM e JOIN behind USING (k), tumble(ts, '1 hour') GROUP BY 1$$, lookups => '{behind}', paused => true)); END $d$;
+		$$SELECT window_start, count(*) FROM e JOIN behind USING (k), tumble(ts, '1 hour') GROUP BY 1$$, lookups => ARRAY['behind']::regclass[], paused => true)); END $d$;
 }
 teardown { DROP TABLE s, e; DROP VIEW behind; DROP TABLE known; }
 
