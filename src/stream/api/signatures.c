@@ -20,7 +20,7 @@ PG_FUNCTION_INFO_V1(windowing_complete_signatures);
 #define FEWEST_ARGUMENTS 13
 
 static bool
-starts_with(const FuncCandidateList candidate, List *types)
+starts_with(FuncCandidateList candidate, List *types)
 {
 	ListCell *cell;
 

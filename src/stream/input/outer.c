@@ -56,7 +56,7 @@ outer_tables(const StreamQuery *query, Snapshot snapshot)
 			.start = definition_column(definition, outline->start_output, TIMESTAMPOID),
 			.end = definition_column(definition, outline->end_output, TIMESTAMPOID),
 			.copies = definition_column(definition, outline->copies_output, INT8OID)};
-		table->bound = query->division.by_end ? table->end : table->start;
+		table->bound = (AttrNumber) (query->division.by_end ? table->end : table->start);
 		if (table->bound == InvalidAttrNumber)
 			definition_replaced(definition->stream);
 		tables = lappend(tables, table);

@@ -215,8 +215,8 @@ expand_level(Expander *expander, Query *query)
 {
 	check_stack_depth();
 	resolve_aliases(query);
-	drop_idle_limits(query);
 	inline_ctes(expander, query);
+	drop_idle_limits(query);
 	for (int i = 0;
 		 expander->expansion == EXPAND_TO_STORE && i < list_length(query->rtable); i++)
 	{
