@@ -303,6 +303,17 @@ windows_path(const PanePlanner *planner, Path *input)
 	return path;
 }
 
+/* WHERE may pin every key, and leave nothing to sort by. */
+static Path *
+sort_into_groups(PlannerInfo *root, Path *path)
+{
+	List *order = make_pathkeys_for_sortclauses(root, root->processed_groupClause,
+												root->processed_tlist);
+
+	return order != NIL ? (Path *) create_sort_path(root, path->parent, path, order, -1)
+						: path;
+}
+
 /* Finish the plan over one way to read the rows, which may be partial. */
 static void
 add_pane_path(const PanePlanner *planner, Path *path, bool partial)
@@ -331,11 +342,7 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 
 	path = windows_path(planner, path);
 	if (planner->regroups)
-		path = (Path *) create_sort_path(
-			root, grouped, path,
-			make_pathkeys_for_sortclauses(root, root->processed_groupClause,
-										  root->processed_tlist),
-			-1);
+		path = sort_into_groups(root, path);
 	if (planner->settings.summing == SUM_IN_PARENT)
 	{
 		AggClauseCosts costs = {0};

@@ -33,6 +33,14 @@ SELECT windowing.repair('visits', '-infinity');
 ROLLBACK;
 SELECT error_of($$SELECT windowing.alter_stream('visits', on_late => 'repair')$$);
 
+-- On processing time nothing is late, though all of a step's rows have one time.
+SELECT windowing.refresh(windowing.create_stream('arrivals', $$
+    SELECT window_start, count(*), bool_or(page = 'logout') AS logged_out FROM clicks, session(now(), '1 day') GROUP BY 1 $$,
+    close_when => 'logged_out', paused => true));
+INSERT INTO clicks (page) VALUES ('home'), ('logout'), ('logout'), ('home'), ('cart'), ('pay');
+SELECT windowing.refresh('arrivals');
+SELECT count, is_final, (SELECT count(*) FROM arrivals_late) FROM arrivals ORDER BY window_start;
+
 \set ECHO none
 CREATE TABLE events (id serial, k int, ts timestamptz, v int);
 CREATE TABLE model (k int, first int, last int, n int, total int, state text);     -- 'open', 'closed' or 'ended'

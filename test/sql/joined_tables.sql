@@ -54,7 +54,19 @@ SELECT refreshed(windowing.create_stream('visits', $$
     SELECT c.id, plan, window_start, window_end, count(*) FROM orders JOIN customers c ON c.id = customer, session(ts, '15 min') GROUP BY 1, 2, 3, 4$$, paused => true));
 UPDATE customers SET plan = 'gold' WHERE id = 1;
 SELECT refreshed('visits');
+SELECT count(*) FROM visits_late;
 DROP TABLE visits;
+
+-- If the new key has a final session in the way, the rows up to its end are late, and have one record.
+DELETE FROM orders WHERE customer = 3 OR id < 0;
+INSERT INTO orders VALUES (50, 2, at('10:50'));
+SELECT refreshed(windowing.create_stream('visits', $$
+    SELECT plan, window_start, window_end, count(*) FROM orders JOIN customers c ON c.id = customer, session(ts, '15 min') GROUP BY 1, 2, 3$$, paused => true));
+UPDATE customers SET plan = 'pro' WHERE id = 1;
+SELECT refreshed('visits');
+SELECT listed('(SELECT operation, event_time, reason, data FROM visits_late)');
+DROP TABLE visits;
+UPDATE customers SET plan = 'gold' WHERE id = 1;
 
 -- A row that a joined table makes fail is recorded once, however often that table changes.
 TRUNCATE orders;

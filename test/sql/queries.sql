@@ -42,6 +42,7 @@ SELECT kept($$SELECT window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 
 SELECT kept($$SELECT window_start + interval '1 hour' AS later, count(*) FROM e, session(ts, '5 min') GROUP BY 1$$);
 SELECT kept($$SELECT window_start, k, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY window_start, ROLLUP (k)$$);
 SELECT kept($$SELECT window_start, 7 AS seven, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1, ROLLUP (2)$$);
+SELECT kept($$SELECT window_start, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1, ROW (k, v > 0)::record$$);
 
 -- Within a window, and no grouping at all.
 SELECT kept($$SELECT window_start, k, rank() OVER (PARTITION BY window_start ORDER BY sum(v) DESC) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2$$);
@@ -57,6 +58,7 @@ SELECT listed($$(SELECT upper(unnest(tags)) AS tag, window_start, count(*), stri
 SELECT listed($$(SELECT unnest(tags) AS tag, window_start, sum(6 / v) FROM e, sliding(ts, '5 min') GROUP BY 1, 2)$$);
 SELECT listed($$(SELECT window_end + interval '1 hour', count(*) FROM e, session(ts, '2 min') GROUP BY 1)$$);
 SELECT listed($$(SELECT window_start::date, count(*), count(DISTINCT window_end) AS sessions FROM e, session(ts, '2 min') GROUP BY 1)$$);
+SELECT listed($$(SELECT window_start::date, count(*) FROM e, session(ts, '2 min') WHERE window_start::date = '2025-01-01' GROUP BY 1)$$);
 
 -- A window over the ends of other windows is final as soon as those are: all twelve of each.
 TRUNCATE e, f;

@@ -39,8 +39,8 @@ static const Refusal mixed_condition = {
 	"a condition or a join mixes a window's bounds with columns of the rows",
 	"Move the condition to a FILTER clause of each aggregate, or group in a subquery and join to that."};
 static const Refusal anonymous_row = {
-	"an aggregate returns an anonymous row",
-	"Cast the row to a composite type, or aggregate its fields one by one."};
+	"it groups by an anonymous row, or an aggregate returns one",
+	"Cast the row to a composite type, or take its fields one by one."};
 
 typedef struct Analysis
 {
@@ -284,9 +284,9 @@ find_aggregates(StreamQuery *result)
 	result->aggregates = collect_aggregates(computed, NIL);
 	known.keys = list_concat_copy(known.keys, result->carried);
 	result->carried = collect_ungrouped(&known, computed, result->carried);
-	foreach (cell, result->aggregates)
+	foreach (cell, list_concat_copy(result->windowed.keys, result->aggregates))
 	{
-		if (get_typtype(lfirst_node(Aggref, cell)->aggtype) != TYPTYPE_PSEUDO)
+		if (get_typtype(exprType(lfirst(cell))) != TYPTYPE_PSEUDO)
 			continue;
 
 		/* Only on a grid can a composite stream keep the rows instead. */

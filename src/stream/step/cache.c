@@ -426,7 +426,7 @@ cache_bars_row(WindowCache *cache, CachedKey *key, Window alone)
 	OpenWindow *next = NULL;
 	ListCell *cell;
 
-	if (!settler->rules->merges || alone.start >= settler->clock->progress->closed_until)
+	if (!settler->rules->merges || alone.start >= clock_closed_until(settler->clock))
 		return false;
 	caller = MemoryContextSwitchTo(cache_memory(cache));
 	load_stored(cache, key, alone);
@@ -444,6 +444,36 @@ cache_bars_row(WindowCache *cache, CachedKey *key, Window alone)
 			return session_bars_row(alone, next, Min(next_final, session->bounds.start));
 	}
 	return session_bars_row(alone, next, next_final);
+}
+
+/* The first time from a given one on that is after all of a key's closed sessions. */
+Timestamp
+cache_time_after_closed(WindowCache *cache, const CachedKey *key, Timestamp time)
+{
+	Settler *settler = cache->settler;
+	int position = list_length(key->windows);
+	MemoryContext caller;
+	StoreScan *scan;
+	OpenWindow *session;
+
+	if (time >= clock_closed_until(settler->clock))
+		return time;
+	while (--position >= 0)
+	{
+		session = ((CachedWindow *) list_nth(key->windows, position))->window;
+		if (window_is(session, WINDOW_FINAL))
+			return Max(time, session->bounds.end + 1);
+	}
+
+	caller = MemoryContextSwitchTo(settler->scratch);
+	scan = store_seek(settler->store, key->key, time);
+	for (; (session = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
+	{
+		if (window_is(session, WINDOW_FINAL))
+			time = session->bounds.end + 1;
+	}
+	MemoryContextSwitchTo(caller);
+	return time;
 }
 
 /* Has the step asked to recompute an open window, along with those of all other keys? */

@@ -33,6 +33,8 @@ extern void cache_sync(WindowCache *cache, CachedWindow *cached);
 extern void cache_end_batch(WindowCache *cache);
 
 extern bool cache_bars_row(WindowCache *cache, CachedKey *key, Window alone);
+extern Timestamp cache_time_after_closed(WindowCache *cache, const CachedKey *key,
+										 Timestamp time);
 extern bool cache_will_be_recomputed(const WindowCache *cache, const OpenWindow *window);
 extern bool cache_is_full(const WindowCache *cache);
 extern void cache_flush(WindowCache *cache);

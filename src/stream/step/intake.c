@@ -233,6 +233,22 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, bool 
 		late_record(intake->late, intake->input, image, at, REASON_PURGED);
 }
 
+/* A row that would be late alone may have come with the rest of an open session. */
+static void
+handle_stray(Intake *intake, const Batch *batch, int row, Timestamp time)
+{
+	Strays *strays = intake->refusals->strays;
+
+	input_key(intake->input, batch, row, intake->key);
+	if (image_is_removed(input_image(intake->input, batch, row)))
+		strays_note_standing(strays, time);
+	else
+	{
+		strays_add(strays, intake->key, time);
+		request_for_unknown_key(intake, (NullableDatum){.isnull = true});
+	}
+}
+
 static Verdict
 judge(Intake *intake, const Batch *batch, int row, Timestamp time)
 {
@@ -322,6 +338,11 @@ add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time,
 		return (Verdict){verdict.counted, !verdict.counted};
 	}
 
+	/*
+	 * On processing time a step's rows have one time, at which a session may have closed.
+	 */
+	if (intake->query->processing_time && spec->kind->merges)
+		time = cache_time_after_closed(cache, cache_key_of_row(cache, position), time);
 	intake->settler->rules->first_window(intake->input, batch, image.row, time, &cursor);
 	do
 	{
@@ -477,13 +498,11 @@ take_row(Intake *intake, const Batch *batch, int position, const Timestamp *time
 
 	/*
 	 * Final windows stand, whatever happens to the tables that their rows were joined to.
-	 * But a row that would be late alone may have come with the rest of an open session.
 	 */
 	if (verdict.missed && !intake->following)
 		handle_missed(intake, batch, row, times[row], verdict.counted);
-	else if (verdict.missed && intake->settler->rules->merges &&
-			 !image_is_removed(input_image(intake->input, batch, row)))
-		request_for_unknown_key(intake, (NullableDatum){.isnull = true});
+	else if (verdict.missed && intake->settler->rules->merges)
+		handle_stray(intake, batch, row, times[row]);
 }
 
 static void

@@ -10,6 +10,7 @@
 #include "stream/output/settle.h"
 #include "stream/state/purges.h"
 #include "stream/step/reread.h"
+#include "stream/step/strays.h"
 
 /* For refusals_lacks_rows(), before the source has been read. */
 #define ROWS_NOT_COUNTED PG_INT64_MAX
@@ -30,6 +31,7 @@ typedef struct Refusals
 	const Sources *sources;
 	Purges *purges;
 	LateWriter *late;
+	Strays *strays; /* NULL unless sessions follow a table */
 
 	/* What the step's changes have been. */
 	bool counts_only;		   /* see changes.c */

@@ -267,11 +267,15 @@ update_windows(Step *step)
 						late_writer_create(open_late_log(step), settler->options->on_late,
 										   settler->clock->now));
 
+	if (settler->rules->merges && settler->query->followed != NIL)
+		refusals->strays = strays_create(step->aggregation->grouping);
 	take_rows(step, refusals);
 
 	/* A final window that has just left the store must not be taken for a new one. */
 	recompute_requested(settler, &step->sources, SCOPE_OPEN, refusals,
 						settler->released || step->bounds_moved);
+	if (refusals->strays != NULL)
+		strays_record(refusals->strays, settler, refusals->late);
 	if (progress->resettle)
 		settle_all(settler);
 	else
