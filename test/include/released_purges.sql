@@ -44,3 +44,12 @@ DROP TABLE readings_dropped;
 ALTER TABLE readings DETACH PARTITION readings_detached;
 DELETE FROM payments WHERE id <= 3;
 CALL refresh_all();
+
+-- That release recorded a local time in the late table as if it were in UTC.
+SET TimeZone = 'Asia/Tokyo';
+CREATE TABLE local_events (ts timestamp);
+INSERT INTO local_events VALUES ('2025-01-01 12:00');
+SELECT windowing.refresh(windowing.create_stream('local_hours', $$
+    SELECT window_start, count(*) FROM local_events, tumble(ts, '1 hour') GROUP BY 1$$, paused => true));
+INSERT INTO local_events VALUES ('2025-01-01 10:30');
+SELECT windowing.refresh('local_hours');

@@ -284,6 +284,7 @@ CALL refresh_all();
 SELECT extract(day FROM window_start), count, sum FROM daily ORDER BY 1;
 SQL
 	is(sql($node, sprintf($late, 'daily'), $database), "INSERT|1|purged\nINSERT|2|purged\nUPDATE|2|purged", "$database: the others are in the late table");
+	is(sql($node, q{SELECT event_time AT TIME ZONE 'Asia/Tokyo' FROM local_hours_late}, $database), '2025-01-01 10:30:00', "$database: a local time is corrected");
 	return;
 }
 

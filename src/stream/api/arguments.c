@@ -13,6 +13,7 @@
 
 #include "stream/api/arguments.h"
 #include "stream/base/extension.h"
+#include "stream/base/local_time.h"
 #include "stream/catalog/stream.h"
 
 /* NULL if the function has no such argument. */
@@ -48,14 +49,20 @@ argument_stream(FunctionCallInfo fcinfo)
 	return stream.isnull ? InvalidOid : DatumGetObjectId(stream.value);
 }
 
-/* The from_ts and to_ts of a call that compares a stream with its source. */
+/*
+ * The from_ts and to_ts of a call that compares a stream with its source, as times of the
+ * stream.  "zone" is from local_zone(), in the caller's settings.
+ */
 Window
-argument_range(FunctionCallInfo fcinfo, bool processing_time, const char *verb)
+argument_range(FunctionCallInfo fcinfo, const pg_tz *zone, bool processing_time,
+			   const char *verb)
 {
 	NullableDatum from = argument_named(fcinfo, "from_ts");
 	NullableDatum to = argument_named(fcinfo, "to_ts");
-	Window range = {from.isnull ? DT_NOBEGIN : DatumGetTimestampTz(from.value),
-					to.isnull ? DT_NOEND : DatumGetTimestampTz(to.value)};
+	Window range = {
+		from.isnull ? DT_NOBEGIN
+					: local_from_instant(zone, DatumGetTimestampTz(from.value)),
+		to.isnull ? DT_NOEND : local_from_instant(zone, DatumGetTimestampTz(to.value))};
 
 	if (processing_time)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

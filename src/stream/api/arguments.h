@@ -11,8 +11,8 @@
 
 extern NullableDatum argument_named(FunctionCallInfo fcinfo, const char *name);
 extern Oid argument_stream(FunctionCallInfo fcinfo);
-extern Window argument_range(FunctionCallInfo fcinfo, bool processing_time,
-							 const char *verb);
+extern Window argument_range(FunctionCallInfo fcinfo, const pg_tz *zone,
+							 bool processing_time, const char *verb);
 extern void take_stream(Oid relid, const char *call);
 
 #endif

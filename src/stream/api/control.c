@@ -10,6 +10,7 @@
 
 #include "stream/api/arguments.h"
 #include "stream/base/guard.h"
+#include "stream/base/local_time.h"
 #include "stream/base/wake.h"
 #include "stream/catalog/triggers.h"
 #include "stream/step/prepare.h"
@@ -81,9 +82,20 @@ time_source_of(Oid relid)
 	return source;
 }
 
+/* The caller's zone, if the stream is on local times. */
+static const pg_tz *
+zone_for(Oid relid)
+{
+	Stream *stream = stream_open(relid);
+	Oid type = query_bound_type(stream->query);
+
+	stream_close(stream);
+	return local_zone(type);
+}
+
 /* Step each stream of a chain.  Only one at the top has a clock of its own to advance. */
 static void
-step_chain(List *chain, Timestamp advance_to)
+step_chain(List *chain, TimestampTz advance_to)
 {
 	ListCell *cell;
 
@@ -93,7 +105,9 @@ step_chain(List *chain, Timestamp advance_to)
 		if (advance_to != DT_NOBEGIN &&
 			time_source_of(lfirst_oid(cell)) != TIME_FROM_UPSTREAM)
 			step_run(lfirst_oid(cell),
-					 &(StepRequest){.by_hand = true, .advance_to = advance_to});
+					 &(StepRequest){.by_hand = true,
+									.advance_to = local_from_instant(
+										zone_for(lfirst_oid(cell)), advance_to)});
 	}
 
 	/* Retention upstream waits for the streams below, which have now moved on. */
@@ -162,8 +176,8 @@ windowing_repair(PG_FUNCTION_ARGS)
 				errmsg("from_ts is required"),
 				errdetail("Windows whose rows have been purged would be emptied."),
 				errhint("To repair all of them, give '-infinity'."));
-	repair.request.repair =
-		argument_range(fcinfo, time_source_of(relid) == TIME_FROM_SERVER, "repair");
+	repair.request.repair = argument_range(
+		fcinfo, zone_for(relid), time_source_of(relid) == TIME_FROM_SERVER, "repair");
 
 	step_chain(list_delete_last(chain), DT_NOBEGIN);
 

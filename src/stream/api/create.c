@@ -13,9 +13,11 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "stream/api/advice.h"
 #include "stream/api/arguments.h"
 #include "stream/api/build.h"
 #include "stream/base/extension.h"
+#include "stream/base/local_time.h"
 #include "stream/base/plans.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
@@ -26,7 +28,6 @@
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
 #include "stream/input/join.h"
-#include "stream/input/scan.h"
 #include "stream/output/condition.h"
 #include "stream/state/partitions.h"
 #include "stream/step/prepare.h"
@@ -122,57 +123,6 @@ check_lasting_tables(Query *parsed)
 }
 
 static void
-advise_on_source(const StreamQuery *query, const Source *source)
-{
-	if (query->copies_output >= 0)
-		ereport(
-			NOTICE,
-			errmsg(
-				"this stream keeps a copy of the rows of \"%s\" for each of their windows",
-				get_rel_name(source->relid)),
-			errdetail(
-				"Its query needs the rows themselves, and not just their aggregates."),
-			errhint(
-				"The copy is kept for as long as the windows are, so set retention."));
-	if ((window_is_row_aligned(query->spec.kind) || aggregation_needs_rows(query)) &&
-		!stream_is_inner(source->relid) && !scan_is_indexed(source))
-		ereport(
-			WARNING,
-			errmsg(
-				"this stream recomputes windows from their rows, and \"%s\" has no index on the time",
-				get_rel_name(source->relid)),
-			errdetail(
-				"That is needed for sliding(), and for aggregates such as string_agg(x ORDER BY y). The stream keeps a copy of the rows of its open windows if it can."),
-			errhint(
-				"Index the time, or the table is scanned whenever that copy will not do."));
-}
-
-static void
-advise(List *drafts)
-{
-	const Draft *own = llast(drafts);
-	const Options *options = &own->definition->options;
-	ListCell *draft;
-	ListCell *cell;
-
-	if (options->emit != EMIT_CONTINUOUS && options->idle == NULL &&
-		!own->query->processing_time && own->query->has_clock)
-		ereport(
-			NOTICE,
-			errmsg(
-				"windows are emitted only as later rows move the clock, because idle is not set"),
-			errhint(
-				"Set idle, as in idle => '1 minute', to have the last windows emitted when rows stop."));
-	foreach (draft, drafts)
-	{
-		const StreamQuery *query = ((Draft *) lfirst(draft))->query;
-
-		foreach (cell, query->composite ? NIL : sources_distinct(query->sources))
-			advise_on_source(query, lfirst(cell));
-	}
-}
-
-static void
 rehearse_input(const Input *input, Snapshot snapshot)
 {
 	for (int i = 0; i < input->layout->ncolumns; i++)
@@ -233,6 +183,9 @@ define(List *drafts, const bool *given)
 	Options *options = &definition->options;
 	ListCell *cell;
 
+	if (given == NULL || given[OPTION_SINCE])
+		options->values[OPTION_SINCE].value = TimestampGetDatum(
+			local_from_instant(local_zone(query_bound_type(query)), options->since));
 	complete_options(options, query);
 	build_pass_on_options(drafts);
 	if (options->changes != FEED_NONE && definition->parts[PART_FEED] == NULL)

@@ -16,6 +16,7 @@
 
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
+#include "stream/base/local_time.h"
 #include "stream/base/row.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
@@ -32,6 +33,7 @@ typedef struct Status
 	Oid stream;
 	TupleDesc desc;
 	Row row;
+	const pg_tz *zone; /* for local_to_instant() */
 	Progress progress; /* zeroed until it has been read */
 } Status;
 
@@ -74,6 +76,10 @@ describe_definition(void *arg)
 	for (OptionId i = 0; i < USER_OPTION_COUNT; i++)
 		set(status, option_name(i), definition->options.values[i].value,
 			!definition->options.values[i].isnull);
+	status->zone = local_zone(definition_bound_type(definition));
+	set(status, "since",
+		TimestampTzGetDatum(local_to_instant(status->zone, definition->options.since)),
+		!definition->options.values[OPTION_SINCE].isnull);
 
 	extension_check_current();
 	if (sources == NIL)
@@ -103,7 +109,8 @@ describe_progress(void *arg)
 
 	status->progress = progress_read(&books, snapshot);
 	set(status, "paused", BoolGetDatum(progress->paused), true);
-	set(status, "clock", TimestampTzGetDatum(progress->clock),
+	set(status, "clock",
+		TimestampTzGetDatum(local_to_instant(status->zone, progress->clock)),
 		progress->clock != DT_NOBEGIN);
 	set(status, "rows_in", Int64GetDatum(progress->rows_in), true);
 	set(status, "rows_late", Int64GetDatum(progress->rows_late), true);

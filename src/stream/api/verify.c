@@ -13,6 +13,7 @@
 
 #include "stream/api/arguments.h"
 #include "stream/api/verify.h"
+#include "stream/base/local_time.h"
 #include "stream/output/compare.h"
 #include "stream/step/pair.h"
 
@@ -23,6 +24,7 @@ typedef struct Verifier
 	const Stream *stream;
 	Pairing pairing;
 	ResultMaker *results;
+	const pg_tz *zone; /* for local_to_instant() */
 	ReturnSetInfo *result;
 	JsonWriter *row;
 	JsonWriter *key;
@@ -81,7 +83,8 @@ report(const Verifier *verifier, const OpenWindow *window, const Row *stored,
 	   const Row *expected)
 {
 	Datum values[] = {
-		TimestampGetDatum(window->bounds.start), TimestampGetDatum(window->bounds.end),
+		TimestampTzGetDatum(local_to_instant(verifier->zone, window->bounds.start)),
+		TimestampTzGetDatum(local_to_instant(verifier->zone, window->bounds.end)),
 		json_write(verifier->key, (Row){window->key.values, window->key.nulls}),
 		stored ? json_write(verifier->row, *stored) : (Datum) 0,
 		expected ? json_write(verifier->row, *expected) : (Datum) 0};
@@ -118,7 +121,7 @@ verify_pair(void *arg, Fold *computed, KnownWindow *known)
 
 static void
 verify_range(Stream *stream, Progress *progress, Snapshot snapshot, Window range,
-			 ReturnSetInfo *result)
+			 const pg_tz *zone, ReturnSetInfo *result)
 {
 	Aggregation *aggregation = aggregation_create(stream->query, stream->estate, NULL);
 	Sources sources = sources_create(aggregation, stream->definition->rule, snapshot, 0);
@@ -135,6 +138,7 @@ verify_range(Stream *stream, Progress *progress, Snapshot snapshot, Window range
 					.ceiling = DT_NOEND},
 		.results = result_maker_create(forest_open(NULL, aggregation, NULL),
 									   stream->options->since),
+		.zone = zone,
 		.result = result,
 	};
 	Fold *fold;
@@ -153,6 +157,7 @@ Datum
 windowing_verify(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
+	const pg_tz *zone = session_timezone; /* opening the stream sets its own */
 	Stream *stream;
 	Window range;
 	Snapshot snapshot;
@@ -162,7 +167,9 @@ windowing_verify(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	stream = stream_open(relid);
 	(void) stream_check_capture(stream);
-	range = argument_range(fcinfo, stream->query->processing_time, "verify");
+	if (local_zone(query_bound_type(stream->query)) == NULL)
+		zone = NULL;
+	range = argument_range(fcinfo, zone, stream->query->processing_time, "verify");
 
 	CommandCounterIncrement();
 	snapshot = RegisterSnapshot(GetTransactionSnapshot());
@@ -172,7 +179,8 @@ windowing_verify(PG_FUNCTION_ARGS)
 	/* Until the load is done, no window counts as emitted. */
 	if (progress.loaded)
 		(stream->query->composite ? verify_composite : verify_range)(
-			stream, &progress, snapshot, range, (ReturnSetInfo *) fcinfo->resultinfo);
+			stream, &progress, snapshot, range, zone,
+			(ReturnSetInfo *) fcinfo->resultinfo);
 
 	PopActiveSnapshot();
 	UnregisterSnapshot(snapshot);

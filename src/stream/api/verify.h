@@ -13,6 +13,6 @@ extern JsonWriter *verify_writer_for(const Stream *stream, List *outputs);
 
 /* verify_rows.c */
 extern void verify_composite(Stream *stream, Progress *progress, Snapshot snapshot,
-							 Window range, ReturnSetInfo *result);
+							 Window range, const pg_tz *zone, ReturnSetInfo *result);
 
 #endif

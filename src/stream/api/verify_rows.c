@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "stream/api/verify.h"
+#include "stream/base/local_time.h"
 #include "stream/base/plans.h"
 #include "stream/output/compare.h"
 #include "stream/query/expand.h"
@@ -25,6 +26,7 @@ typedef struct Verifier
 {
 	const Stream *stream;
 	Window range;
+	const pg_tz *zone; /* for local_to_instant() */
 	Comparer *comparer;
 	JsonWriter *row;
 	JsonWriter *key;
@@ -115,8 +117,11 @@ report(const Verifier *verifier, const Row *row, bool is_stored)
 	NullableDatum start = find_bound(verifier->stream->query, row, false);
 	NullableDatum end = find_bound(verifier->stream->query, row, true);
 	Datum json = json_write(verifier->row, *row);
-	Datum values[] = {start.value, end.value, json_write(verifier->key, *row), json,
-					  json};
+	Datum values[] = {TimestampTzGetDatum(local_to_instant(
+						  verifier->zone, DatumGetTimestamp(start.value))),
+					  TimestampTzGetDatum(
+						  local_to_instant(verifier->zone, DatumGetTimestamp(end.value))),
+					  json_write(verifier->key, *row), json, json};
 	bool nulls[] = {start.isnull, end.isnull, false, !is_stored, is_stored};
 
 	if (!start.isnull &&
@@ -186,12 +191,13 @@ choose_bounds(const Stream *stream, const Progress *progress, Window range,
 
 void
 verify_composite(Stream *stream, Progress *progress, Snapshot snapshot, Window range,
-				 ReturnSetInfo *result)
+				 const pg_tz *zone, ReturnSetInfo *result)
 {
 	const StreamQuery *query = stream->query;
 	Window bounds = choose_bounds(stream, progress, range, snapshot);
 	Targets *targets;
-	Verifier verifier = {stream, range, comparer_create(query, NULL), .result = result};
+	Verifier verifier = {stream, range, zone, comparer_create(query, NULL),
+						 .result = result};
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing verify", ALLOCSET_DEFAULT_SIZES);
 	List *all = NIL;

@@ -200,6 +200,17 @@ is_bound_output(const StreamQuery *query, int output)
 	return type == TIMESTAMPTZOID || type == TIMESTAMPOID;
 }
 
+/* As query_bound_type(), without analysing the query.  Invalid for format 1. */
+Oid
+definition_bound_type(const Definition *definition)
+{
+	AttrNumber column = definition_column(
+		definition, Max(definition->outline.start_output, definition->outline.end_output),
+		TIMESTAMPOID);
+
+	return get_atttype(definition->stream, column);
+}
+
 /* All that there is to know of such a query was found out at creation. */
 static StreamQuery *
 describe_composite(const Definition *definition)

@@ -71,6 +71,7 @@ extern void definition_write(Definition *definition, const StreamQuery *query);
 extern StreamQuery *definition_analyze(const Definition *definition);
 extern Oid definition_table(const Definition *definition, DefinitionPart part);
 extern List *definition_tables(const Definition *definition, DefinitionPart part);
+extern Oid definition_bound_type(const Definition *definition);
 extern AttrNumber definition_column(const Definition *definition, int output, Oid type);
 extern List *definition_list(void);
 pg_noreturn extern void definition_not_a_stream(Oid relid);

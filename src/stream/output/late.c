@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "stream/base/json.h"
+#include "stream/base/local_time.h"
 #include "stream/base/system.h"
 #include "stream/base/tally.h"
 #include "stream/capture/drain.h"
@@ -18,6 +19,7 @@ struct LateLog
 {
 	Targets *targets;
 	Progress *progress;
+	const pg_tz *zone; /* for event_time; see local_time.h */
 	bool has_source;
 
 	/*
@@ -48,7 +50,8 @@ late_log_open(Targets *targets, Progress *progress, bool reads_a_table_twice)
 {
 	LateLog *log = palloc(sizeof(LateLog));
 
-	*log = (LateLog){targets, progress, columns_late_has_source(targets->definition),
+	*log = (LateLog){targets, progress, local_zone(query_bound_type(targets->query)),
+					 columns_late_has_source(targets->definition),
 					 reads_a_table_twice ? tally_create() : NULL};
 	return log;
 }
@@ -155,7 +158,8 @@ begin_record(LateWriter *writer, const char *operation, NullableDatum time,
 	record.values[LATE_ID] = Int64GetDatum(++writer->log->progress->last_late_id);
 	record.values[LATE_ARRIVED_AT] = TimestampTzGetDatum(writer->now);
 	record.values[LATE_OPERATION] = CStringGetTextDatum(operation);
-	record.values[LATE_EVENT_TIME] = time.value;
+	record.values[LATE_EVENT_TIME] = TimestampTzGetDatum(
+		local_to_instant(writer->log->zone, DatumGetTimestamp(time.value)));
 	record.nulls[LATE_EVENT_TIME] = time.isnull;
 	record.values[LATE_REASON] = CStringGetTextDatum(reason);
 	record.nulls[LATE_DATA] = record.nulls[LATE_OLD_DATA] = record.nulls[LATE_SOURCE] =
@@ -256,10 +260,14 @@ void
 late_clear(LateWriter *writer, const Clock *clock, Window repaired)
 {
 	Target *late = target_get(writer->log->targets, PART_LATE);
+	const pg_tz *zone = writer->log->zone;
 	const Row *row;
 
-	repaired.start = Max(repaired.start, clock_expired(clock));
-	target_scan(late, &repaired, NULL);
+	target_scan(
+		late,
+		&(Window){local_to_instant(zone, Max(repaired.start, clock_expired(clock))),
+				  local_to_instant(zone, repaired.end)},
+		NULL);
 	while ((row = target_next(late)) != NULL)
 	{
 		char *reason = row->nulls[LATE_REASON]
@@ -269,8 +277,30 @@ late_clear(LateWriter *writer, const Clock *clock, Window repaired)
 		if ((strcmp(reason, REASON_LATE) == 0 ||
 			 strcmp(reason, REASON_PARTLY_LATE) == 0 ||
 			 strcmp(reason, REASON_PURGED) == 0) &&
-			clock_time_is_intact(clock, DatumGetTimestamp(row->values[LATE_EVENT_TIME])))
+			clock_time_is_intact(
+				clock, local_from_instant(
+						   zone, DatumGetTimestampTz(row->values[LATE_EVENT_TIME]))))
 			target_delete(late);
 		pfree(reason);
+	}
+}
+
+/* Release 0.1.0 recorded a local time as if it were in UTC. */
+void
+late_correct_local_times(Targets *targets, Snapshot snapshot)
+{
+	const pg_tz *zone = local_zone(query_bound_type(targets->query));
+	Target *late = target_get(targets, PART_LATE);
+	const Row *row;
+
+	target_scan(late, &ALL_TIME, snapshot);
+	while ((row = target_next(late)) != NULL)
+	{
+		Timestamp local = DatumGetTimestamp(row->values[LATE_EVENT_TIME]);
+
+		if (local_to_instant(zone, local) == local)
+			continue;
+		row->values[LATE_EVENT_TIME] = TimestampTzGetDatum(local_to_instant(zone, local));
+		target_update(late, *row);
 	}
 }

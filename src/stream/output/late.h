@@ -28,5 +28,6 @@ extern void late_write(LateWriter *writer, const Input *input, Image image,
 extern void late_record_operation(LateWriter *writer, const char *operation,
 								  Timestamp time, const char *reason);
 extern void late_clear(LateWriter *writer, const Clock *clock, Window repaired);
+extern void late_correct_local_times(Targets *targets, Snapshot snapshot);
 
 #endif

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "stream/base/guard.h"
+#include "stream/base/local_time.h"
 #include "stream/capture/capture.h"
 #include "stream/catalog/triggers.h"
 #include "stream/input/keymap.h"
@@ -111,11 +112,13 @@ expire_table(Expirer *expirer, DefinitionPart part)
 	Target *table = target_get(expirer->targets, part);
 	const Row *row;
 
-	target_scan(table,
-				&(Window){DT_NOBEGIN, part == PART_LATE
-										  ? query_earliest_start(query, expired)
-										  : time_add(expired, 1)},
-				NULL);
+	target_scan(
+		table,
+		&(Window){DT_NOBEGIN, part == PART_LATE
+								  ? local_to_instant(local_zone(query_bound_type(query)),
+													 query_earliest_start(query, expired))
+								  : time_add(expired, 1)},
+		NULL);
 	while ((row = target_next(table)) != NULL)
 	{
 		if (part == PART_LATE ||
@@ -262,5 +265,8 @@ expire_rows(void *arg)
 void
 retention_cut(Targets *targets, Timestamp bound, Timestamp late)
 {
-	delete_unheard(targets, expire_rows, &(Cutoff){targets, bound, late});
+	delete_unheard(
+		targets, expire_rows,
+		&(Cutoff){targets, bound,
+				  local_to_instant(local_zone(query_bound_type(targets->query)), late)});
 }

@@ -388,6 +388,14 @@ query_analyze(const Query *stored, QueryRole role)
 	return analysis.result;
 }
 
+Oid
+query_bound_type(const StreamQuery *query)
+{
+	return exprType(
+		(Node *) list_nth_node(TargetEntry, query->outputs, query_bound_column(query))
+			->expr);
+}
+
 /*
  * No window that a row from a given time on could be in starts before this, bar a session
  * that is there already.

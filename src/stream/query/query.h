@@ -108,6 +108,9 @@ query_bound_column(const StreamQuery *query)
 	return linitial_int(query->index_outputs);
 }
 
+/* timestamptz or timestamp. */
+extern Oid query_bound_type(const StreamQuery *query);
+
 /* sources.c */
 extern const Refusal source_read_again;
 

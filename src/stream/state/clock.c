@@ -8,6 +8,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "stream/base/local_time.h"
 #include "stream/catalog/definition.h"
 #include "stream/state/clock.h"
 
@@ -120,6 +121,10 @@ clock_create(const StreamQuery *query, const Options *options, Progress *progres
 					 .upstream_oldest_session = DT_NOEND,
 					 .upstream_loaded = true,
 					 .upstream_expired = DT_NOBEGIN};
+
+	/* A timestamp may be in local time or in UTC, so allow for the later of the two. */
+	clock->lead =
+		Max(zone_rule(local_zone(query_bound_type(query)), clock->now).offset, 0);
 	foreach (cell, query->sources)
 	{
 		if (((Source *) lfirst(cell))->is_stream)
@@ -146,7 +151,7 @@ clock_observe(const Clock *clock, const Input *input, const Batch *batch,
 			  const Timestamp *times)
 {
 	const Column *removed = batch->columns[input->image_column + IMAGE_REMOVED];
-	Timestamp limit = clock->now + MAX_LEAD;
+	Timestamp limit = clock_present(clock) + MAX_LEAD;
 	Timestamp seen = DT_NOBEGIN;
 
 	for (int i = 0; i < batch->count; i++)
@@ -158,7 +163,8 @@ clock_observe(const Clock *clock, const Input *input, const Batch *batch,
 		seen = Max(seen, time);
 	}
 	if (batch->count > 0)
-		source_clocks_raise(clock->sources, input->source->relid, seen);
+		source_clocks_raise(clock->sources, input->source->relid,
+							Min(seen, clock_present(clock)));
 }
 
 /* Neither the clock nor the horizon goes back here, even if the grace has grown. */
@@ -229,8 +235,8 @@ read_own_sources(Clock *clock, bool had_rows)
 	if (sources->had_rows)
 		progress->last_row_at = clock->now;
 	else if (running_since != DT_NOBEGIN && running_since < clock->now)
-		to = Max(to,
-				 Min(time_add(progress->clock, clock->now - running_since), clock->now));
+		to = Max(to, Min(time_add(progress->clock, clock->now - running_since),
+						 clock_present(clock)));
 	return to;
 }
 

@@ -20,6 +20,7 @@ typedef struct Clock
 	const Options *options;
 	Progress *progress;
 	SourceClocks *sources;
+	int64 lead;		 /* how far local times can be ahead of "now"; see clock_create() */
 	TimestampTz now; /* the server's time, as the step began */
 	Timestamp prior_horizon;
 
@@ -30,6 +31,13 @@ typedef struct Clock
 	bool upstream_loaded;
 	Timestamp upstream_expired; /* the most: rows before this may be gone */
 } Clock;
+
+/* The latest time that a row can have by now.  Only advance() moves the clock past it. */
+static inline Timestamp
+clock_present(const Clock *clock)
+{
+	return clock->now + clock->lead;
+}
 
 /* The latest event time. */
 static inline Timestamp

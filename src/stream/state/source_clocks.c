@@ -48,8 +48,7 @@ source_clocks_raise(SourceClocks *clocks, Oid table, Timestamp latest)
 		SourceClock *clock = &clocks->clocks[foreach_current_index(cell)];
 
 		if (lfirst_oid(cell) == table)
-			*clock =
-				(SourceClock){Max(clock->time, Min(latest, clocks->now)), clocks->now};
+			*clock = (SourceClock){Max(clock->time, latest), clocks->now};
 	}
 }
 

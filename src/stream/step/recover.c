@@ -70,7 +70,7 @@ least_horizon(const Settler *settler, const Survey *survey)
 {
 	Timestamp horizon =
 		Min(survey->last_final_limit, time_add(survey->first_open_limit, -1));
-	Timestamp clock = Min(survey->last_final_start, settler->clock->now);
+	Timestamp clock = Min(survey->last_final_start, clock_present(settler->clock));
 
 	if (settler->options->has_close_when)
 		horizon = Min(horizon, time_add_interval(clock, settler->options->grace, -1));

@@ -150,7 +150,8 @@ next_tick(Settler *settler, bool has_downstream)
 		return DT_NOEND;
 	due = next_due(settler);
 	if (due != DT_NOEND)
-		next = Max(due, time_add(running_from, Max(due - clock_time(clock), 0)));
+		next = Max(time_add(due, -clock->lead),
+				   time_add(running_from, Max(due - clock_time(clock), 0)));
 	if (has_downstream || settler->options->retention != NULL)
 		next = Min(next, time_add(running_from, RUNNING_PACE));
 	return next;

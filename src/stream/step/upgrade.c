@@ -19,11 +19,13 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
 #include "stream/base/types.h"
 #include "stream/catalog/shared.h"
+#include "stream/output/late.h"
 #include "stream/state/store.h"
 #include "stream/step/old_state.h"
 #include "stream/step/upgrade.h"
@@ -238,6 +240,20 @@ move_windows(Upgrade *upgrade, Store *store, Oid stream, Snapshot snapshot)
 	return all;
 }
 
+static void
+correct_late_table(Stream *stream)
+{
+	Snapshot snapshot = snapshot_take();
+	Targets *targets;
+
+	PushActiveSnapshot(snapshot);
+	targets = targets_begin(stream->definition, stream->query, stream->estate, snapshot);
+	late_correct_local_times(targets, snapshot);
+	targets_end(targets);
+	PopActiveSnapshot();
+	snapshot_release(snapshot);
+}
+
 /*
  * The stream's own tables have been made, and "progress" was read before that.  The
  * caller stores it, records the ties, and collects the queued rows.
@@ -268,4 +284,6 @@ upgrade_stream(Stream *stream, const Input *input, Progress *progress)
 		progress->feed_stopped_at = progress->horizon;
 	}
 	definition_write(stream->definition, stream->query);
+	if (query_bound_type(stream->query) == TIMESTAMPOID)
+		correct_late_table(stream);
 }
