@@ -109,9 +109,13 @@ INSERT INTO e VALUES (1, at('10:01'), 2), (1, at('10:02'), 0), (2, at('15:00'), 
 SELECT refreshed('copies');
 SELECT listed('(SELECT event_time, reason FROM copies_late)');
 
--- It keeps only the fields that it reads, so the source can still gain a column with a default.
-ALTER TABLE e ADD COLUMN extra int DEFAULT 1;
 DROP TABLE copies;
+
+-- Of a whole event, only the fields that are read are copied.
+SELECT refreshed(windowing.create_stream('firsts', $$
+    SELECT (event).v FROM (SELECT *, rank() OVER (PARTITION BY window_start ORDER BY (event).k DESC) FROM tumble(NULL::e, 'ts', '1 day')) r WHERE rank = 1$$, paused => true));
+SELECT DISTINCT atttypid::regtype::text COLLATE "C" FROM pg_attribute WHERE attrelid = 'firsts_windowing_1'::regclass AND attnum > 0 ORDER BY 1;
+DROP TABLE firsts;
 
 -- Whole rows are still found after their type has gained a field, and so are rows with a label that has been renamed.
 CREATE TYPE mood AS ENUM ('sad');
