@@ -25,6 +25,7 @@
 #include "pgstat.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/acl.h"
+#include "utils/datetime.h"
 #include "utils/guc.h"
 #include "utils/rangetypes.h"
 #include "utils/rel.h"
@@ -46,6 +47,11 @@
 /* 16 made one function of the checks for each kind of object. */
 #define object_aclcheck(class, object, role, mode) pg_proc_aclcheck(object, role, mode)
 #define object_ownercheck(class, object, role) pg_class_ownercheck(object, role)
+
+/* 16 has this return an error, where it raised one. */
+typedef int DateTimeErrorExtra;
+#define DecodeTimezoneAbbrev(field, token, type, offset, zone, extra)                    \
+	(*(type) = DecodeTimezoneAbbrev(field, token, offset, zone), 0)
 
 /* 16 gave these more to work with. */
 #define make_range(type, lower, upper, empty, errors)                                    \

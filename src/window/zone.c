@@ -12,27 +12,6 @@
 
 #define UNIX_EPOCH_SECS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
-/*
- * Find a zone by name.  Abbreviations are not looked up, because their meaning
- * depends on a setting of the connection.
- */
-const pg_tz *
-zone_lookup(const char *name)
-{
-	pg_tz *zone = pg_tzset(name);
-	long offset;
-
-	if (zone == NULL || !pg_tz_acceptable(zone))
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("time zone \"%s\" not recognized", name),
-			isdigit((unsigned char) name[0])
-				? errhint("An origin is passed by name, as in origin => '2000-01-03'.")
-				: errhint("Use a name from pg_timezone_names, such as 'Europe/Paris'."));
-
-	return pg_get_timezone_offset(zone, &offset) && offset == 0 ? NULL : zone;
-}
-
 ZoneRule
 zone_rule(const pg_tz *zone, Timestamp time)
 {

@@ -19,9 +19,11 @@ typedef struct ZoneRule
 	int64 next_offset; /* the offset from then on */
 } ZoneRule;
 
-extern const pg_tz *zone_lookup(const char *name);
 extern ZoneRule zone_rule(const pg_tz *zone, Timestamp time);
 extern Timestamp zone_first_showing(const pg_tz *zone, Timestamp wall);
 extern int64 zone_setbacks(const pg_tz *zone, Timestamp from, Timestamp to);
+
+/* zone_name.c */
+extern const pg_tz *zone_lookup(const char *name);
 
 #endif

@@ -62,3 +62,23 @@ SELECT windowing.create_stream('mondays', $$SELECT window_start FROM events, tum
 SELECT windowing.create_stream('in_paris', $$SELECT window_start FROM events, tumble(ts AT TIME ZONE 'Europe/Paris', '1 hour') GROUP BY 1$$);
 ALTER TABLE events ENABLE ROW LEVEL SECURITY;
 SELECT windowing.create_stream('exposed', $$SELECT window_start FROM events, tumble(ts, '1 hour') GROUP BY 1$$);
+
+-- An abbreviation is a zone, with the meaning that AT TIME ZONE gives it, unless it is also a zone's name.
+SET TimeZone = 'UTC';
+SELECT zone, window_start FROM unnest('{PST,pdt,MSK,CET}'::text[]) zone, tumble(timestamptz '2025-07-01 12:00Z', '1 day', zone);
+SELECT abbrev FROM pg_timezone_abbrevs, tumble(timestamptz '2025-07-01 12:00Z', '1 day', abbrev)
+WHERE abbrev NOT IN ('CET', 'EET', 'MET', 'WET') AND (window_start AT TIME ZONE abbrev)::time <> '00:00';
+
+-- A stream keeps the set of abbreviations that it was made with.
+CREATE TABLE readings (ts timestamptz);
+SET timezone_abbreviations = 'India';
+SELECT windowing.create_stream('in_india', $$SELECT window_start FROM readings, tumble(ts, '1 day', 'IST') GROUP BY 1$$, paused => true);
+RESET timezone_abbreviations;
+INSERT INTO readings VALUES ('2025-07-01 12:00Z');
+SELECT refreshed('in_india');
+
+-- A bare offset keeps its sign, with one warning for a statement, and none from a stream's steps.
+SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', '+05:30');
+SELECT window_start FROM readings, tumble(ts, '1 day', 'UTC-3') GROUP BY 1;
+SELECT windowing.create_stream('offsets', $$SELECT window_start FROM readings, tumble(ts, '1 day', 'UTC+3') GROUP BY 1$$, paused => true);
+SELECT refreshed('offsets');

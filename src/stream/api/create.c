@@ -286,6 +286,7 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 		options.values[option] = argument_named(fcinfo, option_name(option));
 	options.values[OPTION_TIME_ZONE] = setting("TimeZone");
 	options.values[OPTION_DATE_STYLE] = setting("DateStyle");
+	options.values[OPTION_ABBREVIATIONS] = setting("timezone_abbreviations");
 	options_decode(&options);
 
 	drafts = build_tables(table, parsed, &options);

@@ -38,6 +38,7 @@ static const struct
 	[OPTION_LOOKUPS] = {"lookups", REGCLASSARRAYOID},
 	[OPTION_TIME_ZONE] = {"timezone", TEXTOID},
 	[OPTION_DATE_STYLE] = {"datestyle", TEXTOID},
+	[OPTION_ABBREVIATIONS] = {"timezone_abbreviations", TEXTOID},
 };
 
 /* Its name in the rule, as an argument, and in windowing.streams. */

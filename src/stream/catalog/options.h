@@ -27,6 +27,7 @@ typedef enum OptionId
 	/* The creator's settings, which stable functions go on to run with. */
 	OPTION_TIME_ZONE,
 	OPTION_DATE_STYLE,
+	OPTION_ABBREVIATIONS,
 	OPTION_COUNT
 } OptionId;
 

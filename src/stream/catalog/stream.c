@@ -68,7 +68,8 @@ stream_try_lock(Oid relid)
 static void
 fix_setting(const char *name, const char *value)
 {
-	if (value != NULL)
+	/* Setting the abbreviations reads a file. */
+	if (value != NULL && strcmp(value, GetConfigOption(name, false, false)) != 0)
 		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 								 true, 0, false);
 }
@@ -124,6 +125,8 @@ stream_open(Oid relid)
 	fix_setting("search_path", "pg_catalog, pg_temp");
 	fix_setting("TimeZone", option_text(stream->options, OPTION_TIME_ZONE));
 	fix_setting("DateStyle", option_text(stream->options, OPTION_DATE_STYLE));
+	fix_setting("timezone_abbreviations",
+				option_text(stream->options, OPTION_ABBREVIATIONS));
 	fix_setting("IntervalStyle", "postgres");
 	fix_setting("extra_float_digits", "1");
 	fix_setting("bytea_output", "hex");
