@@ -32,9 +32,9 @@ typedef struct Writing
 {
 	RowWriter *writer;
 	Packer *packer;
-	Tally *retracted;	   /* rows that are yet to be, and how many of each */
-	Tuplestorestate *todo; /* of Actions and packed rows */
-	TupleTableSlot *slot;  /* for those */
+	Tally *retracted;		  /* rows that are yet to be, and how many of each */
+	Tuplestorestate *planned; /* of Actions and packed rows */
+	TupleTableSlot *slot;	  /* for those */
 	MemoryContext scratch;
 
 	Timestamp bound;
@@ -58,7 +58,7 @@ writing_create(RowWriter *writer)
 		.writer = writer,
 		.packer = packer_create(ExecTypeFromTL(writer->query->outputs), columns),
 		.retracted = tally_create(),
-		.todo = tuplestore_begin_heap(false, false, work_mem),
+		.planned = tuplestore_begin_heap(false, false, work_mem),
 		.slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple),
 		.scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing row",
 										 ALLOCSET_DEFAULT_SIZES),
@@ -68,7 +68,7 @@ writing_create(RowWriter *writer)
 static void
 writing_destroy(Writing *writing)
 {
-	tuplestore_end(writing->todo);
+	tuplestore_end(writing->planned);
 	MemoryContextDelete(writing->scratch);
 }
 
@@ -174,7 +174,7 @@ plan_action(Writing *writing, Action action, Row row)
 	Datum values[] = {Int32GetDatum(action),
 					  PointerGetDatum(packer_pack(writing->packer, row))};
 
-	tuplestore_putvalues(writing->todo, writing->slot->tts_tupleDescriptor, values,
+	tuplestore_putvalues(writing->planned, writing->slot->tts_tupleDescriptor, values,
 						 (bool[]){false, false});
 }
 
@@ -209,10 +209,10 @@ finish_window(Writing *writing)
 	if (tally_entries(writing->retracted) != NIL)
 		retract(writing, false);
 	writer->lost += writing->has_lost;
-	if (writing->is_fed && tuplestore_tuple_count(writing->todo) > 0)
+	if (writing->is_fed && tuplestore_tuple_count(writing->planned) > 0)
 		type = emission_type(writing, &writer->before, &writer->after);
 
-	while (tuplestore_gettupleslot(writing->todo, true, false, writing->slot))
+	while (tuplestore_gettupleslot(writing->planned, true, false, writing->slot))
 	{
 		Action action = DatumGetInt32(slot_getattr(writing->slot, 1, &isnull));
 		MemoryContext caller = MemoryContextSwitchTo(writing->scratch);
@@ -231,7 +231,7 @@ finish_window(Writing *writing)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(writing->scratch);
 	}
-	tuplestore_clear(writing->todo);
+	tuplestore_clear(writing->planned);
 }
 
 /* A row that stays has news only of its window. */
