@@ -16,3 +16,6 @@ INSERT INTO themes VALUES
 SELECT format('SELECT %L, trial(%s, %L)', format('seed %s, %s', seed, theme),
               seed, fixed || '{"kind": "session", "alters": null}')
 FROM themes, generate_series(first_seed, first_seed + 4) seed ORDER BY seed \gexec
+
+-- In these, a repair changes a session that turned final while the feed was in another mode.
+SELECT format('SELECT %L, trial(%s)', 'seed ' || seed, seed) FROM unnest('{1053,2013}'::int[]) seed \gexec

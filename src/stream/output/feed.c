@@ -199,6 +199,14 @@ feed_retract(Feed *feed, OpenWindow *window, const Row *old)
 	if (old != NULL && feed->mode != FEED_DISCARDING &&
 		!result_is_final(feed->query, old))
 		feed_append(feed, old, false, window->emissions, "retraction", -1);
+	else if (old != NULL && feed->mode != FEED_ACCUMULATING &&
+			 result_is_final(feed->query, old))
+	{
+		/* It may have turned final in another mode, so look for all that would add up. */
+		retract(feed,
+				unretracted_in(read_history(feed, window, may_have_pieces(feed->query))),
+				true);
+	}
 	else
 		retract(feed, standing_in(read_history(feed, window, in_pieces)),
 				feed->mode == FEED_DISCARDING);
