@@ -69,28 +69,36 @@ take_chain(Oid relid, const char *call)
 	return chain;
 }
 
+/* What a call must know in order to give a stream a time. */
+typedef struct Timing
+{
+	TimeSource source;
+	const pg_tz *zone; /* the caller's, if the stream is on local times */
+} Timing;
+
 /* Analysing a query can run its owner's functions, and so is done as the owner. */
-static TimeSource
-time_source_of(Oid relid)
+static Timing
+timing_of(Oid relid)
 {
 	Stream *stream = stream_open(relid);
+	Oid type = query_bound_type(stream->query);
 	TimeSource source = stream->query->processing_time ? TIME_FROM_SERVER
 						: stream->query->has_clock	   ? TIME_FROM_ROWS
 													   : TIME_FROM_UPSTREAM;
 
 	stream_close(stream);
-	return source;
+	return (Timing){source, local_zone(type)};
 }
 
-/* The caller's zone, if the stream is on local times. */
-static const pg_tz *
-zone_for(Oid relid)
+static void
+advance_own_clock(Oid relid, TimestampTz to)
 {
-	Stream *stream = stream_open(relid);
-	Oid type = query_bound_type(stream->query);
+	Timing timing = timing_of(relid);
 
-	stream_close(stream);
-	return local_zone(type);
+	if (timing.source != TIME_FROM_UPSTREAM)
+		step_run(relid,
+				 &(StepRequest){.by_hand = true,
+								.advance_to = local_from_instant(timing.zone, to)});
 }
 
 /* Step each stream of a chain.  Only one at the top has a clock of its own to advance. */
@@ -102,12 +110,8 @@ step_chain(List *chain, TimestampTz advance_to)
 	foreach (cell, chain)
 	{
 		step_run(lfirst_oid(cell), &step_by_hand);
-		if (advance_to != DT_NOBEGIN &&
-			time_source_of(lfirst_oid(cell)) != TIME_FROM_UPSTREAM)
-			step_run(lfirst_oid(cell),
-					 &(StepRequest){.by_hand = true,
-									.advance_to = local_from_instant(
-										zone_for(lfirst_oid(cell)), advance_to)});
+		if (advance_to != DT_NOBEGIN)
+			advance_own_clock(lfirst_oid(cell), advance_to);
 	}
 
 	/* Retention upstream waits for the streams below, which have now moved on. */
@@ -143,7 +147,7 @@ windowing_advance(PG_FUNCTION_ARGS)
 				"The clock never goes back, so after infinity every row would be late."));
 
 	/* If the chain goes on above what the caller owns, so does its clock. */
-	if (time_source_of(linitial_oid(chain)) == TIME_FROM_UPSTREAM)
+	if (timing_of(linitial_oid(chain)).source == TIME_FROM_UPSTREAM)
 	{
 		foreach (cell, triggers_sources(linitial_oid(chain)))
 			stream_check_owner(lfirst_oid(cell));
@@ -170,14 +174,16 @@ windowing_repair(PG_FUNCTION_ARGS)
 	Oid relid = argument_stream(fcinfo);
 	List *chain = take_chain(relid, "windowing.repair()");
 	Repair repair = {relid, step_by_hand};
+	Timing timing;
 
 	if (argument_named(fcinfo, "from_ts").isnull)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("from_ts is required"),
 				errdetail("Windows whose rows have been purged would be emptied."),
 				errhint("To repair all of them, give '-infinity'."));
-	repair.request.repair = argument_range(
-		fcinfo, zone_for(relid), time_source_of(relid) == TIME_FROM_SERVER, "repair");
+	timing = timing_of(relid);
+	repair.request.repair =
+		argument_range(fcinfo, timing.zone, timing.source == TIME_FROM_SERVER, "repair");
 
 	step_chain(list_delete_last(chain), DT_NOBEGIN);
 

@@ -64,8 +64,8 @@ compare_ids(const ListCell *a, const ListCell *b)
  * A discarding session is emitted in pieces, each under the bounds that it had then.  It
  * takes their starts to tell whose they are, so without those it is emitted whole.
  */
-static bool
-may_have_pieces(const StreamQuery *query)
+bool
+feed_may_have_pieces(const StreamQuery *query)
 {
 	return query->spec.kind->merges && query->start_output >= 0;
 }
@@ -203,9 +203,10 @@ feed_retract(Feed *feed, OpenWindow *window, const Row *old)
 			 result_is_final(feed->query, old))
 	{
 		/* It may have turned final in another mode, so look for all that would add up. */
-		retract(feed,
-				unretracted_in(read_history(feed, window, may_have_pieces(feed->query))),
-				true);
+		retract(
+			feed,
+			unretracted_in(read_history(feed, window, feed_may_have_pieces(feed->query))),
+			true);
 	}
 	else
 		retract(feed, standing_in(read_history(feed, window, in_pieces)),
@@ -249,8 +250,9 @@ feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row, const char *t
 				 state_count_rows(window->delta) != window->new_rows;
 	bool moved = !window_equal(window->bounds, window->shown_as);
 
-	if (feed->mode == FEED_DISCARDING ? whole || (moved && !may_have_pieces(feed->query))
-									  : feed->mode == FEED_RETRACTING || moved)
+	if (feed->mode == FEED_DISCARDING
+			? whole || (moved && !feed_may_have_pieces(feed->query))
+			: feed->mode == FEED_RETRACTING || moved)
 		feed_retract(feed, window, old);
 	if (feed->mode == FEED_DISCARDING && window_is(window, WINDOW_IN_FEED))
 	{
@@ -299,7 +301,7 @@ feed_recall(Feed *feed, OpenWindow *window)
 {
 	if (feed->mode != FEED_NONE)
 		recall(window, read_history(feed, window, false));
-	if (feed->mode == FEED_DISCARDING && may_have_pieces(feed->query) &&
+	if (feed->mode == FEED_DISCARDING && feed_may_have_pieces(feed->query) &&
 		window_is(window, WINDOW_IN_FEED))
 		window_note_in_pieces(window);
 }
@@ -369,7 +371,7 @@ bool
 feed_review(Feed *feed, OpenWindow *window, const Row *shown, const FeedGap *gap,
 			int64 longest)
 {
-	bool is_session = may_have_pieces(feed->query);
+	bool is_session = feed_may_have_pieces(feed->query);
 	bool in_pieces = is_session && shown != NULL && gap->old_mode == FEED_DISCARDING;
 	List *history = read_history(feed, window, in_pieces);
 

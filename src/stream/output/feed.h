@@ -35,6 +35,7 @@ extern void feed_emit(Feed *feed, OpenWindow *window, const Row *old, Row row,
 extern void feed_close(Feed *feed, OpenWindow *window, Row row);
 extern void feed_retract(Feed *feed, OpenWindow *window, const Row *old);
 extern void feed_recall(Feed *feed, OpenWindow *window);
+extern bool feed_may_have_pieces(const StreamQuery *query);
 extern bool feed_review(Feed *feed, OpenWindow *window, const Row *shown,
 						const FeedGap *gap, int64 longest);
 extern void feed_emit_shown(Feed *feed, OpenWindow *window, const Row *shown,

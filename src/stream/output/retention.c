@@ -11,6 +11,7 @@
 #include "stream/capture/capture.h"
 #include "stream/catalog/triggers.h"
 #include "stream/input/keymap.h"
+#include "stream/output/feed.h"
 #include "stream/output/result.h"
 #include "stream/output/retention.h"
 #include "stream/state/kind.h"
@@ -92,7 +93,7 @@ is_piece_of_kept(Expirer *expirer, const Row *emission)
 	Key key;
 
 	if (expirer->targets->definition->options.changes != FEED_DISCARDING ||
-		!aggregation->query->spec.kind->merges || aggregation->query->start_output < 0)
+		!feed_may_have_pieces(aggregation->query))
 		return false;
 	if (expirer->kept_from == NULL)
 		find_kept_sessions(expirer);

@@ -49,21 +49,6 @@ typedef struct Analysis
 	bool is_new; /* if not, what takes long to check is known to hold */
 } Analysis;
 
-/* The items of a level that are generators. */
-static List *
-list_generators(const Query *query)
-{
-	List *generators = NIL;
-	ListCell *cell;
-
-	foreach (cell, query->rtable)
-	{
-		if (generator_call(lfirst(cell)) != NULL)
-			generators = lappend_int(generators, foreach_current_index(cell) + 1);
-	}
-	return generators;
-}
-
 /* The first subquery that could be flattened to bring a generator nearer; or zero. */
 static int
 find_windowed_rows(const Query *query)
@@ -82,12 +67,12 @@ find_generator(StreamQuery *result)
 {
 	Query *query = result->query;
 	WindowedQuery *windowed = &result->windowed;
-	bool was_nested = list_generators(query) == NIL;
+	bool was_nested = tree_generators(query) == NIL;
 	RangeTblFunction *function;
 	List *generators;
 	int item;
 
-	while ((generators = list_generators(query)) == NIL &&
+	while ((generators = tree_generators(query)) == NIL &&
 		   (item = find_windowed_rows(query)) != 0)
 		flatten_pull_up(query, item);
 	if (list_length(generators) != 1)

@@ -100,26 +100,11 @@ copy_grouping(const Query *query)
 	return inner;
 }
 
-static int
-count_generators(Query *query)
-{
-	int count = 0;
-	ListCell *level;
-	ListCell *cell;
-
-	foreach (level, tree_levels(query))
-	{
-		foreach (cell, lfirst_node(Query, level)->rtable)
-			count += generator_call(lfirst(cell)) != NULL;
-	}
-	return count;
-}
-
 /* What the engine makes of a query; NULL if it is not one for an inner stream. */
 static const StreamQuery *
 try_inner(Query *inner)
 {
-	if (count_generators(inner) != 1 || tree_reads_outer_level((Node *) inner))
+	if (tree_count_generators(inner) != 1 || tree_reads_outer_level((Node *) inner))
 		return NULL;
 	return query_try_plain(render_query(inner), true, &(Refusal){0});
 }
@@ -345,15 +330,13 @@ split_off_source(const Splitter *splitter, RangeTblEntry *rte)
 {
 	Query *source = rte->subquery;
 	Alias *names = rte->eref;
-	bool has_own = false;
 	ListCell *cell;
 
 	if (rte->rtekind != RTE_SUBQUERY || !tree_is_windowed(source))
 		return;
-	foreach (cell, source->rtable)
-		has_own |= generator_call(lfirst(cell)) != NULL;
-	if (has_own || !(tree_is_row_by_row(source) || tree_is_union_all(source)) ||
-		count_generators(source) > 1)
+	if (tree_generators(source) != NIL ||
+		!(tree_is_row_by_row(source) || tree_is_union_all(source)) ||
+		tree_count_generators(source) > 1)
 	{
 		replace_with_inner(splitter, rte, source, true);
 		rte->eref = names;

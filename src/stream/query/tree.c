@@ -93,21 +93,37 @@ tree_tables(Query *query)
 	return tables;
 }
 
+/* The items of a level that are generators. */
+List *
+tree_generators(const Query *query)
+{
+	List *generators = NIL;
+	ListCell *cell;
+
+	foreach (cell, query->rtable)
+	{
+		if (generator_call(lfirst(cell)) != NULL)
+			generators = lappend_int(generators, foreach_current_index(cell) + 1);
+	}
+	return generators;
+}
+
+/* In all levels. */
+int
+tree_count_generators(Query *query)
+{
+	int count = 0;
+	ListCell *level;
+
+	foreach (level, tree_levels(query))
+		count += list_length(tree_generators(lfirst(level)));
+	return count;
+}
+
 bool
 tree_has_generator(Query *query)
 {
-	ListCell *level;
-	ListCell *cell;
-
-	foreach (level, tree_levels(query))
-	{
-		foreach (cell, lfirst_node(Query, level)->rtable)
-		{
-			if (generator_call(lfirst(cell)) != NULL)
-				return true;
-		}
-	}
-	return false;
+	return tree_count_generators(query) > 0;
 }
 
 /* Has it a generator, or does it read a stream's table? */
