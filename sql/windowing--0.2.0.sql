@@ -685,6 +685,19 @@ CREATE EVENT TRIGGER windowing_note_partitions ON ddl_command_end WHEN TAG IN ('
 ALTER EVENT TRIGGER windowing_note_partitions ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_note_partitions IS 'internal: tells streams that a partition has been attached or detached';
 
+CREATE FUNCTION windowing.follow_rename() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_follow_rename' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.follow_rename IS 'internal: renames all that a stream has made along with it';
+
+CREATE EVENT TRIGGER windowing_follow_rename ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+    EXECUTE FUNCTION windowing.follow_rename();
+ALTER EVENT TRIGGER windowing_follow_rename ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_follow_rename IS 'internal: renames all that a stream has made along with it';
+
+CREATE FUNCTION windowing.reset_truncated() RETURNS trigger
+    AS 'MODULE_PATHNAME', 'windowing_reset_truncated' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.reset_truncated IS 'internal: resets a stream whose table has been truncated';
+
 CREATE FUNCTION windowing.check_view() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'windowing_check_view' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.check_view IS 'internal: keeps a view that a stream reads from being replaced';
@@ -714,7 +727,8 @@ CREATE FUNCTION windowing.create_stream(
     idle interval DEFAULT NULL, emit text DEFAULT 'continuous', early text DEFAULT NULL,
     close_when text DEFAULT NULL, changes text DEFAULT NULL, since timestamptz DEFAULT NULL,
     retention interval DEFAULT NULL, min_interval interval DEFAULT NULL, paused boolean DEFAULT false,
-    lookups regclass[] DEFAULT NULL
+    lookups regclass[] DEFAULT NULL, clock_by text DEFAULT NULL,
+    or_replace boolean DEFAULT false, use_existing boolean DEFAULT false
 ) RETURNS regclass
     AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.create_stream IS 'makes a table that keeps a windowed query current';
@@ -726,18 +740,21 @@ CREATE FUNCTION windowing.alter_stream(
     idle interval DEFAULT '-1000000 years', emit text DEFAULT 'unchanged', early text DEFAULT 'unchanged',
     close_when text DEFAULT 'unchanged', changes text DEFAULT 'unchanged', since timestamptz DEFAULT 'infinity',
     retention interval DEFAULT '-1000000 years', min_interval interval DEFAULT '-1000000 years',
-    paused boolean DEFAULT NULL, lookups regclass[] DEFAULT '{-}'
+    paused boolean DEFAULT NULL, lookups regclass[] DEFAULT '{-}', clock_by text DEFAULT 'unchanged',
+    query text DEFAULT NULL
 ) RETURNS void
     AS 'MODULE_PATHNAME', 'windowing_alter_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.alter_stream IS 'changes the options that are given; NULL unsets one';
 
-CREATE FUNCTION windowing.drop_stream(stream text, if_exists boolean DEFAULT false) RETURNS void
+CREATE FUNCTION windowing.drop_stream(stream text, if_exists boolean DEFAULT false, keep_table boolean DEFAULT false)
+    RETURNS void
     AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
-COMMENT ON FUNCTION windowing.drop_stream(text, boolean) IS 'removes all that a stream made';
+COMMENT ON FUNCTION windowing.drop_stream(text, boolean, boolean) IS 'removes all that a stream made';
 
-CREATE FUNCTION windowing.drop_stream(stream regclass, if_exists boolean DEFAULT false) RETURNS void
+CREATE FUNCTION windowing.drop_stream(stream regclass, if_exists boolean DEFAULT false, keep_table boolean DEFAULT false)
+    RETURNS void
     AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
-COMMENT ON FUNCTION windowing.drop_stream(regclass, boolean) IS 'removes all that a stream made';
+COMMENT ON FUNCTION windowing.drop_stream(regclass, boolean, boolean) IS 'removes all that a stream made';
 
 CREATE FUNCTION windowing.refresh(stream regclass) RETURNS void
     AS 'MODULE_PATHNAME', 'windowing_refresh' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
@@ -747,11 +764,13 @@ CREATE FUNCTION windowing.advance(stream regclass, to_ts timestamptz) RETURNS vo
     AS 'MODULE_PATHNAME', 'windowing_advance' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.advance IS 'refreshes a stream, then moves its clock forward';
 
-CREATE FUNCTION windowing.repair(stream regclass, from_ts timestamptz, to_ts timestamptz DEFAULT NULL) RETURNS void
+CREATE FUNCTION windowing.repair(stream regclass, from_ts timestamptz, to_ts timestamptz DEFAULT NULL, key jsonb DEFAULT NULL)
+    RETURNS void
     AS 'MODULE_PATHNAME', 'windowing_repair' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.repair IS 'makes the windows that overlap a range match the source, final ones too';
 
-CREATE FUNCTION windowing.verify(stream regclass, from_ts timestamptz DEFAULT NULL, to_ts timestamptz DEFAULT NULL)
+CREATE FUNCTION windowing.verify(stream regclass, from_ts timestamptz DEFAULT NULL, to_ts timestamptz DEFAULT NULL,
+                                 key jsonb DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, key jsonb, stored jsonb, expected jsonb)
     AS 'MODULE_PATHNAME', 'windowing_verify' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.verify IS 'the windows that differ from the query run now';
@@ -773,12 +792,32 @@ CREATE FUNCTION windowing.status() RETURNS TABLE (
 ) AS 'MODULE_PATHNAME', 'windowing_status' LANGUAGE c VOLATILE STRICT PARALLEL UNSAFE ROWS 10;
 COMMENT ON FUNCTION windowing.status IS 'internal: the rows of windowing.streams';
 
--- A session that still has the library of 0.1.0 would overrun a longer row of status().
-CREATE FUNCTION windowing.lookups_of(stream regclass) RETURNS regclass[]
-    AS 'MODULE_PATHNAME', 'windowing_lookups_of' LANGUAGE c STABLE STRICT PARALLEL UNSAFE;
-COMMENT ON FUNCTION windowing.lookups_of IS 'internal: a column of windowing.streams';
+CREATE FUNCTION windowing.erase(stream regclass, key jsonb) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_erase' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.erase IS 'removes all that a stream, and those over it, have of a key';
+
+CREATE FUNCTION windowing.reset(stream regclass) RETURNS void
+    AS 'MODULE_PATHNAME', 'windowing_reset' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.reset IS 'empties a stream, forgets its clock, and has it load again';
+
+CREATE FUNCTION windowing.explain(
+    query text,
+    grace interval DEFAULT NULL, on_late text DEFAULT 'record', late_deletes boolean DEFAULT false,
+    idle interval DEFAULT NULL, emit text DEFAULT 'continuous', early text DEFAULT NULL,
+    close_when text DEFAULT NULL, changes text DEFAULT NULL, since timestamptz DEFAULT NULL,
+    retention interval DEFAULT NULL, min_interval interval DEFAULT NULL, paused boolean DEFAULT false,
+    lookups regclass[] DEFAULT NULL, clock_by text DEFAULT NULL
+) RETURNS SETOF text
+    AS 'MODULE_PATHNAME', 'windowing_explain' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE ROWS 10;
+COMMENT ON FUNCTION windowing.explain IS 'says how a stream of a query would be kept, and makes nothing';
+
+-- These are not in status(), since a session that still has the library of 0.1.0 would overrun a longer row.
+CREATE FUNCTION windowing.details_of(
+    stream regclass, OUT lookups regclass[], OUT clock_by text, OUT last_step_time interval, OUT rows_reread bigint
+) AS 'MODULE_PATHNAME', 'windowing_details_of' LANGUAGE c STABLE STRICT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.details_of IS 'internal: more columns of windowing.streams';
 
 CREATE VIEW windowing.streams AS
-    SELECT stream::text AS name, *, windowing.lookups_of(stream) AS lookups FROM windowing.status();
+    SELECT stream::text AS name, *, (windowing.details_of(stream)).* FROM windowing.status();
 GRANT SELECT ON windowing.streams TO PUBLIC;
 COMMENT ON VIEW windowing.streams IS 'each stream that the current role can read, with its options and state';

@@ -17,6 +17,7 @@
 
 #include "access/genam.h"
 #include "commands/defrem.h"
+#include "commands/tablecmds.h"
 #include "commands/explain.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
@@ -65,6 +66,9 @@ typedef int DateTimeErrorExtra;
 	DefineIndex(table, statement, index, parent, constraint, __VA_ARGS__)
 #define tuplesort_getdatum(sort, forward, copy, value, isnull, abbreviation)             \
 	tuplesort_getdatum(sort, forward, value, isnull, abbreviation)
+
+#define ExecuteTruncateGuts(tables, oids, logged, behavior, restart, as_owner)           \
+	ExecuteTruncateGuts(tables, oids, logged, behavior, restart)
 
 /* 16 keeps the simplified GROUP BY apart from the query's. */
 #define processed_groupClause parse->groupClause

@@ -24,10 +24,16 @@ CREATE TABLE model_closed (key int, window_start int, window_end int);
 -- What the late table should hold, retention aside.
 CREATE TABLE model_late (operation text, id int, micros int, reason text);
 
+-- The clock of each value of clock_by, which is never NULL here.  "old_horizon" is that from before the step.
+CREATE TABLE model_clocks (value text PRIMARY KEY, clock int, horizon int DEFAULT 0, old_horizon int DEFAULT 0);
+
 -- One row.  Every time in a trial is above zero, which therefore stands for "not yet".
 CREATE TABLE model_state (
     clock int DEFAULT 0,
     horizon int DEFAULT 0,                      -- the clock less the grace, except that it never goes back
+    least_clock int DEFAULT 0,                  -- if each key has its own, these are for one that has had no row
+    least_horizon int DEFAULT 0,
+    old_least_horizon int DEFAULT 0,
     rows_late int DEFAULT 0,
     recomputes_all boolean DEFAULT true,        -- the next step is the first load
     has_repaired boolean DEFAULT false,
@@ -152,12 +158,60 @@ BEGIN
 END $$;
 
 --
+-- Clocks
+--
+
+CREATE FUNCTION is_by_key() RETURNS boolean STABLE RETURN (SELECT clock_by IS NOT DISTINCT FROM 'key' FROM settings);
+
+CREATE FUNCTION clock_of(key int) RETURNS int STABLE RETURN (
+    SELECT CASE WHEN is_by_key() THEN greatest(least_clock, (SELECT clock FROM model_clocks WHERE value = quote_nullable(key)))
+                ELSE clock END FROM model_state);
+
+CREATE FUNCTION horizon_of(key int) RETURNS int STABLE RETURN (
+    SELECT CASE WHEN is_by_key() THEN greatest(least_horizon, (SELECT horizon FROM model_clocks WHERE value = quote_nullable(key)))
+                ELSE horizon END FROM model_state);
+
+CREATE FUNCTION old_horizon_of(key int) RETURNS int STABLE RETURN (
+    SELECT greatest(old_least_horizon, (SELECT old_horizon FROM model_clocks WHERE value = quote_nullable(key) AND is_by_key()))
+    FROM model_state);
+
+CREATE FUNCTION greatest_horizon() RETURNS int STABLE RETURN (SELECT max(horizon_of(key)) FROM unnest('{0,1,2,NULL}'::int[]) key);
+CREATE FUNCTION greatest_old_horizon() RETURNS int STABLE RETURN (SELECT max(old_horizon_of(key)) FROM unnest('{0,1,2,NULL}'::int[]) key);
+
+-- What windowing.streams shows.  A key that starts behind the others takes it back.
+CREATE FUNCTION slowest_clock() RETURNS int STABLE RETURN (
+    SELECT least(clock, (SELECT greatest(least_clock, min(clock)) FROM model_clocks HAVING is_by_key() AND count(*) > 0))
+    FROM model_state);
+
+CREATE FUNCTION slowest_horizon() RETURNS int STABLE RETURN (
+    SELECT CASE WHEN is_by_key() THEN greatest(least_horizon, least(horizon, slowest_clock() - grace)) ELSE horizon END
+    FROM model_state, settings);
+
+-- Without clock_by, all rows have the same value.
+CREATE PROCEDURE move_clocks(options settings, advance_to int) LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE model_state SET old_least_horizon = CASE WHEN is_by_key() THEN least_horizon ELSE horizon END;
+    UPDATE model_clocks SET old_horizon = horizon;
+    INSERT INTO model_clocks AS known
+    SELECT quote_nullable(CASE options.clock_by WHEN 'key' THEN (new_row).key WHEN 'value % 2' THEN (new_row).value % 2 END),
+           max((new_row).micros)
+    FROM model_queue WHERE (new_row).micros IS NOT NULL GROUP BY 1
+    ON CONFLICT (value) DO UPDATE SET clock = greatest(known.clock, excluded.clock);
+    UPDATE model_clocks SET horizon = greatest(horizon, clock - options.grace);
+
+    UPDATE model_state SET clock = greatest(clock, advance_to, (SELECT min(clock) FROM model_clocks)),
+                           least_clock = greatest(least_clock, advance_to);
+    UPDATE model_state SET horizon = greatest(horizon, clock - options.grace),
+                           least_horizon = greatest(least_horizon, least_clock - options.grace);
+END $$;
+
+--
 -- Late rows
 --
 
 CREATE FUNCTION is_final(of_key int, start int, stop int) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT has_passed(kind, horizon, stop) FROM settings, model_state)
+    RETURN (SELECT has_passed(kind, horizon_of(of_key), stop) FROM settings)
         OR EXISTS (SELECT FROM model_closed WHERE (key, window_start, window_end) IS NOT DISTINCT FROM (of_key, start, stop));
 END $$;
 
@@ -165,7 +219,7 @@ END $$;
 CREATE FUNCTION lateness(event source) RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE
     kind text := (SELECT kind FROM settings);
-    horizon int := (SELECT horizon FROM model_state);
+    horizon int := horizon_of(event.key);
 BEGIN
     IF event.micros IS NULL THEN
         RETURN 'no_time';
@@ -232,6 +286,7 @@ CREATE TRIGGER enqueue AFTER INSERT OR UPDATE OR DELETE ON source FOR EACH ROW E
 CREATE PROCEDURE model_create() LANGUAGE plpgsql AS $$
 BEGIN
     TRUNCATE model_queue, model_windows, model_recent, model_closed, model_late, model_state, model_marks, model_returning;
+    TRUNCATE model_clocks;
     INSERT INTO model_state DEFAULT VALUES;
     INSERT INTO model_queue (operation, new_row) SELECT 'INSERT', source FROM source ORDER BY id;
 END $$;
@@ -295,14 +350,15 @@ END $$;
 -- A sliding stream keeps its own rows, so no purge reaches its open windows.
 CREATE PROCEDURE reach_sliding() LANGUAGE plpgsql AS $$
 DECLARE
-    kept_from int := (SELECT horizon - 7 FROM model_state);
+    horizon int := (SELECT CASE WHEN is_by_key() THEN least_horizon ELSE horizon END FROM model_state);
+    kept_from int := horizon - 7;
     renewed int4multirange := (
         SELECT range_agg(int4range(CASE WHEN lower(times) <= horizon THEN kept_from ELSE lower(times) END, upper(times) + 1))
-        FROM model_returning, model_state WHERE upper(times) > kept_from);
+        FROM model_returning WHERE upper(times) > kept_from);
 BEGIN
     INSERT INTO model_bulk_late
     SELECT 'queued', 'purged' FROM model_counted
-    WHERE NOT is_old AND is_doubtful AND (event).micros >= kept_from ON CONFLICT DO NOTHING;
+    WHERE NOT is_old AND is_doubtful AND (event).micros >= horizon_of((event).key) - 7 ON CONFLICT DO NOTHING;
     INSERT INTO model_recent SELECT event FROM model_counted WHERE NOT is_old AND NOT is_doubtful;
     WITH old AS (DELETE FROM model_recent RETURNING event)
     INSERT INTO model_recent
@@ -355,13 +411,14 @@ END $$;
 CREATE FUNCTION chain_start(micros int) RETURNS int IMMUTABLE RETURN micros / 20 * 20;
 
 -- A downstream window is final while no upstream window that starts before its end is open, or could yet be opened.
--- So it is open again if a repair reopens a session.
+-- It is open again if a session is, by a repair or through a new key.  A new key's other windows only repair it.
 CREATE PROCEDURE move_chain_horizon(kind text) LANGUAGE plpgsql AS $$
+DECLARE
+    yet_to_open int := least((SELECT min(window_start) FROM grid_windows(kind, slowest_horizon())),
+                             slowest_horizon() - CASE kind WHEN 'session' THEN 5 WHEN 'sliding' THEN 6 END);
+    open_session int := (SELECT min(window_start) FROM model_windows WHERE NOT is_final AND kind = 'session' AND window_start < yet_to_open);
 BEGIN
-    UPDATE model_state SET chain_horizon = chain_start(least(
-        (SELECT min(window_start) FROM model_windows WHERE NOT is_final),
-        (SELECT min(window_start) FROM grid_windows(kind, horizon)),
-        CASE kind WHEN 'session' THEN horizon - 5 WHEN 'sliding' THEN horizon - 6 END));
+    UPDATE model_state SET chain_horizon = least(greatest(chain_horizon, chain_start(yet_to_open)), chain_start(open_session));
     UPDATE model_state SET highest_chain_horizon = greatest(highest_chain_horizon, chain_horizon);
 END $$;
 
@@ -369,9 +426,9 @@ END $$;
 CREATE PROCEDURE move_retention(options settings) LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE model_state SET
-        may_expire = greatest(may_expire, clock - options.retention),
+        may_expire = greatest(may_expire, slowest_clock() - options.retention),
         must_expire = greatest(must_expire,
-                               least(clock - options.retention, horizon, CASE WHEN options.chained THEN chain_horizon END))
+                               least(slowest_clock() - options.retention, slowest_horizon(), CASE WHEN options.chained THEN chain_horizon END))
     WHERE options.retention IS NOT NULL;
 END $$;
 
@@ -406,12 +463,12 @@ BEGIN
     CALL close_windows(in_mid_step => false);
 
     -- Only now does the clock move, so the rows of one step never make each other late.
-    UPDATE model_state SET clock = greatest(clock, advance_to, (SELECT max((new_row).micros) FROM model_queue));
-    UPDATE model_state SET horizon = greatest(horizon, clock - options.grace), recomputes_all = false;
+    CALL move_clocks(options, advance_to);
+    UPDATE model_state SET recomputes_all = false;
     UPDATE model_windows SET is_final = true WHERE NOT is_final AND is_final(key, window_start, window_end);
 
     IF EXISTS (TABLE model_repairs) THEN
-        repaired_from := repair_late_rows(options, before.horizon);
+        repaired_from := repair_late_rows(options);
     END IF;
     CALL record_refusals(options);
     IF repair_all THEN
@@ -455,7 +512,7 @@ CREATE VIEW model_rows AS
            is_final,
            w AS whole_window,
            passes(having_clause, list) AS passes_having,
-           is_final OR emit = 'continuous' OR (emit = 'on_time' AND clock >= window_end) AS is_due,
+           is_final OR emit = 'continuous' OR (emit = 'on_time' AND clock_of(key) >= window_end) AS is_due,
            is_final AND has_passed(kind, may_expire, window_end)
                AND (NOT chained OR window_start < highest_chain_horizon) AS may_be_gone,
            is_final AND has_passed(kind, must_expire, window_end) AS must_be_gone

@@ -28,6 +28,7 @@ END $$;
 CREATE TABLE other_rows PARTITION OF source DEFAULT;
 
 -- Most rows are near "now", but some are far behind it, and a few have no time.  One key in four is NULL.
+-- With a clock for each key, some keys lag.
 CREATE PROCEDURE change_source(now int, changes int) LANGUAGE plpgsql AS $$
 DECLARE
     new_micros int;
@@ -39,6 +40,7 @@ BEGIN
     FOR change IN 1 .. changes LOOP
         new_micros := CASE WHEN random() > 0.02 THEN now - floor(random() ^ 3 * 40) END;
         new_key := nullif(floor(random() * 4), 3);
+        new_micros := new_micros - CASE WHEN is_by_key() THEN 9 * coalesce(new_key, 0) ELSE 0 END;
         new_value := CASE WHEN random() > 0.05 THEN floor(random() * 100) END;
         target := (SELECT max(id) FROM source) - floor(random() ^ 2 * 25);
         kind := pick('insert', 'insert', 'insert', 'insert', 'insert', 'insert', 'move', 'revalue', 'rekey', 'delete', 'touch');
@@ -174,6 +176,24 @@ BEGIN
     INSERT INTO history VALUES (step, format('alter_stream(%s => %L)', name, value));
 END $$;
 
+-- Add a column to the query of "result", or take it away.  That must change nothing else, and is refused if it would.
+CREATE PROCEDURE change_query(step int) LANGUAGE plpgsql AS $$
+DECLARE
+    options settings := (SELECT settings FROM settings);
+    has_extra boolean := EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'result'::regclass AND attname = 'extra');
+BEGIN
+    CALL take_step(-1);
+    BEGIN
+        PERFORM windowing.alter_stream('result', query => stream_query(options, CASE WHEN NOT has_extra THEN 'count(value)' END));
+    EXCEPTION WHEN object_not_in_prerequisite_state THEN
+        PERFORM expect('a new query is refused only if rows have been purged', 'error', ARRAY(SELECT SQLERRM WHERE NOT options.purges), '{}');
+        RETURN;
+    END;
+    INSERT INTO tried VALUES (options.kind, 'alteration', 'query');
+    INSERT INTO history VALUES (step, 'alter_stream(query => ...)');
+    CALL take_step(-1);
+END $$;
+
 -- The time of the newest rows that a step finds.  The first load has those before 120.
 CREATE FUNCTION time_of_step(step int) RETURNS int STABLE RETURN (SELECT 120 + pace * step FROM settings);
 
@@ -183,6 +203,9 @@ DECLARE
     alters text := (SELECT alters FROM settings);
     pace int := (SELECT pace FROM settings);
 BEGIN
+    IF alters = 'anything' AND step % 7 = (SELECT seed % 7 FROM settings) THEN
+        CALL change_query(step);
+    END IF;
     CALL change_source(time_of_step(step), floor(random() * 3 * pace)::int);
     IF random() < 0.25 THEN
         CALL crowd_a_window();

@@ -104,7 +104,7 @@ BEGIN
         ARRAY(SELECT (trial_streams.stream, coalesce(micros_of(streams.clock), 0),
                       CASE WHEN has_attached THEN least(streams.rows_late, model_state.rows_late) ELSE streams.rows_late END)::text
               FROM model_state, trial_streams JOIN windowing.streams ON streams.stream = trial_streams.stream::regclass),
-        ARRAY(SELECT (stream, clock, rows_late)::text FROM trial_streams, model_state));
+        ARRAY(SELECT (stream, slowest_clock(), rows_late)::text FROM trial_streams, model_state));
 END $$;
 
 --

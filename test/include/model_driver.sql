@@ -43,6 +43,10 @@ BEGIN
     FOR change IN 1 .. (SELECT first_load FROM settings) LOOP
         CALL change_source(90 + change / 2, 1);
     END LOOP;
+
+    -- A new key cannot start behind what has expired, and the model cannot tell just when that does.
+    INSERT INTO source (key, micros, ts, value)
+    SELECT key, 96, instant(96), 1 FROM settings, unnest('{0,1,2,NULL}'::int[]) key WHERE is_by_key() AND retention IS NOT NULL;
     CALL create_streams();
     CALL model_create();
 END $$;
@@ -105,7 +109,7 @@ END $$;
 
 CREATE PROCEDURE advance_clock(micros int) LANGUAGE plpgsql AS $$
 DECLARE
-    new_clock int := (SELECT clock + micros FROM model_state);
+    new_clock int := (SELECT greatest(clock, (SELECT max(clock) FROM model_clocks) - 10) + micros FROM model_state);
 BEGIN
     PERFORM windowing.advance(end_of_chain(stream), instant(new_clock)) FROM trial_streams;
     CALL model_step(advance_to => new_clock);

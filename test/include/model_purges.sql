@@ -49,7 +49,7 @@ BEGIN
         INSERT INTO model_repairs
         SELECT NULL, false, key, micros
         FROM model_returning, generate_series(lower(times), upper(times) - 1) micros, unnest('{0,1,2,NULL}'::int[]) key
-        WHERE micros < (SELECT greatest(horizon, (SELECT max(window_end) FROM model_closed)) FROM model_state);
+        WHERE micros < greatest(greatest_horizon(), (SELECT max(window_end) FROM model_closed));
     ELSE
         INSERT INTO model_bulk_late
         SELECT 'returning', 'late' FROM model_returning JOIN source ON times @> micros
@@ -116,8 +116,8 @@ DECLARE
     old model_windows[] := ARRAY(SELECT w FROM model_windows w WHERE NOT is_final AND (by_partition OR is_behind(w)));
     new model_windows[] := ARRAY(
         SELECT (key, window_start, window_end, list, false, NULL, false)::model_windows FROM windows_of('session', ARRAY(
-            SELECT source FROM source, model_state
-            WHERE (by_partition AND micros >= horizon) OR EXISTS (
+            SELECT source FROM source
+            WHERE (by_partition AND micros >= horizon_of(source.key)) OR EXISTS (
                 SELECT FROM unnest(old) o
                 WHERE o.key IS NOT DISTINCT FROM source.key AND extent('session', window_start, window_end) @> micros))));
     run record;
@@ -162,13 +162,13 @@ CREATE FUNCTION linked_sessions(computed model_windows[]) RETURNS TABLE (key int
 END;
 
 -- The windows that the rows in model_repairs touch, as they are or would be, and whether each may have purged rows.
-CREATE FUNCTION touched_windows(options settings, old_horizon int, computed model_windows[])
+CREATE FUNCTION touched_windows(options settings, computed model_windows[])
 RETURNS TABLE (key int, window_start int, window_end int, is_refused boolean) STABLE BEGIN ATOMIC
     WITH known AS (
         SELECT key, window_start, window_end, bool_or(is_stored) AS is_stored
         FROM (SELECT key, window_start, window_end, false FROM unnest(computed)
               UNION ALL SELECT key, window_start, window_end, true FROM model_windows
-              UNION ALL SELECT key, window_start, window_end, true FROM model_closed, model_state WHERE window_end > horizon)
+              UNION ALL SELECT key, window_start, window_end, true FROM model_closed WHERE window_end > horizon_of(key))
             windows (key, window_start, window_end, is_stored)
         GROUP BY 1, 2, 3),
 
@@ -187,7 +187,7 @@ RETURNS TABLE (key int, window_start int, window_end int, is_refused boolean) ST
         ELSE is_marked('{lost,deleted}', key, extent(options.kind, window_start, window_end))
             AND (is_stored OR options.kind = 'sliding' OR options.having_clause IS NOT NULL) END
     FROM known
-    WHERE (options.kind = 'session' OR has_passed(options.kind, old_horizon, window_end)
+    WHERE (options.kind = 'session' OR has_passed(options.kind, old_horizon_of(key), window_end)
            OR (options.close_when IS NOT NULL AND is_final(key, window_start, window_end)))
         AND EXISTS (
             SELECT FROM model_repairs late WHERE late.key IS NOT DISTINCT FROM known.key AND CASE options.kind
@@ -208,22 +208,22 @@ CREATE FUNCTION is_visible(options settings, of_key int, start int, stop int, co
                                                AND is_final AND NOT passes(options.having_clause, list));
 
 -- A late row is also recorded if its own partition has just gone, or if HAVING may hide a window of purged rows near it.
-CREATE FUNCTION may_be_unseen(options settings, old_horizon int, of_key int, micros int) RETURNS boolean STABLE RETURN
+CREATE FUNCTION may_be_unseen(options settings, of_key int, micros int) RETURNS boolean STABLE RETURN
     EXISTS (SELECT FROM model_marks WHERE mark = 'lost' AND is_new AND times @> micros)
     OR EXISTS (SELECT FROM model_away WHERE times @> micros)
     OR (options.having_clause IS NOT NULL AND options.kind <> 'session' AND is_marked('{lost,deleted}', of_key, CASE options.kind
         WHEN 'sliding' THEN int4range(micros - 7, micros + 8)
         ELSE (SELECT int4range(min(window_start),
-                               least(max(window_end), greatest(old_horizon, (SELECT max(window_end) FROM model_closed))))
+                               least(max(window_end), greatest(greatest_old_horizon(), (SELECT max(window_end) FROM model_closed))))
               FROM grid_windows(options.kind, micros)) END));
 
 -- Make the windows that late rows have touched match the source.  Returns the earliest start among them.
-CREATE FUNCTION repair_late_rows(options settings, old_horizon int) RETURNS int LANGUAGE plpgsql AS $$
+CREATE FUNCTION repair_late_rows(options settings) RETURNS int LANGUAGE plpgsql AS $$
 DECLARE
     computed model_windows[] := windows_of_source(options.kind);
     earliest int;
 BEGIN
-    WITH touched AS (SELECT * FROM touched_windows(options, old_horizon, computed)),
+    WITH touched AS (SELECT * FROM touched_windows(options, computed)),
     linked AS MATERIALIZED (SELECT * FROM linked_sessions(computed)),
     repaired AS (SELECT (key, window_start, window_end)::text FROM touched WHERE NOT is_refused),
     removed AS (DELETE FROM model_windows WHERE (key, window_start, window_end)::text IN (TABLE repaired)),
@@ -235,7 +235,7 @@ BEGIN
                                             AND is_visible(options, key, window_start, window_end, computed))
             OR (number IS NOT NULL AND options.kind = 'session' AND EXISTS (
                 SELECT FROM linked WHERE is_refused AND linked.key IS NOT DISTINCT FROM late.key AND span @> micros::numeric))
-            OR (number IS NOT NULL AND may_be_unseen(options, old_horizon, key, micros))),
+            OR (number IS NOT NULL AND may_be_unseen(options, key, micros))),
     noted AS (INSERT INTO model_refused SELECT * FROM refused WHERE number IS NOT NULL),
     in_bulk AS (INSERT INTO model_bulk_late SELECT 'returning', 'purged' FROM refused WHERE number IS NULL ON CONFLICT DO NOTHING)
     SELECT min(window_start) INTO earliest FROM touched;

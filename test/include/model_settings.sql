@@ -10,7 +10,8 @@ CREATE TABLE settings (
     first_load int,                                                         -- changes to the source before the streams exist
     pace int,                                                               -- how far time moves between steps
     purges boolean,                                                         -- do partitions come and go?
-    alters text);                                                           -- what alter_stream changes in mid-run
+    alters text,                                                            -- what alter_stream changes in mid-run
+    clock_by text);                                                         -- the key, or something that is no key
 
 CREATE VIEW kinds AS
     SELECT * FROM unnest('{tumble,hop,cumulate,session,sliding}'::text[]) WITH ORDINALITY AS kinds (kind, number);
@@ -49,7 +50,8 @@ INSERT INTO choices (setting, candidates) VALUES
     ('changes', '{NULL, accumulating, retracting, discarding}'),
     ('first_load', '{0, 60}'),
     ('pace', '{4, 4, 10}'),
-    ('alters', '{NULL, anything, anything}');
+    ('alters', '{NULL, anything, anything}'),
+    ('clock_by', '{NULL, NULL, key, key, value % 2}');
 
 -- Does the manual allow a value beside the other settings?  One that is not drawn yet is NULL, and forbids nothing.
 CREATE FUNCTION is_allowed(setting text, value text, others jsonb) RETURNS boolean STABLE RETURN coalesce(CASE
@@ -92,7 +94,7 @@ CREATE VIEW untried AS
     SELECT kind, setting, unnest(allowed_values(setting, jsonb_build_object('kind', kind))) AS value FROM kinds, choices
     WHERE setting <> 'aggregate'    -- purge_model.sql goes through those
     UNION
-    SELECT kind, 'alteration', unnest('{grace, emit, early, on_late, feed added, feed off, feed on again, feed mode}'::text[])
+    SELECT kind, 'alteration', unnest('{grace, emit, early, on_late, feed added, feed off, feed on again, feed mode, query}'::text[])
     FROM kinds
     EXCEPT
     TABLE tried;

@@ -27,7 +27,7 @@ CREATE PROCEDURE create_one_stream(name text, options settings, emit text = 'con
 BEGIN
     PERFORM windowing.create_stream(name, stream_query(options, extra_aggregate),
         grace => length_of(options.grace), on_late => options.on_late, late_deletes => options.late_deletes,
-        retention => length_of(options.retention), close_when => options.close_when,
+        retention => length_of(options.retention), close_when => options.close_when, clock_by => options.clock_by,
         emit => emit, early => early, changes => changes, paused => true);
 END $$;
 

@@ -37,11 +37,11 @@ ALTER TABLE "Else where".s SET SCHEMA test;
 DROP SCHEMA "Else where";
 
 -- What would break it is refused.
-SELECT tgname AS rows_trigger FROM pg_trigger WHERE tgname LIKE 'windowing%rows%' \gset
-SELECT left(error_of(command), 5), regexp_replace(command, 'windowing_\w+', '...') FROM unnest(ARRAY[
+SELECT left(error_of(command), 5), command FROM unnest(ARRAY[
     'DROP TABLE events', 'ALTER TABLE events DROP amount', 'ALTER TABLE events ALTER amount TYPE bigint', 'DROP FUNCTION doubled',
     'ALTER TABLE s DROP is_final', 'ALTER TABLE s ALTER k TYPE varchar', 'DROP TABLE stragglers', 'ALTER TABLE s_changes DROP weight',
-    'DROP INDEX s_window_start_k_idx', format('DROP TRIGGER %I ON events', :'rows_trigger'), 'DROP EXTENSION windowing']) command;
+    'DROP INDEX s_window_start_k_idx', 'DROP TRIGGER "windowing_test.s_rows" ON events',
+    'DROP TRIGGER windowing_reset ON s', 'DROP EXTENSION windowing']) command;
 
 -- A disabled trigger is reported.  Once it is enabled, the open windows catch up.
 ALTER TABLE events DISABLE TRIGGER USER;

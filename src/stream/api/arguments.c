@@ -7,13 +7,17 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "funcapi.h"
 #include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/syscache.h"
 
 #include "stream/api/arguments.h"
 #include "stream/base/extension.h"
 #include "stream/base/local_time.h"
+#include "stream/catalog/selection.h"
 #include "stream/catalog/stream.h"
 
 /* NULL if the function has no such argument. */
@@ -38,6 +42,23 @@ argument_named(FunctionCallInfo fcinfo, const char *name)
 			argument = fcinfo->args[i];
 	}
 	return argument;
+}
+
+bool
+argument_is_true(FunctionCallInfo fcinfo, const char *name)
+{
+	NullableDatum argument = argument_named(fcinfo, name);
+
+	return !argument.isnull && DatumGetBool(argument.value);
+}
+
+/* NIL if no key is given. */
+List *
+argument_selections(FunctionCallInfo fcinfo, Oid stream)
+{
+	NullableDatum key = argument_named(fcinfo, "key");
+
+	return key.isnull ? NIL : selections_create(stream, DatumGetJsonbP(key.value));
 }
 
 /* InvalidOid for NULL. */
@@ -84,4 +105,36 @@ take_stream(Oid relid, const char *call)
 	stream_check_owner(relid);
 	stream_lock(relid);
 	extension_check_current();
+}
+
+/* A step needs a snapshot of its own, taken after its lock. */
+void
+require_read_committed(const char *call)
+{
+	if (IsolationUsesXactSnapshot())
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("%s needs isolation level READ COMMITTED", call),
+				errhint("Call it in a transaction of its own, at that level."));
+}
+
+static NullableDatum
+setting(const char *name)
+{
+	return (NullableDatum){CStringGetTextDatum(GetConfigOption(name, false, false)),
+						   false};
+}
+
+/* The options of a new stream. */
+Options
+argument_options(FunctionCallInfo fcinfo)
+{
+	Options options = {0};
+
+	for (OptionId option = 0; option < USER_OPTION_COUNT; option++)
+		options.values[option] = argument_named(fcinfo, option_name(option));
+	options.values[OPTION_TIME_ZONE] = setting("TimeZone");
+	options.values[OPTION_DATE_STYLE] = setting("DateStyle");
+	options.values[OPTION_ABBREVIATIONS] = setting("timezone_abbreviations");
+	options_decode(&options);
+	return options;
 }

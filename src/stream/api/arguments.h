@@ -7,6 +7,7 @@
 
 #include "fmgr.h"
 
+#include "stream/catalog/options.h"
 #include "window/window.h"
 
 extern NullableDatum argument_named(FunctionCallInfo fcinfo, const char *name);
@@ -14,5 +15,9 @@ extern Oid argument_stream(FunctionCallInfo fcinfo);
 extern Window argument_range(FunctionCallInfo fcinfo, const pg_tz *zone,
 							 bool processing_time, const char *verb);
 extern void take_stream(Oid relid, const char *call);
+extern bool argument_is_true(FunctionCallInfo fcinfo, const char *name);
+extern List *argument_selections(FunctionCallInfo fcinfo, Oid stream);
+extern void require_read_committed(const char *call);
+extern Options argument_options(FunctionCallInfo fcinfo);
 
 #endif

@@ -11,6 +11,7 @@
 #include "catalog/partition.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_relation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -181,8 +182,8 @@ make_inner(void *arg, const Query *query, bool may_be_composite)
 }
 
 /* The sources as users know them. */
-static List *
-list_sources(List *drafts)
+List *
+build_sources(List *drafts)
 {
 	List *sources = NIL;
 	ListCell *draft;
@@ -203,7 +204,7 @@ list_sources(List *drafts)
 static void
 describe_family(const Builder *builder, Draft *own)
 {
-	List *sources = list_sources(builder->drafts);
+	List *sources = build_sources(builder->drafts);
 	List *inner = NIL;
 	bool event_time = false;
 	ListCell *cell;
@@ -235,14 +236,21 @@ describe_family(const Builder *builder, Draft *own)
 	own->definition->parts[PART_INNER] = reads_to_part(inner, NIL);
 }
 
-/* Make the tables of a stream.  Only the lookups of the options matter here. */
-List *
-build_tables(RangeVar *name, Query *parsed, const Options *options)
+/*
+ * A stream's own draft, which has no table yet.  Only the lookups of the options matter
+ * here.
+ */
+Draft *
+build_analyze(Query *parsed, const Options *options)
 {
 	Builder builder = {options, reads_named_lookups(options)};
 	Draft *own = draft_create(&builder, parsed, false);
 	ListCell *cell;
 
+	if (isQueryUsingTempRelation(parsed))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream cannot read a temporary table"),
+				errhint("The worker could not see it. Use an ordinary table."));
 	foreach (cell, tree_tables(expand_query(parsed, EXPAND_TO_RUN)))
 	{
 		if (stream_is_inner(lfirst_node(RangeTblEntry, cell)->relid))
@@ -251,14 +259,21 @@ build_tables(RangeVar *name, Query *parsed, const Options *options)
 						 "Read that stream's own table, or make a stream of this part.");
 	}
 	analyze(&builder, own, true);
-	tables_create_result(own->definition, own->query, name);
-	builder.stream = own->definition->stream;
+	return own;
+}
+
+/* Make any inner streams' tables, beside the stream's own, and return all the drafts. */
+List *
+build_family(Draft *own)
+{
+	const Options *options = &own->definition->options;
+	Builder builder = {options, reads_named_lookups(options), own->definition->stream};
+
 	if (own->query->composite)
 		split(&builder, own);
 	builder.drafts = lappend(builder.drafts, own);
 	if (own->query->composite)
 		describe_family(&builder, own);
-	tables_create_late(own->definition, list_length(list_sources(builder.drafts)) > 1);
 	return builder.drafts;
 }
 
@@ -451,7 +466,9 @@ build_choose_reads(List *drafts, bool with_sources)
 			parts[PART_SOURCES] =
 				reads_to_part(sources_oids(draft->query->sources), reads);
 		parts[PART_FOLLOWED] = reads_choose_followed(
-			draft->query, &own->options, relation_owner(own->stream), &unfollowable);
+			draft->query, &own->options,
+			OidIsValid(own->stream) ? relation_owner(own->stream) : GetUserId(),
+			&unfollowable);
 		draft->query->followed = NIL;
 		foreach (table, definition_tables(draft->definition, PART_FOLLOWED))
 			draft->query->followed =

@@ -14,7 +14,9 @@ typedef struct Draft
 	StreamQuery *query;
 } Draft;
 
-extern List *build_tables(RangeVar *name, Query *parsed, const Options *options);
+extern Draft *build_analyze(Query *parsed, const Options *options);
+extern List *build_family(Draft *own);
+extern List *build_sources(List *drafts);
 extern List *build_drafts(Oid stream);
 extern void build_pass_on_options(List *drafts);
 extern void build_choose_reads(List *drafts, bool with_sources);

@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 
 #include "stream/api/arguments.h"
-#include "stream/base/guard.h"
 #include "stream/base/local_time.h"
 #include "stream/base/wake.h"
 #include "stream/catalog/triggers.h"
@@ -29,8 +28,6 @@ typedef enum TimeSource
 	TIME_FROM_SERVER,
 	TIME_FROM_UPSTREAM
 } TimeSource;
-
-static const StepRequest step_by_hand = {.by_hand = true, .advance_to = DT_NOBEGIN};
 
 /* Add a stream to a list, after those above it, as far up as the caller owns them. */
 static List *
@@ -59,10 +56,7 @@ take_chain(Oid relid, const char *call)
 	ListCell *cell;
 
 	stream_check_owner(relid);
-	if (IsolationUsesXactSnapshot())
-		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-				errmsg("%s needs isolation level READ COMMITTED", call),
-				errhint("Call it in a transaction of its own, at that level."));
+	require_read_committed(call);
 	chain = add_with_upstream(NIL, NIL, relid);
 	foreach (cell, chain)
 		take_stream(lfirst_oid(cell), call);
@@ -156,24 +150,12 @@ windowing_advance(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-typedef struct Repair
-{
-	Oid stream;
-	StepRequest request;
-} Repair;
-
-static void
-try_repair(void *arg)
-{
-	step_run(((Repair *) arg)->stream, &((Repair *) arg)->request);
-}
-
 Datum
 windowing_repair(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
 	List *chain = take_chain(relid, "windowing.repair()");
-	Repair repair = {relid, step_by_hand};
+	StepRequest request = step_by_hand;
 	Timing timing;
 
 	if (argument_named(fcinfo, "from_ts").isnull)
@@ -182,19 +164,12 @@ windowing_repair(PG_FUNCTION_ARGS)
 				errdetail("Windows whose rows have been purged would be emptied."),
 				errhint("To repair all of them, give '-infinity'."));
 	timing = timing_of(relid);
-	repair.request.repair =
+	request.selections = argument_selections(fcinfo, relid);
+	request.repair =
 		argument_range(fcinfo, timing.zone, timing.source == TIME_FROM_SERVER, "repair");
 
 	step_chain(list_delete_last(chain), DT_NOBEGIN);
-
-	/*
-	 * Queued rows whose sum overflows must not stop the repair that would put them right.
-	 */
-	if (guard_call(try_repair, &repair, BLAME_ROW) != NULL)
-	{
-		repair.request.counts_only = true;
-		try_repair(&repair);
-	}
+	step_run_past_bad_rows(relid, request);
 	PG_RETURN_VOID();
 }
 

@@ -7,10 +7,15 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class_d.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_rewrite.h"
 #include "commands/event_trigger.h"
+#include "commands/extension.h"
+#include "commands/trigger.h"
 #include "executor/spi.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -56,13 +61,48 @@ drop_in_cascade(Oid stream)
 	}
 }
 
+/*
+ * All that goes is dropped at once, as it would be with the table, since the parts need
+ * each other.
+ */
+static void
+drop_all_but_table(Oid stream)
+{
+	const Definition *definition = definition_read(stream);
+	Bookkeeping books = bookkeeping_find(stream);
+	Oid reset = get_trigger_oid(stream, RESET_TRIGGER_NAME, true);
+	ObjectAddresses *objects = new_object_addresses();
+	ListCell *cell;
+
+	ties_follow_owner(definition, &books);
+	add_exact_object_address(&(ObjectAddress){RewriteRelationId, definition->rule, 0},
+							 objects);
+	if (OidIsValid(reset))
+		add_exact_object_address(&(ObjectAddress){TriggerRelationId, reset, 0}, objects);
+	foreach (cell, triggers_read(stream))
+	{
+		if (!OidIsValid(trigger_form(lfirst(cell))->tgparentid))
+			add_exact_object_address(
+				&(ObjectAddress){TriggerRelationId, trigger_form(lfirst(cell))->oid, 0},
+				objects);
+	}
+	foreach (cell, ties_companions(definition, &books))
+		add_exact_object_address(
+			&(ObjectAddress){RelationRelationId, lfirst_oid(cell), 0}, objects);
+	performMultipleDeletions(objects, DROP_RESTRICT, 0);
+	(void) deleteDependencyRecordsForSpecific(RelationRelationId, stream,
+											  DEPENDENCY_NORMAL, ExtensionRelationId,
+											  get_extension_oid("windowing", false));
+	forget(stream);
+	CommandCounterIncrement();
+}
+
 /* The stream is given as a regclass, or as text so that it need not exist. */
 Datum
 windowing_drop_stream(PG_FUNCTION_ARGS)
 {
 	NullableDatum stream = argument_named(fcinfo, "stream");
-	NullableDatum optional = argument_named(fcinfo, "if_exists");
-	bool if_exists = !optional.isnull && DatumGetBool(optional.value);
+	bool if_exists = argument_is_true(fcinfo, "if_exists");
 	Oid relid = InvalidOid;
 	Oid *types;
 	int ntypes;
@@ -94,7 +134,10 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 		if (OidIsValid(stream_rule(books.stream)))
 			ties_record_owned(definition_read(books.stream), &books);
 	}
-	run_statement(psprintf("DROP TABLE %s", relation_qualified_name(relid)));
+	if (argument_is_true(fcinfo, "keep_table"))
+		drop_all_but_table(relid);
+	else
+		run_statement(psprintf("DROP TABLE %s", relation_qualified_name(relid)));
 	PG_RETURN_VOID();
 }
 

@@ -10,14 +10,37 @@
 
 #include "catalog/namespace.h"
 #include "commands/event_trigger.h"
+#include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
 
 #include "compat.h"
 
 PG_FUNCTION_INFO_V1(windowing_complete_signatures);
 
-/* Release 0.1.0 gave create_stream() and alter_stream() at least this many. */
-#define FEWEST_ARGUMENTS 13
+/*
+ * The functions that have gained arguments, with the number that release 0.1.0 gave them.
+ */
+static const struct
+{
+	const char *name;
+	int nargs;
+} released[] = {{"create_stream", 14},
+				{"alter_stream", 13},
+				{"drop_stream", 2},
+				{"repair", 3},
+				{"verify", 3}};
+
+static bool
+has_released_form(const ObjectWithArgs *function)
+{
+	for (size_t i = 0; i < lengthof(released); i++)
+	{
+		if (equal(function->objname, list_make2(makeString("windowing"),
+												makeString(pstrdup(released[i].name)))))
+			return list_length(function->objargs) == released[i].nargs;
+	}
+	return false;
+}
 
 static bool
 starts_with(FuncCandidateList candidate, List *types)
@@ -38,17 +61,19 @@ starts_with(FuncCandidateList candidate, List *types)
 static void
 complete_signature(ObjectWithArgs *function)
 {
-	FuncCandidateList found;
+	FuncCandidateList found =
+		has_released_form(function)
+			? FuncnameGetCandidates(function->objname, -1, NIL, false, false, false, true)
+			: NULL;
 
-	if (list_length(function->objname) != 2 ||
-		strcmp(strVal(linitial(function->objname)), "windowing") != 0 ||
-		list_length(function->objargs) < FEWEST_ARGUMENTS)
+	while (found != NULL && !starts_with(found, function->objargs))
+		found = found->next;
+	if (found == NULL)
 		return;
-	found = FuncnameGetCandidates(function->objname, -1, NIL, false, false, false, true);
-	if (found == NULL || found->next != NULL || !starts_with(found, function->objargs))
-		return;
-	function->objargs = function->objfuncargs = NIL;
-	function->args_unspecified = true;
+	for (int i = list_length(function->objargs); i < found->nargs; i++)
+		function->objargs =
+			lappend(function->objargs, makeTypeNameFromOid(found->args[i], -1));
+	function->objfuncargs = NIL;
 }
 
 /*

@@ -26,7 +26,7 @@
 #include "stream/input/aggregation.h"
 
 PG_FUNCTION_INFO_V1(windowing_status);
-PG_FUNCTION_INFO_V1(windowing_lookups_of);
+PG_FUNCTION_INFO_V1(windowing_details_of);
 
 typedef struct Status
 {
@@ -110,7 +110,8 @@ describe_progress(void *arg)
 	status->progress = progress_read(&books, snapshot);
 	set(status, "paused", BoolGetDatum(progress->paused), true);
 	set(status, "clock",
-		TimestampTzGetDatum(local_to_instant(status->zone, progress->clock)),
+		TimestampTzGetDatum(local_to_instant(
+			status->zone, Min(progress->clock, progress->lagging_clock))),
 		progress->clock != DT_NOBEGIN);
 	set(status, "rows_in", Int64GetDatum(progress->rows_in), true);
 	set(status, "rows_late", Int64GetDatum(progress->rows_late), true);
@@ -160,6 +161,20 @@ describe_state(Status *status, const ErrorData *error, bool privileged)
 	set(status, "worker_pid", Int32GetDatum(pid), pid != 0);
 }
 
+static bool
+is_privileged(Oid stream)
+{
+	return has_privs_of_role(GetUserId(), relation_owner(stream)) ||
+		   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
+static bool
+may_see(Oid stream)
+{
+	return is_privileged(stream) || pg_class_aclcheck_ext(stream, GetUserId(), ACL_SELECT,
+														  &(bool){false}) == ACLCHECK_OK;
+}
+
 Datum
 windowing_status(PG_FUNCTION_ARGS)
 {
@@ -175,14 +190,10 @@ windowing_status(PG_FUNCTION_ARGS)
 	{
 		Status status = {lfirst_oid(cell), result->setDesc,
 						 row_create(result->setDesc->natts)};
-		bool privileged = has_privs_of_role(GetUserId(), relation_owner(status.stream)) ||
-						  has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
-		bool missing = false;
 		ErrorData *definition_error;
 		ErrorData *progress_error;
 
-		if (!privileged && pg_class_aclcheck_ext(status.stream, GetUserId(), ACL_SELECT,
-												 &missing) != ACLCHECK_OK)
+		if (!may_see(status.stream))
 			continue;
 		memset(status.row.nulls, true, result->setDesc->natts);
 		set(&status, "stream", ObjectIdGetDatum(status.stream), true);
@@ -193,7 +204,7 @@ windowing_status(PG_FUNCTION_ARGS)
 		if (!OidIsValid(stream_rule(status.stream)))
 			continue;
 		describe_state(&status, definition_error ? definition_error : progress_error,
-					   privileged);
+					   is_privileged(status.stream));
 		tuplestore_putvalues(result->setResult, result->setDesc, status.row.values,
 							 status.row.nulls);
 	}
@@ -201,23 +212,34 @@ windowing_status(PG_FUNCTION_ARGS)
 }
 
 static void
-read_lookups(void *arg)
+describe_details(void *arg)
 {
-	NullableDatum *stream_then_lookups = arg;
+	Status *status = arg;
+	const Options *options = &stream_lock_definition(status->stream)->options;
+	Bookkeeping books = bookkeeping_find(status->stream);
+	Progress progress = progress_read_latest(&books);
+	Interval *took = palloc0(sizeof(Interval));
 
-	*stream_then_lookups =
-		stream_lock_definition(DatumGetObjectId(stream_then_lookups->value))
-			->options.values[OPTION_LOOKUPS];
+	took->time = progress.last_step_time;
+	for (OptionId i = OPTION_LOOKUPS; i < USER_OPTION_COUNT; i++)
+		set(status, option_name(i), options->values[i].value, !options->values[i].isnull);
+	set(status, "last_step_time", IntervalPGetDatum(took), took->time > 0);
+	set(status, "rows_reread", Int64GetDatum(progress.rows_reread), true);
 }
 
-/* NULL for a stream that cannot be read, as it is for windowing_status() to say why. */
+/*
+ * All NULL for a stream that cannot be read, as it is for windowing_status() to say why.
+ */
 Datum
-windowing_lookups_of(PG_FUNCTION_ARGS)
+windowing_details_of(PG_FUNCTION_ARGS)
 {
-	NullableDatum value = fcinfo->args[0];
+	Status status = {PG_GETARG_OID(0)};
 
-	if (!OidIsValid(stream_rule(PG_GETARG_OID(0))) ||
-		guard_call(read_lookups, &value, BLAME_SERVER) != NULL || value.isnull)
-		PG_RETURN_NULL();
-	return value.value;
+	(void) get_call_result_type(fcinfo, NULL, &status.desc);
+	status.row = row_create(status.desc->natts);
+	memset(status.row.nulls, true, status.desc->natts);
+	if (OidIsValid(stream_rule(status.stream)) && may_see(status.stream))
+		(void) guard_call(describe_details, &status, BLAME_SERVER);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(status.desc),
+											 status.row.values, status.row.nulls));
 }

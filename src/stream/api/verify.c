@@ -69,12 +69,13 @@ verifier_init(Verifier *verifier)
 }
 
 static bool
-is_emitted(const Clock *clock, Window window, const Row *stored)
+is_emitted(const Clock *clock, Key key, Window window, const Row *stored)
 {
-	if (clock->options->emit == EMIT_CONTINUOUS || clock_is_final(clock, window) ||
+	if (clock->options->emit == EMIT_CONTINUOUS || clock_is_final(clock, key, window) ||
 		(stored != NULL && result_is_final(clock->query, stored)))
 		return true;
-	return clock->options->emit == EMIT_ON_TIME && clock_has_reached_end(clock, window);
+	return clock->options->emit == EMIT_ON_TIME &&
+		   clock_has_reached_end(clock, key, window);
 }
 
 /* "stored" and "expected" are NULL for a window that the table or the query lacks. */
@@ -102,13 +103,13 @@ verify_pair(void *arg, Fold *computed, KnownWindow *known)
 	OpenWindow *window = computed ? window_create(computed->key, computed->window, 0)
 								  : window_create(known->key, known->bounds, 0);
 	const Row *stored = known ? target_fetch(target_get(pairing->targets, PART_RESULT),
-											 &known->place, pairing->sources->snapshot)
+											 known->place, pairing->sources->snapshot)
 							  : NULL;
 	Row row = result_create_row(verifier->stream->query);
 	const Row *expected;
 
 	if (pair_is_before(verifier->stream->options->since, computed, known) ||
-		!is_emitted(pairing->clock, window->bounds, stored))
+		!is_emitted(pairing->clock, window->key, window->bounds, stored))
 		return;
 	window_replace_state(window, computed ? fold_state(computed) : NULL);
 	expected =
@@ -121,16 +122,16 @@ verify_pair(void *arg, Fold *computed, KnownWindow *known)
 
 static void
 verify_range(Stream *stream, Progress *progress, Snapshot snapshot, Window range,
-			 const pg_tz *zone, ReturnSetInfo *result)
+			 List *selections, const pg_tz *zone, ReturnSetInfo *result)
 {
 	Aggregation *aggregation = aggregation_create(stream->query, stream->estate, NULL);
 	Sources sources = sources_create(aggregation, stream->definition->rule, snapshot, 0);
 	Regions *regions = regions_create(aggregation->grouping);
+	Clock *clock = clock_create(stream, progress, snapshot, NULL);
 	Verifier verifier = {
 		.stream = stream,
 		.pairing = {.sources = &sources,
-					.clock = clock_create(stream->query, stream->options, progress,
-										  snapshot, NULL),
+					.clock = clock,
 					.targets = targets_begin(stream->definition, stream->query,
 											 stream->estate, snapshot),
 					.longest = progress->longest_window >= 0 ? progress->longest_window
@@ -144,11 +145,14 @@ verify_range(Stream *stream, Progress *progress, Snapshot snapshot, Window range
 	Fold *fold;
 
 	verifier_init(&verifier);
+	sources.only =
+		selector_create(selections, stream->definition, stream->query, aggregation);
 	pair_add_times(stream->query, regions, NULL, range);
 	pair_widen_to_sessions(&verifier.pairing, regions);
 	fold = reread_regions(&sources, regions, false, NULL);
 	pair_windows(&verifier.pairing, regions, fold, verify_pair, &verifier);
 	fold_destroy(fold);
+	clock_destroy(clock);
 	result_maker_reset(verifier.results);
 	targets_end(verifier.pairing.targets);
 }
@@ -158,6 +162,7 @@ windowing_verify(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
 	const pg_tz *zone = session_timezone; /* opening the stream sets its own */
+	List *selections;
 	Stream *stream;
 	Window range;
 	Snapshot snapshot;
@@ -165,6 +170,7 @@ windowing_verify(PG_FUNCTION_ARGS)
 
 	stream_check_owner(relid);
 	InitMaterializedSRF(fcinfo, 0);
+	selections = argument_selections(fcinfo, relid);
 	stream = stream_open(relid);
 	(void) stream_check_capture(stream);
 	if (local_zone(query_bound_type(stream->query)) == NULL)
@@ -179,7 +185,7 @@ windowing_verify(PG_FUNCTION_ARGS)
 	/* Until the load is done, no window counts as emitted. */
 	if (progress.loaded)
 		(stream->query->composite ? verify_composite : verify_range)(
-			stream, &progress, snapshot, range, zone,
+			stream, &progress, snapshot, range, selections, zone,
 			(ReturnSetInfo *) fcinfo->resultinfo);
 
 	PopActiveSnapshot();

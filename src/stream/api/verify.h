@@ -13,6 +13,7 @@ extern JsonWriter *verify_writer_for(const Stream *stream, List *outputs);
 
 /* verify_rows.c */
 extern void verify_composite(Stream *stream, Progress *progress, Snapshot snapshot,
-							 Window range, const pg_tz *zone, ReturnSetInfo *result);
+							 Window range, List *selections, const pg_tz *zone,
+							 ReturnSetInfo *result);
 
 #endif

@@ -17,6 +17,7 @@
 #include "stream/api/verify.h"
 #include "stream/base/local_time.h"
 #include "stream/base/plans.h"
+#include "stream/input/selector.h"
 #include "stream/output/compare.h"
 #include "stream/query/expand.h"
 #include "stream/query/tree.h"
@@ -28,6 +29,7 @@ typedef struct Verifier
 	Window range;
 	const pg_tz *zone; /* for local_to_instant() */
 	Comparer *comparer;
+	const Selector *only;
 	JsonWriter *row;
 	JsonWriter *key;
 	ReturnSetInfo *result;
@@ -124,6 +126,8 @@ report(const Verifier *verifier, const Row *row, bool is_stored)
 					  json_write(verifier->key, *row), json, json};
 	bool nulls[] = {start.isnull, end.isnull, false, !is_stored, is_stored};
 
+	if (!selector_has_row(verifier->only, row))
+		return;
 	if (!start.isnull &&
 		(DatumGetTimestamp(start.value) >= verifier->range.end ||
 		 DatumGetTimestamp(start.value) < verifier->stream->options->since))
@@ -191,12 +195,16 @@ choose_bounds(const Stream *stream, const Progress *progress, Window range,
 
 void
 verify_composite(Stream *stream, Progress *progress, Snapshot snapshot, Window range,
-				 const pg_tz *zone, ReturnSetInfo *result)
+				 List *selections, const pg_tz *zone, ReturnSetInfo *result)
 {
 	const StreamQuery *query = stream->query;
 	Window bounds = choose_bounds(stream, progress, range, snapshot);
 	Targets *targets;
-	Verifier verifier = {stream, range, zone, comparer_create(query, NULL),
+	Verifier verifier = {stream,
+						 range,
+						 zone,
+						 comparer_create(query, NULL),
+						 selector_create(selections, stream->definition, query, NULL),
 						 .result = result};
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing verify", ALLOCSET_DEFAULT_SIZES);

@@ -15,5 +15,6 @@ typedef enum Blame
 
 extern Blame error_blame(const ErrorData *error);
 extern ErrorData *guard_call(void (*work)(void *arg), void *arg, Blame worst);
+extern void guard_undo(void (*work)(void *arg), void *arg);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * json.c
- *	  Turning some columns into a jsonb object, whatever they hold.
+ *	  Turning some columns into a jsonb object, whatever they hold, and back.
  */
 #include "postgres.h"
 
@@ -84,4 +84,31 @@ json_write(JsonWriter *writer, Row row)
 				value_to_text(row.values[i], TupleDescAttr(writer->desc, i)->atttypid));
 	}
 	return convert_as(writer, writer->text_desc, (Row){texts, row.nulls});
+}
+
+/*
+ * The fields of an object that a blessed descriptor names, with NULL for one that it
+ * lacks.
+ */
+Row
+json_read(TupleDesc desc, Datum object)
+{
+	Row row = row_create(desc->natts);
+	HeapTupleData tuple = {0};
+	FmgrInfo populate;
+
+	fmgr_info(F_JSONB_POPULATE_RECORD, &populate);
+	fmgr_info_set_expr(
+		(Node *) makeFuncExpr(F_JSONB_POPULATE_RECORD, RECORDOID,
+							  list_make2(makeNullConst(RECORDOID, -1, InvalidOid),
+										 makeNullConst(JSONBOID, -1, InvalidOid)),
+							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL),
+		&populate);
+	memset(row.nulls, true, desc->natts);
+	tuple.t_data = DatumGetHeapTupleHeader(FunctionCall2(
+		&populate, HeapTupleGetDatum(heap_form_tuple(desc, row.values, row.nulls)),
+		object));
+	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
+	heap_deform_tuple(&tuple, desc, row.values, row.nulls);
+	return row;
 }

@@ -1,6 +1,6 @@
 /*
  * json.h
- *	  Turning some columns into a jsonb object, whatever they hold.
+ *	  Turning some columns into a jsonb object, whatever they hold, and back.
  */
 #ifndef WINDOWING_JSON_H
 #define WINDOWING_JSON_H
@@ -13,5 +13,6 @@ typedef struct JsonWriter JsonWriter;
 
 extern JsonWriter *json_writer_create(TupleDesc desc, int first, int ncolumns);
 extern Datum json_write(JsonWriter *writer, Row row);
+extern Row json_read(TupleDesc desc, Datum object);
 
 #endif

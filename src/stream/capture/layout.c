@@ -125,3 +125,16 @@ layout_describe(const Layout *layout)
 	table_close(source, NoLock);
 	return desc;
 }
+
+/* The same without the leading columns. */
+TupleDesc
+layout_describe_captured(const Layout *layout)
+{
+	TupleDesc image = layout_describe(layout);
+	TupleDesc desc = CreateTemplateTupleDesc(layout->ncolumns);
+
+	for (int i = 1; i <= layout->ncolumns; i++)
+		TupleDescCopyEntry(desc, (AttrNumber) i, image,
+						   (AttrNumber) (IMAGE_CAPTURED + i));
+	return desc;
+}

@@ -90,5 +90,6 @@ extern Layout *layout_create(Oid rule, Oid source);
 extern Layout *layout_in_queue(Oid rule, Oid source, List *tables);
 extern int layout_find_column(const Layout *layout, AttrNumber attnum);
 extern TupleDesc layout_describe(const Layout *layout);
+extern TupleDesc layout_describe_captured(const Layout *layout);
 
 #endif

@@ -19,6 +19,7 @@
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/indexing.h"
@@ -28,6 +29,7 @@
 #include "catalog/pg_rewrite.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -43,7 +45,7 @@
 static const char *const label_names[BOOKKEEPING_TABLES] = {
 	[PROGRESS_TABLE] = "windowing_progress", [QUEUE_TABLE] = "windowing_queue",
 	[STATE_TABLE] = "windowing_state",		 [VALUES_TABLE] = "windowing_values",
-	[RECENT_TABLE] = "windowing_recent",
+	[RECENT_TABLE] = "windowing_recent",	 [CLOCKS_TABLE] = "windowing_clocks",
 };
 
 /* NULL if it has been dropped. */
@@ -139,26 +141,29 @@ storage_parameters(BookkeepingTable which, bool for_toast)
 }
 
 /* A new table in a published schema would stop every subscriber, for lack of its twin. */
-static Oid
-choose_schema(Oid stream)
+Oid
+bookkeeping_schema(Oid stream)
 {
 	Oid schema = get_rel_namespace(stream);
 
-	return GetSchemaPublications(schema) == NIL ? schema
-												: get_namespace_oid("windowing", false);
+	return OidIsValid(schema) && GetSchemaPublications(schema) == NIL
+			   ? schema
+			   : get_namespace_oid("windowing", false);
 }
 
 /* A table's name must be free as that of a type, too. */
 static char *
 choose_name(Oid stream, const char *suffix, Oid schema)
 {
-	char *name = ChooseRelationName(get_rel_name(stream), NULL, suffix, schema, false);
+	const char *base =
+		OidIsValid(stream) ? get_rel_name(stream) : psprintf("explain_%d", MyProcPid);
+	char *name = ChooseRelationName(base, NULL, suffix, schema, false);
 
 	for (int i = 1; SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name),
 										  ObjectIdGetDatum(schema));
 		 i++)
-		name = ChooseRelationName(get_rel_name(stream), NULL,
-								  psprintf("%s_%d", suffix, i), schema, false);
+		name =
+			ChooseRelationName(base, NULL, psprintf("%s_%d", suffix, i), schema, false);
 	return name;
 }
 
@@ -201,16 +206,18 @@ bookkeeping_describe_column(TupleDesc desc, int position, const char *name,
 /*
  * This is not done by CREATE TABLE, since the owner need not have the right to create in
  * the schema any more, and default privileges and the default access method must not
- * apply.  The table is stored as is best for one of the kind "like".
+ * apply.  The table is stored as is best for one of the kind "like".  There is no stream
+ * if its query is only being explained.
  */
 Oid
 bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
 						  BookkeepingTable like)
 {
-	Oid schema = choose_schema(stream);
+	Oid schema = bookkeeping_schema(stream);
 	Oid table = heap_create_with_catalog(
 		choose_name(stream, suffix, schema), schema, get_rel_tablespace(stream),
-		InvalidOid, InvalidOid, InvalidOid, relation_owner(stream), HEAP_TABLE_AM_OID,
+		InvalidOid, InvalidOid, InvalidOid,
+		OidIsValid(stream) ? relation_owner(stream) : GetUserId(), HEAP_TABLE_AM_OID,
 		desc, NIL, RELKIND_RELATION, RELPERSISTENCE_PERMANENT, false, false,
 		ONCOMMIT_NOOP, storage_parameters(like, false), false, false, true, InvalidOid,
 		NULL);
@@ -235,6 +242,17 @@ bookkeeping_create(Bookkeeping *books, BookkeepingTable which, TupleDesc desc)
 	books->tables[which] = table;
 	books->tied = false;
 	return table_open(table, NoLock);
+}
+
+/* The stream's rule must no longer be tied to the table. */
+void
+bookkeeping_drop(Bookkeeping *books, BookkeepingTable which)
+{
+	if (OidIsValid(books->tables[which]))
+		performDeletion(&(ObjectAddress){RelationRelationId, books->tables[which], 0},
+						DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	books->tables[which] = books->labels[which] = InvalidOid;
+	CommandCounterIncrement();
 }
 
 /* Index some columns, counted from zero.  Those of a primary key must be NOT NULL. */

@@ -16,6 +16,7 @@ typedef enum BookkeepingTable
 	STATE_TABLE,  /* unless the stream is composite */
 	VALUES_TABLE, /* only if the stream has an aggregate that does not combine */
 	RECENT_TABLE, /* only if it has sliding windows */
+	CLOCKS_TABLE, /* only with clock_by, unless it is an inner stream */
 	BOOKKEEPING_TABLES
 } BookkeepingTable;
 
@@ -31,10 +32,12 @@ extern Bookkeeping bookkeeping_find(Oid stream);
 extern bool bookkeeping_try_lock(const Bookkeeping *books, BookkeepingTable which);
 extern void bookkeeping_describe_column(TupleDesc desc, int position, const char *name,
 										Form_pg_attribute like);
+extern Oid bookkeeping_schema(Oid stream);
 extern Oid bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
 									 BookkeepingTable like);
 extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
 								   TupleDesc desc);
+extern void bookkeeping_drop(Bookkeeping *books, BookkeepingTable which);
 extern Oid bookkeeping_add_index(Relation table, List *columns, bool primary);
 extern void bookkeeping_identify_by_row(Relation table);
 extern void bookkeeping_warn_if_published(Oid stream);

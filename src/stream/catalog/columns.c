@@ -71,6 +71,15 @@ columns_in_table(const Definition *definition, const StreamQuery *query,
 	return columns;
 }
 
+/* Those of our columns that are bounds, and that a table may so be partitioned by. */
+List *
+columns_bounds(const StreamQuery *query)
+{
+	List *bounds = query->start_output >= 0 ? list_make1_int(query->start_output) : NIL;
+
+	return query->end_output >= 0 ? lappend_int(bounds, query->end_output) : bounds;
+}
+
 /* Those of our columns by which we find rows, in the index's order.  A time is first. */
 List *
 columns_indexed(const StreamQuery *query, DefinitionPart part)

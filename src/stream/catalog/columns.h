@@ -38,6 +38,7 @@ typedef enum LateColumn
 extern List *columns_in_table(const Definition *definition, const StreamQuery *query,
 							  DefinitionPart part);
 extern bool columns_late_has_source(const Definition *definition);
+extern List *columns_bounds(const StreamQuery *query);
 extern List *columns_indexed(const StreamQuery *query, DefinitionPart part);
 extern Oid columns_find_index(const Definition *definition, const StreamQuery *query,
 							  DefinitionPart part);

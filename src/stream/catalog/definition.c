@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "stream/catalog/clock_by.h"
 #include "stream/catalog/definition.h"
 #include "stream/catalog/rules.h"
 #include "stream/query/expand.h"
@@ -28,7 +29,7 @@ static const char *const aliases[PART_COUNT] = {
 	[PART_EARLY] = "windowing_early",		  [PART_CLOSE_WHEN] = "windowing_close_when",
 	[PART_REWRITTEN] = "windowing_rewritten", [PART_OUTER] = "windowing_outer",
 	[PART_SOURCES] = "windowing_sources",	  [PART_FOLLOWED] = "windowing_followed",
-	[PART_INNER] = "windowing_inner",
+	[PART_INNER] = "windowing_inner",		  [PART_CLOCK_BY] = "windowing_clock_by",
 };
 
 /* The constants that hold an Outline.  One that is missing is -1, or false. */
@@ -75,6 +76,12 @@ void
 definition_replaced(Oid stream)
 {
 	definition_damaged(stream, "Its rule has been replaced.");
+}
+
+static bool
+is_table(char kind)
+{
+	return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
 }
 
 /* The actions were the query, the options, then the other parts; empty if unused. */
@@ -133,7 +140,7 @@ definition_read(Oid stream)
 	definition->rule = stream_rule(stream);
 	definition->is_inner = stream_is_inner(stream);
 	definition->outline = (Outline){-1, -1, -1};
-	if (!OidIsValid(definition->rule) || get_rel_relkind(stream) != RELKIND_RELATION)
+	if (!OidIsValid(definition->rule) || !is_table(get_rel_relkind(stream)))
 		definition_not_a_stream(stream);
 
 	actions = rule_read(stream, definition->rule);
@@ -187,6 +194,16 @@ definition_write(Definition *definition, const StreamQuery *query)
 	definition->rule = rule_write(
 		definition->stream, definition->is_inner ? INNER_RULE_NAME : STREAM_RULE_NAME,
 		constants, names, parts);
+}
+
+/*
+ * Have the rule depend on nothing, until it is written again.  Writers know it by its
+ * OID.
+ */
+void
+definition_erase(Oid stream)
+{
+	(void) rule_write(stream, STREAM_RULE_NAME, NIL, NIL, NIL);
 }
 
 static bool
@@ -252,12 +269,15 @@ StreamQuery *
 definition_analyze(const Definition *definition)
 {
 	Query *const *parts = definition->parts;
+	QueryRole role = {definition->is_inner, definition_tables(definition, PART_FOLLOWED)};
+	StreamQuery *query = parts[PART_OUTER] != NULL
+							 ? describe_composite(definition)
+							 : query_analyze(parts[PART_REWRITTEN] ? parts[PART_REWRITTEN]
+																   : parts[PART_QUERY],
+											 role);
 
-	if (parts[PART_OUTER] != NULL)
-		return describe_composite(definition);
-	return query_analyze(
-		parts[PART_REWRITTEN] ? parts[PART_REWRITTEN] : parts[PART_QUERY],
-		(QueryRole){definition->is_inner, definition_tables(definition, PART_FOLLOWED)});
+	clock_by_describe(definition, query);
+	return query;
 }
 
 /* The tables that a part lists. */
@@ -308,7 +328,8 @@ definition_table(const Definition *definition, DefinitionPart part)
 								 : NULL;
 
 		if (rte == NULL || rte->rtekind != RTE_RELATION ||
-			rte->relkind != RELKIND_RELATION ||
+			!(rte->relkind == RELKIND_RELATION ||
+			  (part == PART_RESULT && is_table(rte->relkind))) ||
 			(OidIsValid(table) && rte->relid != table))
 			definition_replaced(definition->stream);
 		table = rte->relid;
@@ -335,7 +356,7 @@ definition_list(void)
 	{
 		Oid stream = ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class;
 
-		if (get_rel_relkind(stream) == RELKIND_RELATION &&
+		if (is_table(get_rel_relkind(stream)) &&
 			get_rel_persistence(stream) != RELPERSISTENCE_TEMP)
 			streams = lappend_oid(streams, stream);
 	}

@@ -35,7 +35,8 @@ typedef enum DefinitionPart
 	/* Each lists some tables in FROM, and selects the columns to capture; see reads.c. */
 	PART_SOURCES,
 	PART_FOLLOWED,
-	PART_INNER, /* all the inner streams, each after those that it reads */
+	PART_INNER,	   /* all the inner streams, each after those that it reads */
+	PART_CLOCK_BY, /* see clock_by.c */
 	PART_COUNT
 } DefinitionPart;
 
@@ -68,6 +69,7 @@ typedef struct Definition
 
 extern Definition *definition_read(Oid stream);
 extern void definition_write(Definition *definition, const StreamQuery *query);
+extern void definition_erase(Oid stream);
 extern StreamQuery *definition_analyze(const Definition *definition);
 extern Oid definition_table(const Definition *definition, DefinitionPart part);
 extern List *definition_tables(const Definition *definition, DefinitionPart part);

@@ -36,6 +36,7 @@ static const struct
 	[OPTION_RETENTION] = {"retention", INTERVALOID},
 	[OPTION_MIN_INTERVAL] = {"min_interval", INTERVALOID},
 	[OPTION_LOOKUPS] = {"lookups", REGCLASSARRAYOID},
+	[OPTION_CLOCK_BY] = {"clock_by", TEXTOID},
 	[OPTION_TIME_ZONE] = {"timezone", TEXTOID},
 	[OPTION_DATE_STYLE] = {"datestyle", TEXTOID},
 	[OPTION_ABBREVIATIONS] = {"timezone_abbreviations", TEXTOID},
@@ -46,6 +47,12 @@ const char *
 option_name(OptionId option)
 {
 	return specs[option].name;
+}
+
+Oid
+option_type(OptionId option)
+{
+	return specs[option].type;
 }
 
 /* NULL if the option is unset. */

@@ -23,6 +23,7 @@ typedef enum OptionId
 	OPTION_RETENTION,
 	OPTION_MIN_INTERVAL,
 	OPTION_LOOKUPS,
+	OPTION_CLOCK_BY,
 
 	/* The creator's settings, which stable functions go on to run with. */
 	OPTION_TIME_ZONE,
@@ -84,6 +85,7 @@ options_have_conditions(const Options *options)
 extern void options_decode(Options *options);
 extern bool option_is_given(OptionId option, NullableDatum argument);
 extern const char *option_name(OptionId option);
+extern Oid option_type(OptionId option);
 extern char *option_text(const Options *options, OptionId option);
 extern List *options_to_rule(const Options *options);
 extern void options_from_rule(Options *options, const Query *action);

@@ -33,8 +33,8 @@ parse_name(text *name)
 }
 
 /* Point to a mistake in the given text, and not in the statement that called us. */
-static void
-locate_error(void *source)
+void
+parse_locate_error(void *source)
 {
 	int position = geterrposition();
 
@@ -49,7 +49,8 @@ locate_error(void *source)
 Query *
 parse_select(const char *source)
 {
-	ErrorContextCallback context = {error_context_stack, locate_error, (void *) source};
+	ErrorContextCallback context = {error_context_stack, parse_locate_error,
+									(void *) source};
 	List *statements;
 	RawStmt *statement;
 	Query *query;
@@ -67,12 +68,15 @@ parse_select(const char *source)
 	return query;
 }
 
-static Node *
-parse_expression(const char *option, const char *source)
+/* The raw expressions in some text, with commas between; NIL if it has anything else. */
+List *
+parse_expressions(const char *source)
 {
 	char *trimmed = pstrdup(source);
 	SelectStmt *select;
 	SelectStmt bare = {.type = T_SelectStmt};
+	List *expressions = NIL;
+	ListCell *cell;
 
 	for (Size end = strlen(trimmed);
 		 end > 0 && (trimmed[end - 1] == ';' || scanner_isspace(trimmed[end - 1])); end--)
@@ -84,17 +88,30 @@ parse_expression(const char *option, const char *source)
 		linitial_node(RawStmt, raw_parser(trimmed, RAW_PARSE_PLPGSQL_EXPR))->stmt);
 	bare.targetList = select->targetList;
 	bare.limitOption = select->limitOption;
-	if (list_length(select->targetList) != 1 || !equal(select, &bare) ||
-		linitial_node(ResTarget, select->targetList)->name != NULL)
+	foreach (cell, equal(select, &bare) ? select->targetList : NIL)
+	{
+		if (lfirst_node(ResTarget, cell)->name != NULL)
+			return NIL;
+		expressions = lappend(expressions, lfirst_node(ResTarget, cell)->val);
+	}
+	return expressions;
+}
+
+static Node *
+parse_expression(const char *option, const char *source)
+{
+	List *expressions = parse_expressions(source);
+
+	if (list_length(expressions) != 1)
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("%s must be a single condition", option));
-	return linitial_node(ResTarget, select->targetList)->val;
+	return linitial(expressions);
 }
 
 static void
 explain_condition_error(void *source)
 {
-	locate_error(source);
+	parse_locate_error(source);
 	errhint(
 		"Give early and close_when one boolean condition on the stream's columns, emissions, new_rows and waited, such as 'new_rows >= 100'.");
 }

@@ -52,6 +52,7 @@ static const struct
 	 "load_changed_from"},
 	{"load_changed_to", TIMESTAMPTZOID, offsetof(Progress, load_changed.end),
 	 "load_changed_to"},
+	FIELD(load_late_before, TIMESTAMPTZOID, NULL),
 	FIELD(load_fraction, FLOAT8OID, "load_fraction"),
 	FIELD(clock, TIMESTAMPTZOID, "clock"),
 	FIELD(horizon, TIMESTAMPTZOID, "horizon"),
@@ -59,6 +60,12 @@ static const struct
 	FIELD(closed_until, TIMESTAMPTZOID, "closed_until"),
 	FIELD(last_row_at, TIMESTAMPTZOID, "last_row_at"),
 	FIELD(source_clocks, BYTEAOID, NULL),
+	FIELD(slowest_clock, TIMESTAMPTZOID, NULL),
+	FIELD(fastest_clock, TIMESTAMPTZOID, NULL),
+	FIELD(fastest_horizon, TIMESTAMPTZOID, NULL),
+	FIELD(least_clock, TIMESTAMPTZOID, NULL),
+	FIELD(least_horizon, TIMESTAMPTZOID, NULL),
+	FIELD(lagging_clock, TIMESTAMPTZOID, NULL),
 	FIELD(stable_before, TIMESTAMPTZOID, "settled"),
 	FIELD(stable_end, TIMESTAMPTZOID, NULL),
 	FIELD(unended_start, TIMESTAMPTZOID, NULL),
@@ -72,11 +79,13 @@ static const struct
 	FIELD(longest_window, INT8OID, NULL),
 	FIELD(rows_in, INT8OID, "rows_in"),
 	FIELD(rows_late, INT8OID, "rows_late"),
+	FIELD(rows_reread, INT8OID, NULL),
 	FIELD(last_late_id, INT8OID, "last_late_id"),
 	FIELD(last_emission_id, INT8OID, "last_emission_id"),
 	FIELD(feed_mode, INT4OID, NULL),
 	FIELD(feed_stopped_at, TIMESTAMPTZOID, NULL),
 	FIELD(last_step_at, TIMESTAMPTZOID, "last_step_at"),
+	FIELD(last_step_time, INT8OID, NULL),
 	FIELD(wake_at, TIMESTAMPTZOID, "wake_at"),
 	FIELD(not_before, TIMESTAMPTZOID, "not_before"),
 	FIELD(poll_at, TIMESTAMPTZOID, NULL),
@@ -125,8 +134,8 @@ progress_create_table(Bookkeeping *books)
 }
 
 /* What a stream with no row goes by, as after a restore of its schema alone. */
-static Progress
-blank_progress(Oid stream)
+Progress
+progress_blank(Oid stream)
 {
 	Progress progress = {.stream = stream};
 
@@ -140,7 +149,8 @@ blank_progress(Oid stream)
 	progress.longest_window = -1;
 	progress.feed_mode = FEED_NONE;
 	progress.load_changed.start = DT_NOEND;
-	progress.oldest_session = progress.feed_stopped_at = DT_NOEND;
+	progress.oldest_session = progress.feed_stopped_at = progress.lagging_clock =
+		DT_NOEND;
 	return progress;
 }
 
@@ -218,7 +228,7 @@ read_row(const Bookkeeping *books, Relation table, Snapshot snapshot)
 Progress
 progress_read(const Bookkeeping *books, Snapshot snapshot)
 {
-	Progress progress = blank_progress(books->stream);
+	Progress progress = progress_blank(books->stream);
 	Relation table;
 	HeapTuple tuple;
 
@@ -306,4 +316,13 @@ progress_write(const Bookkeeping *books, Progress *progress)
 	progress->place = tuple->t_self;
 	table_close(table, NoLock);
 	CommandCounterIncrement();
+}
+
+/* The same, for one who has not found the bookkeeping. */
+void
+progress_save(Progress *progress)
+{
+	Bookkeeping books = bookkeeping_find(progress->stream);
+
+	progress_write(&books, progress);
 }

@@ -38,9 +38,10 @@ typedef struct Progress
 
 	/* The first load. */
 	bool loaded;
-	Timestamp load_from; /* the next slice reads from here ... */
-	Timestamp load_done; /* ... for the windows that need rows from here on */
-	Window load_changed; /* times of rows that changed after they were read */
+	Timestamp load_from;		/* the next slice reads from here ... */
+	Timestamp load_done;		/* ... for the windows that need rows from here on */
+	Window load_changed;		/* times of rows that changed after they were read */
+	Timestamp load_late_before; /* see rework_inherit() */
 	float8 load_fraction;
 
 	/* These are read and changed through a Clock. */
@@ -50,6 +51,16 @@ typedef struct Progress
 	Timestamp closed_until;
 	TimestampTz last_row_at;
 	bytea *source_clocks; /* see source_clocks.c */
+
+	/* With clock_by; see value_clocks.c. */
+	Timestamp slowest_clock; /* no clock that is waited for is behind this */
+	Timestamp fastest_clock;
+	Timestamp fastest_horizon;
+
+	/* If each key goes by its own clock; see clock.c. */
+	Timestamp least_clock; /* that any key has, even one that has had no row */
+	Timestamp least_horizon;
+	Timestamp lagging_clock; /* the slowest that is waited for; otherwise infinity */
 
 	/* For the streams next to this one in a chain; see schedule.c. */
 	Timestamp stable_before;  /* no window that starts before this can still change */
@@ -68,12 +79,14 @@ typedef struct Progress
 	int64 longest_window; /* that has been shown, in microseconds; -1 if unknown */
 	int64 rows_in;
 	int64 rows_late;
+	int64 rows_reread;
 	int64 last_late_id;
 	int64 last_emission_id;
 	int32 feed_mode;		   /* the FeedMode in which the feed was last written */
 	Timestamp feed_stopped_at; /* the horizon when it was turned off; or infinity */
 
 	TimestampTz last_step_at;
+	int64 last_step_time;	/* in microseconds */
 	TimestampTz wake_at;	/* step then, even if no rows have come */
 	TimestampTz not_before; /* and no sooner than this, even if they have */
 	TimestampTz poll_at;	/* when to test the conditions that no timer can stand for */
@@ -88,10 +101,12 @@ typedef struct Progress
 
 extern int64 progress_server(Oid stream);
 extern void progress_create_table(Bookkeeping *books);
+extern Progress progress_blank(Oid stream);
 extern Progress progress_read(const Bookkeeping *books, Snapshot snapshot);
 extern Progress progress_read_latest(const Bookkeeping *books);
 extern Progress progress_of(Oid stream, Snapshot snapshot);
 extern bool progress_awaits_restore(const Progress *progress);
+extern void progress_save(Progress *progress);
 extern void progress_write(const Bookkeeping *books, Progress *progress);
 
 #endif

@@ -25,9 +25,6 @@
 #include "stream/catalog/tables.h"
 #include "stream/query/tree.h"
 
-#define LATE_SUFFIX "_late"
-#define FEED_SUFFIX "_changes"
-
 /* Open windows are updated often, and can stay on their page if there is room. */
 #define RESULT_FILLFACTOR 90
 
@@ -42,13 +39,10 @@ create_table(Oid schema, const char *name, const char *columns, Oid *table)
 	return parse_select(psprintf("SELECT * FROM %s", qualified));
 }
 
-/* Make a table named after the stream, for the stream's owner, and index it. */
-static Query *
-create_companion(Oid stream, const char *suffix, const char *columns, const char *indexed)
+char *
+tables_companion_name(Oid stream, const char *suffix)
 {
 	char *name = psprintf("%s%s", get_rel_name(stream), suffix);
-	Query *select;
-	Oid table;
 
 	if (strlen(name) >= NAMEDATALEN)
 		ereport(
@@ -56,6 +50,17 @@ create_companion(Oid stream, const char *suffix, const char *columns, const char
 			errmsg("stream name \"%s\" is too long to add \"%s\" to",
 				   get_rel_name(stream), suffix),
 			errhint("Use at most %d bytes.", (int) (NAMEDATALEN - sizeof(FEED_SUFFIX))));
+	return name;
+}
+
+/* Make a table named after the stream, for the stream's owner, and index it. */
+static Query *
+create_companion(Oid stream, const char *suffix, const char *columns, const char *indexed)
+{
+	char *name = tables_companion_name(stream, suffix);
+	Query *select;
+	Oid table;
+
 	select = create_table(get_rel_namespace(stream), name, columns, &table);
 	run_statement(
 		psprintf("CREATE INDEX ON %s (%s)", relation_qualified_name(table), indexed));
@@ -80,6 +85,42 @@ put_in_our_order(Query *select, const StreamQuery *query, int nselected)
 	return select;
 }
 
+/* The type of a column that is to hold an expression, with any collation. */
+char *
+tables_declare_type(Node *expression)
+{
+	Oid collation = exprCollation(expression);
+	char *type =
+		format_type_extended(exprType(expression), exprTypmod(expression),
+							 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+
+	if (!OidIsValid(collation) || collation == get_typcollation(exprType(expression)))
+		return type;
+	return psprintf("%s COLLATE %s", type, generate_collation_name(collation));
+}
+
+static List *
+reserve(List *reserved, String *name)
+{
+	if (list_member(reserved, name))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("a stream would have two columns named \"%s\"", strVal(name)),
+				errhint("Give the query's column another name with AS."));
+	return lappend(reserved, name);
+}
+
+/* The names of the result's columns, in our order, and so with is_final last. */
+List *
+tables_name_outputs(const StreamQuery *query)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, query->outputs)
+		names = reserve(names, makeString(lfirst_node(TargetEntry, cell)->resname));
+	return reserve(names, makeString("is_final"));
+}
+
 /*
  * Declare the query's outputs, under the given names, with is_final after some of them.
  */
@@ -95,21 +136,11 @@ declare_columns(const StreamQuery *query, int nselected, List *names, List *rese
 		Node *expression = (Node *) list_nth_node(TargetEntry, query->outputs, i)->expr;
 		String *name = list_nth(names, i);
 
-		if (list_member(reserved, name))
-			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("a stream would have two columns named \"%s\"", strVal(name)),
-					errhint("Give the query's column another name with AS."));
-		reserved = lappend(reserved, name);
+		reserved = reserve(reserved, name);
 		if (i == nselected)
 			appendStringInfo(&columns, "%s, ", is_final);
-		appendStringInfo(
-			&columns, "%s %s", quote_identifier(strVal(name)),
-			format_type_extended(exprType(expression), exprTypmod(expression),
-								 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
-		if (OidIsValid(exprCollation(expression)) &&
-			exprCollation(expression) != get_typcollation(exprType(expression)))
-			appendStringInfo(&columns, " COLLATE %s",
-							 generate_collation_name(exprCollation(expression)));
+		appendStringInfo(&columns, "%s %s", quote_identifier(strVal(name)),
+						 tables_declare_type(expression));
 		if (i + 1 < list_length(query->outputs))
 			appendStringInfoString(&columns, ", ");
 	}
@@ -163,34 +194,35 @@ set_replica_identity(const Definition *definition, const StreamQuery *query, Lis
 							   columns_find_index(definition, query, PART_RESULT)))));
 }
 
+/* The one by which the result's rows are found. */
+void
+tables_create_index(Oid table, const StreamQuery *query, List *names)
+{
+	run_statement(psprintf(query->composite
+							   ? "CREATE INDEX ON %s (%s)"
+							   : "CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT",
+						   relation_qualified_name(table), list_indexed(query, names)));
+}
+
 void
 tables_create_result(Definition *definition, const StreamQuery *query, RangeVar *name)
 {
 	Oid schema = RangeVarGetCreationNamespace(name);
-	List *names = NIL;
-	ListCell *cell;
-	char *table;
+	List *names = tables_name_outputs(query);
 
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream cannot be temporary"),
 				errhint("Name an ordinary schema."));
-	foreach (cell, query->outputs)
-		names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
-
-	definition->parts[PART_RESULT] =
-		put_in_our_order(create_table(schema, name->relname,
-									  declare_columns(query, query->nselected, names,
-													  list_make1(makeString("is_final"))),
-									  &definition->stream),
-						 query, query->nselected);
-	table = relation_qualified_name(definition->stream);
-	run_statement(psprintf(query->composite
-							   ? "CREATE INDEX ON %s (%s)"
-							   : "CREATE UNIQUE INDEX ON %s (%s) NULLS NOT DISTINCT",
-						   table, list_indexed(query, names)));
-	run_statement(
-		psprintf("ALTER TABLE %s SET (fillfactor = %d)", table, RESULT_FILLFACTOR));
+	definition->parts[PART_RESULT] = put_in_our_order(
+		create_table(schema, name->relname,
+					 declare_columns(query, query->nselected, names, NIL),
+					 &definition->stream),
+		query, query->nselected);
+	tables_create_index(definition->stream, query, names);
+	run_statement(psprintf("ALTER TABLE %s SET (fillfactor = %d)",
+						   relation_qualified_name(definition->stream),
+						   RESULT_FILLFACTOR));
 	set_replica_identity(definition, query, names);
 }
 

@@ -20,6 +20,7 @@
 #include "catalog/pg_rewrite_d.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
@@ -30,8 +31,8 @@
 #include "stream/catalog/triggers.h"
 
 /* The stream's tables, other than the result. */
-static List *
-companions(const Definition *definition, const Bookkeeping *books)
+List *
+ties_companions(const Definition *definition, const Bookkeeping *books)
 {
 	List *tables = NIL;
 
@@ -66,7 +67,7 @@ tie_companions(const Definition *definition, const Bookkeeping *books)
 {
 	ListCell *cell;
 
-	foreach (cell, companions(definition, books))
+	foreach (cell, ties_companions(definition, books))
 	{
 		if (relation_owner(lfirst_oid(cell)) == relation_owner(definition->stream))
 			dependency_record(RelationRelationId, lfirst_oid(cell), RelationRelationId,
@@ -86,8 +87,12 @@ ties_record_owned(const Definition *definition, const Bookkeeping *books)
 void
 ties_record(const Definition *definition, const StreamQuery *query, Bookkeeping *books)
 {
+	Oid reset = get_trigger_oid(definition->stream, RESET_TRIGGER_NAME, true);
 	ListCell *cell;
 
+	if (OidIsValid(reset))
+		dependency_record(RewriteRelationId, definition->rule, TriggerRelationId, reset,
+						  DEPENDENCY_NORMAL);
 	tie_triggers(definition, sources_oids(query_tables(query)));
 	tie_companions(definition, books);
 	foreach (cell, stream_inner_streams(definition))
@@ -122,7 +127,7 @@ ties_follow_owner(const Definition *definition, const Bookkeeping *books)
 	Oid stream = definition->stream;
 	ListCell *cell;
 
-	foreach (cell, companions(definition, books))
+	foreach (cell, ties_companions(definition, books))
 	{
 		Oid table = lfirst_oid(cell);
 

@@ -9,6 +9,7 @@
 #include "stream/catalog/definition.h"
 #include "stream/query/query.h"
 
+extern List *ties_companions(const Definition *definition, const Bookkeeping *books);
 extern void ties_record_owned(const Definition *definition, const Bookkeeping *books);
 extern void ties_record(const Definition *definition, const StreamQuery *query,
 						Bookkeeping *books);

@@ -9,6 +9,7 @@
  * partition to the source.
  *
  * A joined table that the stream follows has the same two, with an argument to say so.
+ * The stream's own table has one of another kind, by which TRUNCATE resets the stream.
  */
 #include "postgres.h"
 
@@ -16,10 +17,12 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/partition.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_rewrite_d.h"
 #include "commands/defrem.h"
 #include "commands/trigger.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -37,15 +40,44 @@ trigger_function(void)
 	return windowing_function("capture", 0, NULL);
 }
 
+static bool
+is_taken(Oid stream, Oid table, const char *name)
+{
+	Oid trigger = get_trigger_oid(table, name, true);
+
+	return OidIsValid(trigger) &&
+		   !list_member_oid(
+			   dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL),
+			   trigger);
+}
+
+/*
+ * It must differ from stream to stream, since that is how the triggers of a dropped
+ * partition are told apart.  So a name that is too long gives way to a hash of itself.
+ */
+static char *
+choose_name(Oid stream, Oid table, const char *label)
+{
+	char *schema = get_namespace_name(get_rel_namespace(stream));
+	char *own = strcmp(schema, "public") == 0
+					? get_rel_name(stream)
+					: psprintf("%s.%s", schema, get_rel_name(stream));
+	char *name = psprintf("windowing_%s_%s", own, label);
+	uint32 hash = hash_bytes((unsigned char *) own, (int) strlen(own));
+
+	while (strlen(name) >= NAMEDATALEN || is_taken(stream, table, name))
+		name = makeObjectName("windowing", own, psprintf("%s_%08x", label, hash++));
+	return name;
+}
+
 static void
 create_trigger(Oid stream, Oid table, const char *label, const char *events,
 			   const char *level, bool followed)
 {
 	run_statement(psprintf(
 		"CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture(%s)",
-		quote_identifier(makeObjectName("windowing", get_rel_name(stream),
-										psprintf("%s_%u", label, stream))),
-		events, relation_qualified_name(table), level,
+		quote_identifier(choose_name(stream, table, label)), events,
+		relation_qualified_name(table), level,
 		quote_literal_cstr(relation_qualified_name(stream)),
 		followed ? "'followed'" : ""));
 }
@@ -71,6 +103,62 @@ triggers_create(Oid stream, const StreamQuery *query, List *having_them)
 					   followed);
 	}
 	(void) triggers_arm(triggers_read(stream));
+}
+
+/* Its owner may have no right to make one, as when the extension is updated. */
+void
+triggers_create_reset(Oid stream)
+{
+	CreateTrigStmt statement = {T_CreateTrigStmt, .trigname = RESET_TRIGGER_NAME,
+								.events = TRIGGER_TYPE_TRUNCATE,
+								.timing = TRIGGER_TYPE_AFTER};
+	Oid caller;
+	int security;
+
+	GetUserIdAndSecContext(&caller, &security);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
+						   security | SECURITY_LOCAL_USERID_CHANGE);
+	(void) CreateTriggerFiringOn(&statement, NULL, stream, InvalidOid, InvalidOid,
+								 InvalidOid,
+								 windowing_function("reset_truncated", 0, NULL),
+								 InvalidOid, NULL, false, false, TRIGGER_FIRES_ALWAYS);
+	SetUserIdAndSecContext(caller, security);
+	CommandCounterIncrement();
+}
+
+/*
+ * Name a stream's triggers after it again.  ALTER TRIGGER would block the writers of
+ * their tables.
+ */
+void
+triggers_rename(Oid stream)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	ListCell *table;
+	ListCell *cell;
+
+	foreach (table, triggers_tables(stream))
+	{
+		List *tree =
+			find_all_inheritors(lfirst_oid(table), ShareUpdateExclusiveLock, NULL);
+		char *for_rows = choose_name(stream, lfirst_oid(table), "rows");
+		char *for_truncate = choose_name(stream, lfirst_oid(table), "truncate");
+
+		foreach (cell, triggers_read(stream))
+		{
+			HeapTuple tuple = lfirst(cell);
+			Form_pg_trigger trigger = trigger_form(tuple);
+
+			if (!list_member_oid(tree, trigger->tgrelid))
+				continue;
+			namestrcpy(&trigger->tgname,
+					   TRIGGER_FOR_ROW(trigger->tgtype) ? for_rows : for_truncate);
+			CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+			CacheInvalidateRelcacheByRelid(trigger->tgrelid);
+		}
+		CommandCounterIncrement();
+	}
+	table_close(catalog, NoLock);
 }
 
 /* Drop a stream's triggers on some tables.  Its rule must no longer be tied to them. */
@@ -436,4 +524,33 @@ triggers_on_partitioned_tables(void)
 	systable_endscan(scan);
 	table_close(triggers, AccessShareLock);
 	return found;
+}
+
+/*
+ * Put a stream at the head of a list, before all that have it as a source, however
+ * indirectly.
+ */
+static List *
+add_downstream(List *found, List **seen, Oid stream)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	*seen = lappend_oid(*seen, stream);
+	foreach (cell, definition_list())
+	{
+		if (!list_member_oid(*seen, lfirst_oid(cell)) &&
+			list_member_oid(triggers_sources(lfirst_oid(cell)), stream))
+			found = add_downstream(found, seen, lfirst_oid(cell));
+	}
+	return lcons_oid(stream, found);
+}
+
+/*
+ * The streams below a table in any chain, each after those that it reads.  Takes no lock.
+ */
+List *
+triggers_downstream(Oid stream)
+{
+	return list_delete_first(add_downstream(NIL, &(List *){NIL}, stream));
 }

@@ -12,6 +12,8 @@
 
 #include "stream/query/query.h"
 
+#define RESET_TRIGGER_NAME "windowing_reset"
+
 static inline Form_pg_trigger
 trigger_form(HeapTuple tuple)
 {
@@ -25,6 +27,8 @@ typedef struct NamedTrigger
 } NamedTrigger;
 
 extern void triggers_create(Oid stream, const StreamQuery *query, List *having_them);
+extern void triggers_create_reset(Oid stream);
+extern void triggers_rename(Oid stream);
 extern void triggers_drop(Oid stream, List *tables);
 extern Oid trigger_stream(const char *when);
 extern List *triggers_read(Oid stream);
@@ -40,5 +44,6 @@ extern bool triggers_arm(List *tuples);
 extern const Trigger *triggers_find_for_rows(Relation table, Oid stream);
 extern List *triggers_streams_over(Oid relid);
 extern List *triggers_on_partitioned_tables(void);
+extern List *triggers_downstream(Oid stream);
 
 #endif

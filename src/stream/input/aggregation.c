@@ -235,6 +235,30 @@ implement(const StreamQuery *query, const Aggref *original, Aggref *bound, EStat
 	return how;
 }
 
+Keeping
+aggregation_keeping(const Aggregation *aggregation, int number, EState *estate)
+{
+	const StreamQuery *query = aggregation->query;
+	const Aggref *aggref = list_nth(query->aggregates, number);
+	const Kept *kept = &aggregation->kept[number];
+	List *types = list_copy(aggregation->types);
+	Implementation how;
+	Oid input;
+
+	if (kept->set >= 0)
+		return aggregation->keeps_rows ? KEEPS_ROWS : KEEPS_VALUES;
+	how = implement(query, aggref, kept->bound, estate, &types);
+	if (how.kernel ? how.kernel->kernel->subtract == NULL
+				   : how.reducer->methods->subtract == NULL)
+		return KEEPS_STATE;
+	if (furthest_create(aggref, kept->bound, query->query->rtable, &types) != NULL)
+		return KEEPS_EXTREME;
+	input = aggref->aggargtypes && aggref->aggfnoid != F_COUNT_ANY
+				? linitial_oid(aggref->aggargtypes)
+				: InvalidOid;
+	return input == FLOAT4OID || input == FLOAT8OID ? KEEPS_FLOAT_TOTAL : KEEPS_TOTAL;
+}
+
 static Aggregates *
 compile(const Aggregation *aggregation, EState *estate, List **types)
 {

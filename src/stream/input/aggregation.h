@@ -57,6 +57,19 @@ typedef struct Aggregation
 	Accumulator *merger;
 } Aggregation;
 
+/* What a window keeps for an aggregate, and so what it can do when a row goes. */
+typedef enum Keeping
+{
+	KEEPS_TOTAL,	   /* it subtracts */
+	KEEPS_FLOAT_TOTAL, /* the same, until that has cost it precision */
+	KEEPS_EXTREME,	   /* the same, unless the extreme itself goes */
+	KEEPS_STATE,	   /* it cannot */
+	KEEPS_VALUES,
+	KEEPS_ROWS
+} Keeping;
+
+extern Keeping aggregation_keeping(const Aggregation *aggregation, int number,
+								   EState *estate);
 extern bool aggregation_needs_rows(const StreamQuery *query);
 extern Aggregation *aggregation_create(const StreamQuery *query, EState *estate,
 									   const char *zones);

@@ -16,9 +16,6 @@
 #include "stream/input/evaluate.h"
 #include "stream/input/join.h"
 
-/* A B-tree entry can have a third of a page, of which this leaves room for the bounds. */
-#define MAX_KEY_BYTES (BLCKSZ / 3 - 128)
-
 /* SQL functions leak a little in each subtransaction, until their caller is freed. */
 #define PROJECTION_LIFETIME 256
 
@@ -188,12 +185,14 @@ evaluator_time(Evaluator *evaluator, Image image)
 
 /* "error" is NULL if none was raised. */
 static void
-reject_row(Evaluator *evaluator, Image image, const char *reason, ErrorData *error)
+reject_row(Evaluator *evaluator, Image image, const char *reason, const Batch *evaluated,
+		   ErrorData *error)
 {
 	if (evaluator->reject != NULL)
 		evaluator->reject(evaluator->reject_arg,
 						  &(Rejection){evaluator->input, image,
-									   evaluator_time(evaluator, image), reason, error});
+									   evaluator_time(evaluator, image), reason,
+									   evaluated, error});
 }
 
 static void
@@ -225,7 +224,7 @@ sift(Evaluator *evaluator, Batch *batch, Stage stage, int image_column)
 			evaluator->sifted[kept++] = row;
 		else
 			reject_row(evaluator, (Image){batch->columns + image_column, row},
-					   psprintf("error: %s", error->message), error);
+					   psprintf("error: %s", error->message), NULL, error);
 	}
 	batch->rows = evaluator->sifted;
 	batch->count = kept;
@@ -336,7 +335,7 @@ screen_times(Evaluator *evaluator, Batch *batch)
 			has_windows_in_range(evaluator, row, time))
 			evaluator->screened[kept++] = row;
 		else
-			reject_row(evaluator, input_image(input, batch, row), "no_time", NULL);
+			reject_row(evaluator, input_image(input, batch, row), "no_time", batch, NULL);
 	}
 	batch->rows = evaluator->screened;
 	batch->count = kept;
@@ -381,7 +380,7 @@ screen_keys(Evaluator *evaluator, Batch *batch)
 				evaluator, input_image(input, batch, row),
 				psprintf("error: key of %zu bytes is too big to index; the limit is %d",
 						 bytes, MAX_KEY_BYTES),
-				NULL);
+				batch, NULL);
 	}
 	batch->count = kept;
 }

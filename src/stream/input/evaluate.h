@@ -8,6 +8,9 @@
 #include "stream/base/guard.h"
 #include "stream/input/earlier.h"
 
+/* A B-tree entry can have a third of a page, of which this leaves room for the bounds. */
+#define MAX_KEY_BYTES (BLCKSZ / 3 - 128)
+
 typedef struct Evaluator Evaluator;
 
 /* A row that is in no window, through no lateness of its own. */
@@ -16,8 +19,9 @@ typedef struct Rejection
 	const Input *input;
 	Image image;
 	NullableDatum time;
-	const char *reason; /* for the late table */
-	ErrorData *error;	/* that it raised, or NULL */
+	const char *reason;		/* for the late table */
+	const Batch *evaluated; /* that has its key, in the image's row; NULL if none does */
+	ErrorData *error;		/* that it raised, or NULL */
 } Rejection;
 
 typedef void (*Rejecter)(void *arg, const Rejection *rejection);

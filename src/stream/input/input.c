@@ -70,7 +70,7 @@ find_read_order(const Input *input)
 
 /* "rule" is the stream's.  On processing time, every row has the time "arrival". */
 Input *
-input_create(const Aggregation *aggregation, const Source *source, Oid rule,
+input_create(const Aggregation *aggregation, Source *source, Oid rule,
 			 TimestampTz arrival)
 {
 	const StreamQuery *query = aggregation->query;
@@ -97,6 +97,8 @@ input_create(const Aggregation *aggregation, const Source *source, Oid rule,
 	if (query->per_row)
 		input->columns = list_concat(input->columns, query->windowed.arguments);
 	input->columns = (List *) source_translate(source, (Node *) input->columns);
+	input->clock_column = list_length(input->columns);
+	input->columns = list_concat(input->columns, source->clock_by);
 
 	/* A new row is in no doubt.  This saves making a column of NULLs to say so. */
 	lfirst(list_nth_cell(input->columns, aggregation->doubt_column)) =

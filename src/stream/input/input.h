@@ -10,7 +10,7 @@
 
 typedef struct Input
 {
-	const Source *source;
+	Source *source;
 	const Aggregation *aggregation;
 	Layout *layout;
 	TupleDesc image_desc;
@@ -22,6 +22,7 @@ typedef struct Input
 	TupleDesc desc;
 	int time_column;	 /* the row's own time */
 	int argument_column; /* the generator's arguments, if they vary */
+	int clock_column;	 /* those of the source's clock_by, if it has any */
 	int image_column;	 /* the image that it came from */
 } Input;
 
@@ -32,7 +33,7 @@ input_image(const Input *input, const Batch *batch, int row)
 	return (Image){batch->columns + input->image_column, row};
 }
 
-extern Input *input_create(const Aggregation *aggregation, const Source *source, Oid rule,
+extern Input *input_create(const Aggregation *aggregation, Source *source, Oid rule,
 						   TimestampTz arrival);
 extern Var *input_image_column(const Input *input, int attnum);
 extern Node *input_over_image(const Input *input, Node *expression);

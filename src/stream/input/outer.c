@@ -156,7 +156,7 @@ cursor_open(const StreamQuery *query, const WindowedTable *table, const Ranges *
 	TupleDesc desc = RelationGetDescr(relation);
 	Query *scan;
 
-	(void) addRangeTableEntryForRelation(parse, relation, AccessShareLock, NULL, false,
+	(void) addRangeTableEntryForRelation(parse, relation, AccessShareLock, NULL, true,
 										 true);
 	scan = plan_make_select(parse, scan_columns(query, table, desc),
 							scan_conditions(table, desc, bounds, since));

@@ -34,6 +34,7 @@ typedef struct SourceScan
 	MemoryContext memory;
 	QueryDesc *running;
 	Reader *rows;
+	Source *source;
 } SourceScan;
 
 /* Renumber an expression over the source for a query of the source alone. */
@@ -160,6 +161,29 @@ key_quals(const Input *input, Regions *regions)
 	return quals;
 }
 
+static List *
+selector_quals(const Input *input, const Selector *only)
+{
+	const Grouping *grouping = input->aggregation->grouping;
+	KeyEntry entry = {key_create(grouping)};
+	List *quals = NIL;
+
+	for (int i = 0; i < list_length(only->keys); i++)
+	{
+		int position = list_nth_int(only->keys, i);
+		Expr *qual;
+
+		entry.key.values[position] = only->sought->values.values[i];
+		entry.key.nulls[position] = only->sought->values.nulls[i];
+		qual = position < grouping->ncompared
+				   ? key_qual(input, list_make1(&entry), position)
+				   : NULL;
+		if (qual != NULL)
+			quals = lappend(quals, qual);
+	}
+	return quals;
+}
+
 static const Batch *
 scan_read(Reader *reader)
 {
@@ -168,6 +192,7 @@ scan_read(Reader *reader)
 	const Batch *batch = scan->rows->read(scan->rows);
 
 	MemoryContextSwitchTo(caller);
+	scan->source->rows_read += batch ? batch->count : 0;
 	return batch;
 }
 
@@ -213,6 +238,7 @@ start_scan(const Input *input, Snapshot snapshot, List *quals, TableSampleClause
 									  list_nth(input->columns, input->image_column + i)));
 
 	scan->reader.read = scan_read;
+	scan->source = input->source;
 	scan->memory = CurrentMemoryContext;
 	scan->running = plan_start(
 		plan_query(plan_make_select(parse, columns, quals), snapshot), NULL, snapshot);
@@ -230,13 +256,15 @@ enter_scan_memory(void)
 
 /* Read at least the rows of some regions, and perhaps those with no time. */
 Reader *
-scan_open(const Input *input, Snapshot snapshot, Regions *regions, bool with_nulls)
+scan_open(const Input *input, Snapshot snapshot, Regions *regions, const Selector *only,
+		  bool with_nulls)
 {
 	MemoryContext caller = enter_scan_memory();
-	Reader *reader = start_scan(input, snapshot,
-								list_concat(time_quals(input, &regions->rows, with_nulls),
-											key_quals(input, regions)),
-								NULL);
+	Reader *reader = start_scan(
+		input, snapshot,
+		list_concat(time_quals(input, &regions->rows, with_nulls),
+					only ? selector_quals(input, only) : key_quals(input, regions)),
+		NULL);
 
 	MemoryContextSwitchTo(caller);
 	return reader;

@@ -7,9 +7,10 @@
 
 #include "stream/input/input.h"
 #include "stream/input/region.h"
+#include "stream/input/selector.h"
 
 extern Reader *scan_open(const Input *input, Snapshot snapshot, Regions *regions,
-						 bool with_nulls);
+						 const Selector *only, bool with_nulls);
 extern Reader *scan_open_sample(const Input *input, Snapshot snapshot, double fraction);
 extern void scan_close(Reader *reader);
 extern double scan_estimate_rows(const Source *source);

@@ -37,7 +37,8 @@ emit_row(Settler *settler, OpenWindow *window, const Row *row)
 {
 	const char *type = settler_emission_type(settler, window, true);
 
-	if (window->emissions == 0 && clock_has_reached_end(settler->clock, window->bounds))
+	if (window->emissions == 0 &&
+		clock_has_reached_end(settler->clock, window->key, window->bounds))
 		type = "on_time";
 	feed_emit_shown(&settler->feed, window, row, type);
 }
@@ -84,9 +85,13 @@ catch_up_retract(Settler *settler, const Aggregation *aggregation, const FeedGap
 	MemoryContextReset(settler->scratch);
 }
 
-/* Windows that the horizon had passed by "stopped_at" are left out. */
+/*
+ * Windows that the horizon had passed by "stopped_at" are left out.  So for a feed that
+ * has never been on are all that were final.
+ */
 void
-catch_up_emit(Settler *settler, const Aggregation *aggregation, Timestamp stopped_at)
+catch_up_emit(Settler *settler, const Aggregation *aggregation, Timestamp stopped_at,
+			  bool is_new)
 {
 	Target *table = target_get(settler->targets, PART_RESULT);
 	Window times = {time_add(stopped_at, -*settler->longest - 1), DT_NOEND};
@@ -98,7 +103,8 @@ catch_up_emit(Settler *settler, const Aggregation *aggregation, Timestamp stoppe
 	{
 		OpenWindow *window = window_for(settler, aggregation, row);
 
-		if (!clock_is_past(settler->clock, window->bounds, stopped_at))
+		if (!clock_is_past(settler->clock, window->bounds, stopped_at) &&
+			!(is_new && clock_was_final(settler->clock, window->key, window->bounds)))
 		{
 			feed_recall(&settler->feed, window);
 			if (!window_is(window, WINDOW_IN_FEED))

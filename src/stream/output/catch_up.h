@@ -11,6 +11,6 @@
 extern void catch_up_retract(Settler *settler, const Aggregation *aggregation,
 							 const FeedGap *gap, Snapshot snapshot);
 extern void catch_up_emit(Settler *settler, const Aggregation *aggregation,
-						  Timestamp stopped_at);
+						  Timestamp stopped_at, bool is_new);
 
 #endif

@@ -45,7 +45,7 @@ struct Differ
 Differ *
 differ_create(const StreamQuery *query, List *compared)
 {
-	static const Oid types[SORTED_COLUMNS] = {TIMESTAMPOID, BYTEAOID, BYTEAOID, TIDOID,
+	static const Oid types[SORTED_COLUMNS] = {TIMESTAMPOID, BYTEAOID, BYTEAOID, INT8OID,
 											  BOOLOID};
 	Differ *differ = palloc0(sizeof(Differ));
 	TupleDesc outputs = ExecTypeFromTL(query->outputs);
@@ -75,7 +75,7 @@ differ_create(const StreamQuery *query, List *compared)
 
 /* "place" is NULL for a row that has been computed. */
 static void
-add_row(Differ *differ, Row row, const ItemPointerData *place, bool final)
+add_row(Differ *differ, Row row, const Place *place, bool final)
 {
 	Row sorted = row_of_slot(ExecClearTuple(differ->added));
 
@@ -86,7 +86,7 @@ add_row(Differ *differ, Row row, const ItemPointerData *place, bool final)
 	sorted.values[SORTED_BOUND] = row.values[query_bound_column(differ->query)];
 	sorted.values[SORTED_COMPARED] = PointerGetDatum(packer_pack(differ->compared, row));
 	sorted.values[SORTED_OTHERS] = PointerGetDatum(packer_pack(differ->others, row));
-	sorted.values[SORTED_PLACE] = PointerGetDatum(place);
+	sorted.values[SORTED_PLACE] = Int64GetDatum(place ? *place : 0);
 	sorted.nulls[SORTED_PLACE] = place == NULL;
 	sorted.values[SORTED_FINAL] = BoolGetDatum(final);
 	tuplesort_puttupleslot(differ->sort, ExecStoreVirtualTuple(differ->added));
@@ -105,7 +105,7 @@ differ_add_stored(Differ *differ, Target *table, Ranges *bounds, Snapshot snapsh
 		target_scan(table, &bounds->ranges[i], snapshot);
 		while ((row = target_next(table)) != NULL)
 		{
-			ItemPointerData place = target_place(table);
+			Place place = target_place(table);
 
 			add_row(differ, *row, &place, result_is_final(differ->query, row));
 		}
@@ -148,7 +148,7 @@ add_match(Differ *differ, const bytea *compared)
 		differ->matches.computed = lappend(differ->matches.computed, match);
 		return;
 	}
-	match->place = *(ItemPointer) DatumGetPointer(sorted.values[SORTED_PLACE]);
+	match->place = DatumGetInt64(sorted.values[SORTED_PLACE]);
 	match->final = DatumGetBool(sorted.values[SORTED_FINAL]);
 	differ->matches.stored = lappend(differ->matches.stored, match);
 }

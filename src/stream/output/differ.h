@@ -13,7 +13,7 @@ typedef struct Differ Differ;
 typedef struct ComparedRow
 {
 	Row row;
-	ItemPointerData place; /* these two are only for one that is in the table */
+	Place place; /* these two are only for one that is in the table */
 	bool final;
 } ComparedRow;
 

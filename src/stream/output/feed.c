@@ -16,7 +16,7 @@
 /* A row of the feed, without the values. */
 typedef struct Emission
 {
-	ItemPointerData place;
+	Place place;
 	int64 id;
 	int64 sequence;
 	int weight;
@@ -165,7 +165,7 @@ unretracted_in(List *history)
 static const Row *
 values_of(Feed *feed, Emission *emission)
 {
-	return target_fetch(target_get(feed->targets, PART_FEED), &emission->place, NULL);
+	return target_fetch(target_get(feed->targets, PART_FEED), emission->place, NULL);
 }
 
 /* Retract the last of some emissions, or all of them. */

@@ -72,15 +72,11 @@ prepare_for(LateWriter *writer, const Input *input)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->memory);
 	int ncolumns = input->layout->ncolumns;
-	TupleDesc captured = CreateTemplateTupleDesc(ncolumns);
+	TupleDesc captured = layout_describe_captured(input->layout);
 	List *columns = NIL;
 
 	for (int i = 0; i < ncolumns; i++)
-	{
-		TupleDescCopyEntry(captured, (AttrNumber) (i + 1), input->image_desc,
-						   (AttrNumber) (IMAGE_CAPTURED + i + 1));
 		columns = lappend_int(columns, i);
-	}
 	writer->input = input;
 	writer->json = json_writer_create(captured, 0, ncolumns);
 	writer->packer = packer_create(captured, columns);
@@ -255,9 +251,18 @@ late_record_operation(LateWriter *writer, const char *operation, Timestamp time,
 								   reason));
 }
 
-/* Delete the records of late rows at times that have been repaired. */
+/* The targets of the stream that has the late table. */
+Targets *
+late_targets(const LateWriter *writer)
+{
+	return writer->log->targets;
+}
+
+/*
+ * Delete the records of late rows at times that have been repaired, for some keys or all.
+ */
 void
-late_clear(LateWriter *writer, const Clock *clock, Window repaired)
+late_clear(LateWriter *writer, const Clock *clock, Window repaired, LateKeys *only)
 {
 	Target *late = target_get(writer->log->targets, PART_LATE);
 	const pg_tz *zone = writer->log->zone;
@@ -279,7 +284,8 @@ late_clear(LateWriter *writer, const Clock *clock, Window repaired)
 			 strcmp(reason, REASON_PURGED) == 0) &&
 			clock_time_is_intact(
 				clock, local_from_instant(
-						   zone, DatumGetTimestampTz(row->values[LATE_EVENT_TIME]))))
+						   zone, DatumGetTimestampTz(row->values[LATE_EVENT_TIME]))) &&
+			(only == NULL || late_keys_have(only, row)))
 			target_delete(late);
 		pfree(reason);
 	}

@@ -6,6 +6,7 @@
 #define WINDOWING_LATE_H
 
 #include "stream/input/input.h"
+#include "stream/output/late_keys.h"
 #include "stream/output/target.h"
 #include "stream/state/clock.h"
 
@@ -27,7 +28,9 @@ extern void late_write(LateWriter *writer, const Input *input, Image image,
 					   NullableDatum time, const char *reason);
 extern void late_record_operation(LateWriter *writer, const char *operation,
 								  Timestamp time, const char *reason);
-extern void late_clear(LateWriter *writer, const Clock *clock, Window repaired);
+extern void late_clear(LateWriter *writer, const Clock *clock, Window repaired,
+					   LateKeys *only);
+extern Targets *late_targets(const LateWriter *writer);
 extern void late_correct_local_times(Targets *targets, Snapshot snapshot);
 
 #endif

@@ -135,7 +135,7 @@ expire_table(Expirer *expirer, DefinitionPart part)
 static void
 expire_stored(const Expirer *expirer)
 {
-	StoreScan *scan = store_scan_due(expirer->store, AWAITS_RETENTION, DT_NOBEGIN,
+	StoreScan *scan = store_scan_due(expirer->store, NULL, AWAITS_RETENTION, DT_NOBEGIN,
 									 clock_expired(expirer->clock));
 	OpenWindow *window;
 

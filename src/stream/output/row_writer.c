@@ -242,7 +242,7 @@ keep_row(Writing *writing, ComparedRow *stored)
 	Target *table = target_get(writer->targets, PART_RESULT);
 
 	if (stored->final != writing->final &&
-		target_fetch(table, &stored->place, NULL) != NULL)
+		target_fetch(table, stored->place, NULL) != NULL)
 	{
 		stored->row.values[query_final_column(writer->query)] =
 			BoolGetDatum(writing->final);
@@ -264,7 +264,7 @@ remove_row(Writing *writing, ComparedRow *stored)
 {
 	Target *table = target_get(writing->writer->targets, PART_RESULT);
 
-	if (target_fetch(table, &stored->place, NULL) != NULL)
+	if (target_fetch(table, stored->place, NULL) != NULL)
 		target_delete(table);
 	plan_retraction(writing, stored->row);
 	writing->has_lost |= stored->final;

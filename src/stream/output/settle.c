@@ -17,8 +17,9 @@
 OpenWindow *
 settler_window_of_row(Settler *settler, Key key, Window bounds, bool final)
 {
-	OpenWindow *window = window_of_row(key, bounds, settler->clock->now, final,
-									   clock_has_reached_end(settler->clock, bounds));
+	OpenWindow *window =
+		window_of_row(key, bounds, settler->clock->now, final,
+					  clock_has_reached_end(settler->clock, key, bounds));
 
 	feed_recall(&settler->feed, window);
 	return window;
@@ -64,7 +65,7 @@ window_discard(Settler *settler, OpenWindow *window)
 const char *
 settler_emission_type(const Settler *settler, const OpenWindow *window, bool has_news)
 {
-	if (!clock_has_reached_end(settler->clock, window->bounds))
+	if (!clock_has_reached_end(settler->clock, window->key, window->bounds))
 		return has_news ? "early" : NULL;
 	if (!window_is(window, WINDOW_ON_TIME))
 		return "on_time";
@@ -142,7 +143,8 @@ emit(Settler *settler, OpenWindow *window, bool final, bool fired)
 
 	if (type != NULL || final != was_final)
 		window_note_emission(window, settler->clock->now);
-	window_note_shown(window, clock_has_reached_end(settler->clock, window->bounds));
+	window_note_shown(window,
+					  clock_has_reached_end(settler->clock, window->key, window->bounds));
 	*settler->longest = Max(*settler->longest, window->bounds.end - window->bounds.start);
 }
 
@@ -150,7 +152,8 @@ emit(Settler *settler, OpenWindow *window, bool final, bool fired)
 static bool
 could_be_early(const Settler *settler, const OpenWindow *window)
 {
-	return window->new_rows > 0 && !clock_has_reached_end(settler->clock, window->bounds);
+	return window->new_rows > 0 &&
+		   !clock_has_reached_end(settler->clock, window->key, window->bounds);
 }
 
 /* Which of the conditions, if any, holds for a window that is not final. */
@@ -189,7 +192,7 @@ window_is_showing(const Settler *settler, const OpenWindow *window)
 {
 	return settler->options->emit == EMIT_CONTINUOUS ||
 		   (settler->options->emit == EMIT_ON_TIME &&
-			clock_has_reached_end(settler->clock, window->bounds));
+			clock_has_reached_end(settler->clock, window->key, window->bounds));
 }
 
 /* Is anything emitted when the clock reaches a window's end? */
@@ -207,7 +210,7 @@ needs_emitting(const Settler *settler, const OpenWindow *window)
 	return window_is(window, WINDOW_CHANGED) || !window_is(window, WINDOW_SHOWN) ||
 		   (settler->feed.mode != FEED_NONE && !window_is(window, WINDOW_IN_FEED)) ||
 		   (emits_on_time(settler) && !window_is(window, WINDOW_ON_TIME) &&
-			clock_has_reached_end(settler->clock, window->bounds));
+			clock_has_reached_end(settler->clock, window->key, window->bounds));
 }
 
 static bool
@@ -274,7 +277,8 @@ wait_until_due(Settler *settler, OpenWindow *window)
 {
 	settler->earliest_open = Min(settler->earliest_open, window->bounds.start);
 	window->test_at = next_test(settler, window);
-	if (emits_on_time(settler) && !clock_has_reached_end(settler->clock, window->bounds))
+	if (emits_on_time(settler) &&
+		!clock_has_reached_end(settler->clock, window->key, window->bounds))
 		wait_for(settler, window, AWAITS_CLOCK, window->bounds.end);
 	else
 		wait_for(settler, window, AWAITS_HORIZON,
@@ -311,7 +315,7 @@ keep_while_needed(Settler *settler, OpenWindow *window)
 
 	window_drop_state(window);
 	window->test_at = DT_NOEND;
-	if (clock_horizon(settler->clock) < until || bars_rows)
+	if (clock_of_key(settler->clock, window->key).horizon < until || bars_rows)
 		wait_for(settler, window, AWAITS_HORIZON, until);
 	else if (row_hides_end(settler, window))
 		wait_for(settler, window, AWAITS_RETENTION,
@@ -363,11 +367,11 @@ settle_current(Settler *settler, OpenWindow *window, bool final)
 void
 window_settle(Settler *settler, OpenWindow *window)
 {
-	bool final =
-		window_is(window, WINDOW_FINAL) || clock_is_final(settler->clock, window->bounds);
+	bool final = window_is(window, WINDOW_FINAL) ||
+				 clock_is_final(settler->clock, window->key, window->bounds);
 
 	trace_window(&window->key, &window->bounds);
-	if (!final && !clock_has_reached_end(settler->clock, window->bounds))
+	if (!final && !clock_has_reached_end(settler->clock, window->key, window->bounds))
 		window_note_ahead_of_clock(window);
 	values_empty_bags(store_forest(settler->store), window,
 					  !final || window_is(window, WINDOW_STALE | WINDOW_HELD));
@@ -399,21 +403,37 @@ settle_all(Settler *settler)
 	settle_each(settler, store_scan_open(settler->store));
 }
 
+/* Settle the windows that a clock has made due by moving on from where another stands. */
+static void
+settle_passed(Settler *settler, const Key *value, Reading from, KeyClock to)
+{
+	settle_each(settler, store_scan_due(settler->store, value, AWAITS_HORIZON,
+										from.horizon, to.horizon));
+	if (emits_on_time(settler))
+		settle_each(settler, store_scan_due(settler->store, value, AWAITS_CLOCK,
+											from.time, to.time));
+}
+
 /* Settle the stored windows that the horizon, the clock or a timer has made due. */
 void
 settle_due(Settler *settler)
 {
-	Store *store = settler->store;
+	static const Reading never = {DT_NOBEGIN, DT_NOBEGIN};
 	const Clock *clock = settler->clock;
+	Key value;
 
-	settle_each(settler,
-				store_scan_due(store, AWAITS_HORIZON, DT_NOBEGIN, clock_horizon(clock)));
-	if (emits_on_time(settler))
-		settle_each(settler,
-					store_scan_due(store, AWAITS_CLOCK, DT_NOBEGIN, clock_time(clock)));
+	settle_passed(settler, NULL, never, clock_least(clock));
+	if (clock_is_by_key(clock))
+	{
+		/* A key that was silent already has been up to date with the stream's clock. */
+		if (settler->options->idle != NULL)
+			settle_passed(settler, NULL, clock->prior, clock_of_stream(clock));
+		while (value_clocks_take_moved(clock->sources->values, &value))
+			settle_passed(settler, &value, never, clock_of_value(clock, value));
+	}
 	if (conditions_read_time(settler->conditions))
-		settle_each(settler,
-					store_scan_range(store, STORE_BY_TEST, MIN_TIMESTAMP, clock->now));
+		settle_each(settler, store_scan_range(settler->store, STORE_BY_TEST,
+											  MIN_TIMESTAMP, clock->now));
 }
 
 /* Test the conditions that no timer can stand for. */

@@ -48,10 +48,13 @@ typedef enum Firing
 
 /* Can new rows go into a window with these bounds?  A session's rows have been judged. */
 static inline bool
-settler_takes_rows(const Settler *settler, Window bounds)
+settler_takes_rows(const Settler *settler, Key key, Window bounds)
 {
-	return settler->rules->merges || (!clock_was_final(settler->clock, bounds) &&
-									  bounds.start >= settler->options->since);
+	return settler->rules->merges ||
+		   (bounds.start >= settler->options->since &&
+			(!clock_is_past(settler->clock, bounds,
+							clock_most(settler->clock).prior_horizon) ||
+			 !clock_was_final(settler->clock, key, bounds)));
 }
 
 extern OpenWindow *settler_window_of_row(Settler *settler, Key key, Window bounds,

@@ -1,59 +1,78 @@
 /*
  * target.c
- *	  Writing the tables that users read: the result, the late table and the feed.
+ *	  The tables that users read: the result, the late table and the feed.
  *
- * Users may add indexes, constraints, triggers and columns to these.  We write
- * them as logical replication does, a row at a time through the executor's
- * routines, which honour all that at a fraction of the cost of a statement.  A
- * step counts as one statement for each kind of change that it makes.
+ * Rows are found by our index, with an MVCC snapshot, which sees exactly one version of
+ * each while users update their own columns.  table_writer.c changes them.
  *
- * Users may update their own columns at any time.  So rows are found with an MVCC
- * snapshot, which sees exactly one version of each, and that is followed to the latest
- * before it is changed.
+ * The result may be partitioned.  Its rows are then in "leaves", of which a step opens
+ * only those that it uses, and a scan goes through the slices of time in order.
  */
 #include "postgres.h"
 
-#include "access/relscan.h"
+#include "access/genam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/partition.h"
 #include "commands/async.h"
 #include "commands/trigger.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
-#include "rewrite/rewriteHandler.h"
-#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "stream/base/system.h"
+#include "stream/base/types.h"
+#include "stream/catalog/slices.h"
 #include "stream/output/target.h"
+
+/* A Place has a leaf's position above the bits of a TID. */
+#define TID_BITS 48
+
+/* The table, or one of its partitions. */
+typedef struct Leaf
+{
+	int position;
+	Relation table;
+	List *columns;	/* of the table, from zero, for each of ours */
+	Relation index; /* NULL until it is used, like the next two */
+	IndexScanDesc seek;
+	TableWriter *writer;
+	TupleTableSlot *found;
+} Leaf;
 
 struct Target
 {
 	Targets *targets;
 	DefinitionPart part;
 	Relation table;
-	List *columns; /* of the table, from zero, for each of ours */
+	List *columns;
+	List *indexed; /* our columns, in the index's order */
+	Slices slices;
+	Leaf **leaves;		 /* NULL for one that has not been used */
+	TableWriter *writer; /* for statements; NULL until the first change */
 
-	/* For finding rows. */
-	Snapshot live;	/* see snapshot_take_live() */
+	Snapshot live;	/* see snapshot_take_live(); NULL until a row is looked for */
 	List *outdated; /* earlier ones, which a scan may still be using */
-	Relation index; /* NULL until first used */
-	List *indexed;	/* our columns, in the index's order */
+	Oid index;
 	ScanKeyData keys[INDEX_MAX_KEYS];
-	IndexScanDesc seek; /* these two are NULL until used */
-	IndexScanDesc scan;
-	ScanDirection direction; /* of that */
-	TupleTableSlot *found;
-	Row row; /* our columns of that */
+	Leaf *sought; /* NULL if no leaf can have the row */
 
-	/* For changing them. */
-	ResultRelInfo *info; /* NULL until the first change */
-	EPQState recheck;
-	bool begun[CMD_DELETE + 1]; /* statements, by CmdType */
-	ExprState **defaults;		/* for each of the table's columns that is not ours */
-	TupleTableSlot *written;
-	TupleTableSlot *locked;
-	bool always_lock;
+	/* The scan. */
+	IndexScanDesc scan; /* NULL between slices */
+	int slice;
+	int last_slice;
+	const Window *times; /* NULL for all rows, or else the next field */
+	Window range;
+	Snapshot snapshot;
+	ScanDirection direction;
+
+	Leaf *current; /* that has the row last found */
+	Row row;	   /* our columns of that */
 };
 
 static MemoryContext
@@ -62,253 +81,206 @@ enter_memory(const Target *target)
 	return MemoryContextSwitchTo(target->targets->estate->es_query_cxt);
 }
 
-static void
-prepare_defaults(Target *target)
-{
-	TupleDesc desc = RelationGetDescr(target->table);
-
-	target->defaults = palloc0(desc->natts * sizeof(ExprState *));
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!list_member_int(target->columns, i) &&
-			!TupleDescAttr(desc, i)->attisdropped &&
-			!TupleDescAttr(desc, i)->attgenerated)
-			target->defaults[i] =
-				ExecPrepareExpr((Expr *) build_column_default(target->table, i + 1),
-								target->targets->estate);
-	}
-}
-
 Target *
 target_get(Targets *targets, DefinitionPart part)
 {
+	const StreamQuery *query = targets->query;
 	Target *target = targets->open[part];
 	MemoryContext caller;
 
 	if (target != NULL)
 		return target;
-
 	caller = MemoryContextSwitchTo(targets->estate->es_query_cxt);
 	target = palloc0(sizeof(Target));
 	target->targets = targets;
 	target->part = part;
-	target->columns = columns_in_table(targets->definition, targets->query, part);
+	target->columns = columns_in_table(targets->definition, query, part);
+	target->indexed = columns_indexed(query, part);
 	target->table =
 		table_open(definition_table(targets->definition, part), AccessShareLock);
-	target->found = table_slot_create(target->table, &targets->estate->es_tupleTable);
+	target->slices = slices_of(target->table, target->columns,
+							   part == PART_RESULT ? columns_bounds(query) : NIL);
+	target->leaves = palloc0(list_length(target->slices.leaves) * sizeof(Leaf *));
 	target->row = row_create(list_length(target->columns));
 	MemoryContextSwitchTo(caller);
 	return targets->open[part] = target;
 }
 
-/*
- * Say which columns an update sets, for UPDATE OF triggers.  Leaving out those that find
- * the row lets the index clear out old versions, where nothing is computed from them.
- */
-static void
-declare_updated_columns(Target *target)
+static Relation
+open_partition(const Target *target, Oid relid)
+{
+	Relation table = try_table_open(relid, AccessShareLock);
+
+	if (table == NULL || !table->rd_rel->relispartition)
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"a partition of \"%s\" was detached while the stream was taking a step",
+				RelationGetRelationName(target->table)),
+			errhint("Nothing is lost. Try again."));
+	if (table->rd_rel->relkind != RELKIND_RELATION)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("partition \"%s\" of a stream's table is a foreign table",
+					   RelationGetRelationName(table)),
+				errhint("Detach it."));
+	return table;
+}
+
+/* The executor's memory context must be current. */
+static Leaf *
+get_leaf(Target *target, int position)
+{
+	Oid relid = list_nth_oid(target->slices.leaves, position);
+	Leaf *leaf = target->leaves[position];
+	ListCell *cell;
+
+	if (leaf != NULL)
+		return leaf;
+	leaf = palloc(sizeof(Leaf));
+	*leaf = (Leaf){position, target->table, target->columns};
+	if (relid != RelationGetRelid(target->table))
+	{
+		*leaf = (Leaf){position, open_partition(target, relid)};
+		foreach (cell, target->columns)
+		{
+			Form_pg_attribute column =
+				TupleDescAttr(RelationGetDescr(target->table), lfirst_int(cell));
+
+			leaf->columns = lappend_int(leaf->columns,
+										get_attnum(relid, NameStr(column->attname)) - 1);
+		}
+	}
+	leaf->found = table_slot_create(leaf->table, &target->targets->estate->es_tupleTable);
+	return target->leaves[position] = leaf;
+}
+
+/* The position of the leaf that a row belongs in; -1 if there is none. */
+static int
+find_leaf(const Target *target, Row row)
+{
+	const Slices *slices = &target->slices;
+
+	if (slices->column < 0)
+		return 0;
+	return slices
+		->slices[slices_find(slices, DatumGetTimestamp(row.values[slices->column]))]
+		.leaf;
+}
+
+static TableWriter *
+make_writer(Target *target, Relation table, List *columns)
 {
 	const StreamQuery *query = target->targets->query;
-	const TupleConstr *constraints = RelationGetDescr(target->table)->constr;
-	ParseState *parse = make_parsestate(NULL);
-	ParseNamespaceItem *table = addRangeTableEntryForRelation(
-		parse, target->table, RowExclusiveLock, NULL, false, false);
 	List *unchanged = !query->composite && query->spec.kind->merges
 						  ? query->key_outputs
 						  : query->index_outputs;
 
-	for (int i = 0; i < list_length(target->columns); i++)
-	{
-		if (!list_member_int(unchanged, i) ||
-			(constraints != NULL && constraints->has_generated_stored))
-			permissions_of(table)->updatedCols =
-				bms_add_member(permissions_of(table)->updatedCols,
-							   list_nth_int(target->columns, i) + 1 -
-								   FirstLowInvalidHeapAttributeNumber);
-	}
-	ExecInitRangeTable(target->targets->estate, parse->p_rtable, parse->p_rteperminfos,
-					   bms_make_singleton(table->p_rtindex));
-	target->info->ri_RangeTableIndex = table->p_rtindex;
+	return table_writer_create(&target->targets->writing, table, target->table, columns,
+							   target->part == PART_RESULT ? unchanged : NIL);
 }
 
-static void
-prepare_to_write(Target *target)
+static TableWriter *
+begin_change(Target *target, Leaf *leaf, CmdType command)
 {
-	EState *estate = target->targets->estate;
-	TriggerDesc *triggers;
-
-	LockRelationOid(RelationGetRelid(target->table), RowExclusiveLock);
-	target->info = makeNode(ResultRelInfo);
-	InitResultRelInfo(target->info, target->table, 0, NULL, 0);
-	triggers = target->info->ri_TrigDesc;
-	if (triggers != NULL &&
-		(triggers->trig_insert_new_table || triggers->trig_update_old_table ||
-		 triggers->trig_update_new_table || triggers->trig_delete_old_table))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"a trigger on \"%s\" uses a transition table, which a stream cannot fill",
-				RelationGetRelationName(target->table)),
-			errhint("Use a trigger FOR EACH ROW, or read the change feed."));
-
-	if (target->part == PART_RESULT)
-		declare_updated_columns(target);
-	ExecOpenIndices(target->info, false);
-	EvalPlanQualInit(&target->recheck, estate, NULL, NIL, -1, NIL);
-	target->written =
-		ExecInitExtraTupleSlot(estate, RelationGetDescr(target->table), &TTSOpsVirtual);
-	prepare_defaults(target);
-
-	/* A BEFORE trigger that met an update would have EvalPlanQual run a plan of ours. */
-	target->locked = table_slot_create(target->table, &estate->es_tupleTable);
-	target->always_lock =
-		RelationGetNumberOfAttributes(target->table) > list_length(target->columns) ||
-		(triggers != NULL &&
-		 (triggers->trig_update_before_row || triggers->trig_delete_before_row));
-}
-
-/* Returns the caller's memory context, having left it for one that lasts the step. */
-static MemoryContext
-begin_change(Target *target, CmdType command)
-{
-	EState *estate = target->targets->estate;
-	MemoryContext caller = enter_memory(target);
-
-	if (target->info == NULL)
-		prepare_to_write(target);
-
-	if (command != CMD_INSERT)
-		command_pass(DatumGetCommandId(
-			slot_getsysattr(target->found, MinCommandIdAttributeNumber, &(bool){false})));
-	estate->es_output_cid = GetCurrentCommandId(true);
-	ResetPerTupleExprContext(estate);
-
-	if (!target->begun[command])
-	{
-		target->begun[command] = true;
-		(command == CMD_INSERT	 ? ExecBSInsertTriggers
-		 : command == CMD_UPDATE ? ExecBSUpdateTriggers
-								 : ExecBSDeleteTriggers)(estate, target->info);
-	}
+	if (target->writer == NULL)
+		target->writer = make_writer(target, target->table, target->columns);
+	if (leaf->writer == NULL)
+		leaf->writer = leaf->table == target->table
+						   ? target->writer
+						   : make_writer(target, leaf->table, leaf->columns);
+	table_writer_begin_statement(target->writer, command);
 	target->targets->changed = true;
-	return caller;
+	return leaf->writer;
 }
 
+/*
+ * If a user got there first, our snapshot would see the old version beside the one we
+ * wrote.
+ */
 static void
-fill_slot(Target *target, Row row)
+end_change(Target *target)
 {
-	for (int i = 0; i < list_length(target->columns); i++)
-	{
-		target->written->tts_values[list_nth_int(target->columns, i)] = row.values[i];
-		target->written->tts_isnull[list_nth_int(target->columns, i)] = row.nulls[i];
-	}
-	ExecStoreVirtualTuple(target->written);
+	if (!target->targets->writing.overtaken)
+		return;
+	target->targets->writing.overtaken = false;
+	target->outdated = lappend(target->outdated, target->live);
+	target->live = snapshot_take_live();
 }
 
 void
 target_insert(Target *target, Row row)
 {
-	EState *estate = target->targets->estate;
-	MemoryContext caller = begin_change(target, CMD_INSERT);
-	TupleTableSlot *slot = ExecClearTuple(target->written);
+	MemoryContext caller = enter_memory(target);
+	int leaf = find_leaf(target, row);
 
-	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
-	{
-		slot->tts_isnull[i] = true;
-		if (target->defaults[i] != NULL)
-			slot->tts_values[i] = ExecEvalExprSwitchContext(
-				target->defaults[i], GetPerTupleExprContext(estate),
-				&slot->tts_isnull[i]);
-	}
-	fill_slot(target, row);
-	ExecSimpleRelationInsert(target->info, estate, slot);
+	if (leaf < 0)
+		ereport(
+			ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+			errmsg("no partition of \"%s\" takes %s",
+				   RelationGetRelationName(target->table),
+				   value_to_text(row.values[target->slices.column],
+								 query_bound_type(target->targets->query))),
+			errhint(
+				"Make one, or a default partition. The stream then goes on, and nothing is lost."));
+	table_writer_insert(begin_change(target, get_leaf(target, leaf), CMD_INSERT), row);
 	MemoryContextSwitchTo(caller);
 }
 
-/* The version of the row last found that is to be changed; NULL if it is gone. */
-static TupleTableSlot *
-lock_found(Target *target)
-{
-	EState *estate = target->targets->estate;
-	ItemPointerData place = target->found->tts_tid;
-	TM_FailureData failure;
-	TM_Result result;
-
-	if (!target->always_lock &&
-		!TransactionIdIsValid(DatumGetTransactionId(slot_getsysattr(
-			target->found, MaxTransactionIdAttributeNumber, &(bool){false}))))
-		return target->found;
-	result = table_tuple_lock(target->table, &place, estate->es_snapshot, target->locked,
-							  GetCurrentCommandId(true), LockTupleNoKeyExclusive,
-							  LockWaitBlock, TUPLE_LOCK_FLAG_FIND_LAST_VERSION, &failure);
-
-	/* Our snapshot would go on seeing the old version, beside the one that we write. */
-	if (result == TM_Deleted || (result == TM_Ok && failure.traversed))
-	{
-		target->outdated = lappend(target->outdated, target->live);
-		target->live = snapshot_take_live();
-	}
-	if (result == TM_Deleted)
-		return NULL;
-	if (result != TM_Ok)
-		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
-				errmsg("a trigger has changed a row of \"%s\" that the step is changing",
-					   RelationGetRelationName(target->table)),
-				errhint("Change the table in an AFTER trigger instead."));
-	slot_getallattrs(target->locked);
-	return target->locked;
-}
-
-/* Replace our columns of the row last found. */
-void
-target_update(Target *target, Row row)
-{
-	MemoryContext caller = begin_change(target, CMD_UPDATE);
-	TupleTableSlot *old = lock_found(target);
-	TupleTableSlot *slot = ExecClearTuple(target->written);
-
-	if (old == NULL)
-		target_insert(target, row);
-	else
-	{
-		memcpy(slot->tts_values, old->tts_values, old->tts_nvalid * sizeof(Datum));
-		memcpy(slot->tts_isnull, old->tts_isnull, old->tts_nvalid * sizeof(bool));
-		fill_slot(target, row);
-		allow_unpublished_generated_columns(target->table);
-		ExecSimpleRelationUpdate(target->info, target->targets->estate, &target->recheck,
-								 old, slot);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
+/* Delete the row last found. */
 void
 target_delete(Target *target)
 {
-	MemoryContext caller = begin_change(target, CMD_DELETE);
-	TupleTableSlot *old = lock_found(target);
+	MemoryContext caller = enter_memory(target);
 
-	if (old != NULL)
+	table_writer_delete(begin_change(target, target->current, CMD_DELETE),
+						target->current->found);
+	end_change(target);
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * Replace our columns of the row last found.  A session that grows may change partition.
+ */
+void
+target_update(Target *target, Row row)
+{
+	MemoryContext caller = enter_memory(target);
+
+	if (find_leaf(target, row) != target->current->position)
 	{
-		allow_unpublished_generated_columns(target->table);
-		ExecSimpleRelationDelete(target->info, target->targets->estate, &target->recheck,
-								 old);
+		target_delete(target);
+		target_insert(target, row);
 	}
+	else
+		table_writer_update(begin_change(target, target->current, CMD_UPDATE),
+							target->current->found, row);
+	end_change(target);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-open_index(Target *target)
+open_index(Target *target, Leaf *leaf)
 {
 	const Targets *targets = target->targets;
+	Oid index;
 
-	if (target->index != NULL)
+	if (leaf->index != NULL)
 		return;
-	target->live = snapshot_take_live();
-	target->index = index_open(
-		columns_find_index(targets->definition, targets->query, target->part), NoLock);
-	target->indexed = columns_indexed(targets->query, target->part);
+	if (target->live == NULL)
+	{
+		target->live = snapshot_take_live();
+		target->index =
+			columns_find_index(targets->definition, targets->query, target->part);
+	}
+	index = leaf->table == target->table
+				? target->index
+				: index_get_partition(leaf->table, target->index);
+	if (!OidIsValid(index))
+		definition_damaged(targets->definition->stream,
+						   "A partition of its table lacks its index.");
+	leaf->index = index_open(index, AccessShareLock);
 	for (int i = 0; i < list_length(target->indexed); i++)
-		scan_key_for_index(&target->keys[i], target->index, i, BTEqualStrategyNumber);
+		scan_key_for_index(&target->keys[i], leaf->index, i, BTEqualStrategyNumber);
 }
 
 static void
@@ -319,11 +291,19 @@ end_scan(IndexScanDesc *scan)
 	*scan = NULL;
 }
 
-/* Have the scan keys look for a row's values in the index's columns. */
-static void
+/*
+ * Have the scan keys look for a row's values in the index's columns.  Returns false if no
+ * leaf can have that row.
+ */
+static bool
 set_keys(Target *target, Row row)
 {
-	open_index(target);
+	int leaf = find_leaf(target, row);
+
+	target->sought = leaf >= 0 ? get_leaf(target, leaf) : NULL;
+	if (target->sought == NULL)
+		return false;
+	open_index(target, target->sought);
 	for (int i = 0; i < list_length(target->indexed); i++)
 	{
 		int column = list_nth_int(target->indexed, i);
@@ -331,14 +311,15 @@ set_keys(Target *target, Row row)
 		target->keys[i].sk_argument = row.values[column];
 		target->keys[i].sk_flags = row.nulls[column] ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
+	return true;
 }
 
 /* Make two scan keys for a range of the index's first column. */
 static void
-set_range_keys(const Target *target, ScanKey keys, Window times)
+set_range_keys(const Leaf *leaf, ScanKey keys, Window times)
 {
-	scan_key_for_index(&keys[0], target->index, 0, BTGreaterEqualStrategyNumber);
-	scan_key_for_index(&keys[1], target->index, 0, BTLessStrategyNumber);
+	scan_key_for_index(&keys[0], leaf->index, 0, BTGreaterEqualStrategyNumber);
+	scan_key_for_index(&keys[1], leaf->index, 0, BTLessStrategyNumber);
 	keys[0].sk_argument = TimestampGetDatum(times.start);
 	keys[1].sk_argument = TimestampGetDatum(times.end);
 }
@@ -346,13 +327,15 @@ set_range_keys(const Target *target, ScanKey keys, Window times)
 static void
 seek(Target *target, ScanKey keys, int nkeys)
 {
-	if (target->seek != NULL && (target->seek->xs_snapshot != target->live ||
-								 target->seek->numberOfKeys != nkeys))
-		end_scan(&target->seek);
-	if (target->seek == NULL)
-		target->seek =
-			index_beginscan(target->table, target->index, target->live, NULL, nkeys, 0);
-	index_rescan(target->seek, keys, nkeys, NULL, 0);
+	Leaf *leaf = target->sought;
+
+	if (leaf->seek != NULL &&
+		(leaf->seek->xs_snapshot != target->live || leaf->seek->numberOfKeys != nkeys))
+		end_scan(&leaf->seek);
+	if (leaf->seek == NULL)
+		leaf->seek =
+			index_beginscan(leaf->table, leaf->index, target->live, NULL, nkeys, 0);
+	index_rescan(leaf->seek, keys, nkeys, NULL, 0);
 }
 
 /* Look for the rows that agree with a given one in the index's columns. */
@@ -361,13 +344,14 @@ target_seek(Target *target, Row row)
 {
 	MemoryContext caller = enter_memory(target);
 
-	set_keys(target, row);
-	seek(target, target->keys, list_length(target->indexed));
+	if (set_keys(target, row))
+		seek(target, target->keys, list_length(target->indexed));
 	MemoryContextSwitchTo(caller);
 }
 
 /*
- * Or for those that have its key, and a time in some range as the first of those columns.
+ * Or in the feed, for those that have its key, and a time in some range as the first of
+ * those columns.
  */
 void
 target_seek_within(Target *target, Row row, Window times)
@@ -376,8 +360,9 @@ target_seek_within(Target *target, Row row, Window times)
 	int nkeys = list_length(target->targets->query->key_outputs);
 	ScanKeyData keys[INDEX_MAX_KEYS + 1];
 
-	set_keys(target, row);
-	set_range_keys(target, keys, times);
+	Assert(target->part == PART_FEED);
+	(void) set_keys(target, row);
+	set_range_keys(target->sought, keys, times);
 	memcpy(keys + 2, target->keys + list_length(target->indexed) - nkeys,
 		   nkeys * sizeof(ScanKeyData));
 	seek(target, keys, 2 + nkeys);
@@ -391,81 +376,143 @@ target_seek_within(Target *target, Row row, Window times)
 void
 target_scan(Target *target, const Window *times, Snapshot snapshot)
 {
-	MemoryContext caller = enter_memory(target);
-	ScanKeyData keys[2];
-	int nkeys = times ? 2 : 0;
+	const StreamQuery *query = target->targets->query;
+	Window sliced = times ? *times : ALL_TIME;
 
-	open_index(target);
-	if (times != NULL)
-		set_range_keys(target, keys, *times);
 	end_scan(&target->scan);
-	target->scan = index_beginscan(target->table, target->index,
-								   snapshot ? snapshot : target->live, NULL, nkeys, 0);
-	index_rescan(target->scan, keys, nkeys, NULL, 0);
+	target->range = sliced;
+	target->times = times ? &target->range : NULL;
+	target->snapshot = snapshot;
 	target->direction = ForwardScanDirection;
-	MemoryContextSwitchTo(caller);
+
+	/* All that one bound tells of the other is which comes first. */
+	if (target->slices.column != linitial_int(target->indexed))
+		sliced = target->slices.column == query->start_output
+					 ? (Window){DT_NOBEGIN, sliced.end}
+					 : (Window){sliced.start, DT_NOEND};
+	target->slice = slices_find(&target->slices, sliced.start) - 1;
+	target->last_slice = slices_find(&target->slices, time_add(sliced.end, -1));
 }
 
-/* The same for the rows that have one time there, from the last to the first. */
+/* The same for the feed's rows that have one time there, from the last to the first. */
 void
 target_scan_back(Target *target, Timestamp time)
 {
+	Assert(target->part == PART_FEED);
 	target_scan(target, &(Window){time, time_add(time, 1)}, NULL);
 	target->direction = BackwardScanDirection;
 }
 
-static const Row *
-found_row(Target *target)
+/* Begin to scan the next slice that has a leaf.  Returns false if there is none. */
+static bool
+scan_next_slice(Target *target)
 {
-	slot_getallattrs(target->found);
-	for (int i = 0; i < list_length(target->columns); i++)
+	const Slices *slices = &target->slices;
+	bool is_sliced = slices->column == linitial_int(target->indexed);
+	int nkeys = target->times || is_sliced ? 2 : 0;
+	MemoryContext caller;
+	ScanKeyData keys[2];
+	Leaf *leaf;
+
+	end_scan(&target->scan);
+	do
 	{
-		target->row.values[i] =
-			target->found->tts_values[list_nth_int(target->columns, i)];
-		target->row.nulls[i] =
-			target->found->tts_isnull[list_nth_int(target->columns, i)];
+		if (++target->slice > target->last_slice)
+			return false;
+	} while (slices->slices[target->slice].leaf < 0);
+
+	caller = enter_memory(target);
+	leaf = get_leaf(target, slices->slices[target->slice].leaf);
+	open_index(target, leaf);
+	set_range_keys(
+		leaf, keys,
+		is_sliced ? window_overlap(target->range, slices->slices[target->slice].times)
+				  : target->range);
+	target->scan = index_beginscan(leaf->table, leaf->index,
+								   target->snapshot ? target->snapshot : target->live,
+								   NULL, nkeys, 0);
+	index_rescan(target->scan, keys, nkeys, NULL, 0);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+static const Row *
+found_row(Target *target, Leaf *leaf)
+{
+	slot_getallattrs(leaf->found);
+	for (int i = 0; i < list_length(leaf->columns); i++)
+	{
+		target->row.values[i] = leaf->found->tts_values[list_nth_int(leaf->columns, i)];
+		target->row.nulls[i] = leaf->found->tts_isnull[list_nth_int(leaf->columns, i)];
 	}
+	target->current = leaf;
 	return &target->row;
 }
 
 static const Row *
-next_row(Target *target, IndexScanDesc scan, ScanDirection direction)
+next_row(Target *target, Leaf *leaf, IndexScanDesc scan, ScanDirection direction)
 {
 	MemoryContext caller = enter_memory(target);
-	bool found = index_getnext_slot(scan, direction, target->found);
+	bool found = index_getnext_slot(scan, direction, leaf->found);
 
 	MemoryContextSwitchTo(caller);
 	CHECK_FOR_INTERRUPTS();
-	return found ? found_row(target) : NULL;
+	return found ? found_row(target, leaf) : NULL;
 }
 
 /* The next row that target_seek() looked for, or NULL. */
 const Row *
 target_next_match(Target *target)
 {
-	return next_row(target, target->seek, ForwardScanDirection);
+	Leaf *leaf = target->sought;
+
+	return leaf ? next_row(target, leaf, leaf->seek, ForwardScanDirection) : NULL;
 }
 
-/* The next row of target_scan(), or NULL. */
+/*
+ * The next row of target_scan(), or NULL.  A default partition has those of several
+ * slices.
+ */
 const Row *
 target_next(Target *target)
 {
-	return next_row(target, target->scan, target->direction);
+	const Slices *slices = &target->slices;
+
+	while (target->scan != NULL || scan_next_slice(target))
+	{
+		const Slice *slice = &slices->slices[target->slice];
+		const Row *row = next_row(target, target->leaves[slice->leaf], target->scan,
+								  target->direction);
+
+		if (row == NULL)
+			end_scan(&target->scan);
+		else if (slice->leaf != slices->default_leaf ||
+				 window_holds(slice->times,
+							  DatumGetTimestamp(row->values[slices->column])))
+			return row;
+	}
+	return NULL;
 }
 
-ItemPointerData
+/* Of the row last found. */
+Place
 target_place(const Target *target)
 {
-	return target->found->tts_tid;
+	return (Place) ((uint64) target->current->position << TID_BITS) |
+		   itemptr_encode(&target->current->found->tts_tid);
 }
 
 /* The row at a place, by the snapshot with which it was found. */
 const Row *
-target_fetch(Target *target, ItemPointer place, Snapshot snapshot)
+target_fetch(Target *target, Place place, Snapshot snapshot)
 {
-	return table_tuple_fetch_row_version(
-			   target->table, place, snapshot ? snapshot : target->live, target->found)
-			   ? found_row(target)
+	Leaf *leaf = target->leaves[(uint64) place >> TID_BITS];
+	ItemPointerData tid;
+
+	itemptr_decode(&tid, place & ((INT64CONST(1) << TID_BITS) - 1));
+	return table_tuple_fetch_row_version(leaf->table, &tid,
+										 snapshot ? snapshot : target->live, leaf->found)
+			   ? found_row(target, leaf)
 			   : NULL;
 }
 
@@ -475,37 +522,41 @@ targets_begin(const Definition *definition, const StreamQuery *query, EState *es
 {
 	Targets *targets = palloc(sizeof(Targets));
 
-	*targets = (Targets){.definition = definition, .query = query, .estate = estate};
+	*targets = (Targets){definition, query, estate, {estate, make_parsestate(NULL)}};
 	estate->es_snapshot = snapshot;
 	AfterTriggerBeginQuery();
 	return targets;
 }
 
 static void
-target_finish(Target *target, EState *estate)
+leaf_finish(const Target *target, Leaf *leaf)
+{
+	end_scan(&leaf->seek);
+	if (leaf->index != NULL)
+		index_close(leaf->index, NoLock);
+	ExecClearTuple(leaf->found);
+	if (leaf->table == target->table)
+		return;
+	if (leaf->writer != NULL)
+		table_writer_finish(leaf->writer);
+	table_close(leaf->table, NoLock);
+}
+
+static void
+target_finish(Target *target)
 {
 	ListCell *cell;
 
-	end_scan(&target->seek);
 	end_scan(&target->scan);
-	if (target->index != NULL)
-		index_close(target->index, NoLock);
+	for (int i = 0; i < list_length(target->slices.leaves); i++)
+	{
+		if (target->leaves[i] != NULL)
+			leaf_finish(target, target->leaves[i]);
+	}
 	foreach (cell, lappend(target->outdated, target->live))
 		UnregisterSnapshot(lfirst(cell));
-	ExecClearTuple(target->found);
-
-	if (target->begun[CMD_DELETE])
-		ExecASDeleteTriggers(estate, target->info, NULL);
-	if (target->begun[CMD_UPDATE])
-		ExecASUpdateTriggers(estate, target->info, NULL);
-	if (target->begun[CMD_INSERT])
-		ExecASInsertTriggers(estate, target->info, NULL);
-	if (target->info != NULL)
-	{
-		ExecClearTuple(target->locked);
-		EvalPlanQualEnd(&target->recheck);
-		ExecCloseIndices(target->info);
-	}
+	if (target->writer != NULL)
+		table_writer_finish(target->writer);
 	table_close(target->table, NoLock);
 }
 
@@ -518,7 +569,7 @@ targets_end(Targets *targets)
 	for (int part = 0; part < PART_COUNT; part++)
 	{
 		if (targets->open[part] != NULL)
-			target_finish(targets->open[part], estate);
+			target_finish(targets->open[part]);
 		targets->open[part] = NULL;
 	}
 	CommandCounterIncrement();

@@ -1,6 +1,6 @@
 /*
  * target.h
- *	  Writing the tables that users read: the result, the late table and the feed.
+ *	  The tables that users read: the result, the late table and the feed.
  */
 #ifndef WINDOWING_TARGET_H
 #define WINDOWING_TARGET_H
@@ -9,8 +9,12 @@
 
 #include "stream/base/row.h"
 #include "stream/catalog/columns.h"
+#include "stream/output/table_writer.h"
 
 typedef struct Target Target;
+
+/* Where a row is, for as long as its table stays open. */
+typedef int64 Place;
 
 /* A stream's tables, each opened when it is first used. */
 typedef struct Targets
@@ -18,6 +22,7 @@ typedef struct Targets
 	const Definition *definition;
 	const StreamQuery *query;
 	EState *estate;
+	WritingContext writing;
 	Target *open[PART_COUNT];
 	bool changed; /* has any been written? */
 } Targets;
@@ -36,8 +41,8 @@ extern const Row *target_next_match(Target *target);
 extern void target_scan(Target *target, const Window *times, Snapshot snapshot);
 extern void target_scan_back(Target *target, Timestamp time);
 extern const Row *target_next(Target *target);
-extern const Row *target_fetch(Target *target, ItemPointer place, Snapshot snapshot);
-extern ItemPointerData target_place(const Target *target);
+extern const Row *target_fetch(Target *target, Place place, Snapshot snapshot);
+extern Place target_place(const Target *target);
 
 extern void target_insert(Target *target, Row row);
 extern void target_update(Target *target, Row row);

@@ -18,7 +18,8 @@ typedef struct Source
 	Oid relid;
 	bool is_stream; /* whose clock we share? */
 	bool is_partitioned;
-	List *tables; /* it and its partitions, once triggers_check() has found them */
+	List *tables;	 /* it and its partitions, once triggers_check() has found them */
+	int64 rows_read; /* from it, since the stream was opened */
 
 	/* The rest is only for one that gives a generator its time; see sources.c. */
 	Query *rows;	/* FROM and WHERE, without the conditions that read the bounds */
@@ -28,6 +29,7 @@ typedef struct Source
 	bool whole_row; /* is that read as such, and so with any column added later? */
 	List *columns;	/* Vars of the stream's query ... */
 	List *meanings; /* ... and what each is in "rows" */
+	List *clock_by; /* expressions that say which clock a row moves, unless keys do */
 } Source;
 
 /*
@@ -51,6 +53,10 @@ typedef struct StreamQuery
 	bool chained;		  /* is a source a stream? */
 	bool has_clock;		  /* is a source a table, whose rows move the clock? */
 	bool processing_time; /* is the time now()? */
+
+	/* With the option clock_by; see clock_by.c. */
+	List *clock_values; /* expressions that have the types of its values */
+	List *clock_keys; /* their positions in the key, if each key goes by its own clock */
 
 	/* TargetEntries, one for each column of the table but is_final. */
 	List *outputs;

@@ -1,15 +1,25 @@
 /*
  * clock.c
  *	  A stream's clock, and all that follows from it: what is final, and what has expired.
+ *
+ * The stream's clock is the slowest of its sources' (source_clocks.c) and of the values'
+ * of clock_by (value_clocks.c).  It never goes back.  As a rule all windows go by it.
+ *
+ * But if the query groups by clock_by, a key goes by the clock of its value, and only a
+ * silent one by the stream's.  A new key may then start behind all others.  It cannot
+ * start behind the "least" clock, which only advance(), retention and a change of
+ * clock_by move.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "stream/base/local_time.h"
 #include "stream/catalog/definition.h"
+#include "stream/input/evaluate.h"
 #include "stream/state/clock.h"
 
 /* A row further ahead of now than this is taken to have a wrong time. */
@@ -101,26 +111,32 @@ clock_tables(const StreamQuery *query)
  * is NULL unless the stream's sources have their clocks in common with other streams.
  */
 Clock *
-clock_create(const StreamQuery *query, const Options *options, Progress *progress,
-			 Snapshot snapshot, SourceClocks *shared)
+clock_create(const Stream *stream, Progress *progress, Snapshot snapshot,
+			 SourceClocks *shared)
 {
+	const StreamQuery *query = stream->query;
 	Clock *clock = palloc(sizeof(Clock));
 	SourceClocks *sources =
 		shared ? shared
-			   : source_clocks_open(progress, clock_tables(query), options->idle);
+			   : source_clocks_open(stream, progress, clock_tables(query), snapshot);
 	ListCell *cell;
 
 	*clock = (Clock){.query = query,
-					 .options = options,
+					 .options = stream->options,
 					 .progress = progress,
 					 .sources = sources,
 					 .now = sources->now,
-					 .prior_horizon = progress->horizon,
+					 .prior = {progress->clock, progress->horizon},
+					 .prior_least = {progress->least_clock, progress->least_horizon},
+					 .prior_fastest_horizon = progress->fastest_horizon,
 					 .upstream_clock = DT_NOEND,
 					 .upstream_stable_before = DT_NOEND,
 					 .upstream_oldest_session = DT_NOEND,
 					 .upstream_loaded = true,
 					 .upstream_expired = DT_NOBEGIN};
+
+	if (sources->values != NULL)
+		clock->value = key_create(value_clocks_grouping(sources->values));
 
 	/* A timestamp may be in local time or in UTC, so allow for the later of the two. */
 	clock->lead =
@@ -133,14 +149,129 @@ clock_create(const StreamQuery *query, const Options *options, Progress *progres
 	return clock;
 }
 
+/* Shared clocks are left to whoever opened them. */
+void
+clock_destroy(Clock *clock)
+{
+	if (clock->sources->progress == clock->progress)
+		source_clocks_close(clock->sources);
+}
+
+/* Where a value's clock has the windows of its keys. */
+static Reading
+in_effect(ValueClock own, Reading least, Reading stream)
+{
+	return reading_later(own.reading, own.silent ? stream : least);
+}
+
+KeyClock
+clock_of_value(const Clock *clock, Key value)
+{
+	const Progress *progress = clock->progress;
+	ValueHistory own = value_clocks_read(clock->sources->values, value);
+	Reading now =
+		in_effect(own.now, (Reading){progress->least_clock, progress->least_horizon},
+				  (Reading){progress->clock, progress->horizon});
+
+	return (KeyClock){now.time, now.horizon,
+					  in_effect(own.prior, clock->prior_least, clock->prior).horizon};
+}
+
+/* It lasts until this is called again. */
+static Key
+value_of_key(const Clock *clock, Key key)
+{
+	ListCell *cell;
+
+	foreach (cell, clock->query->clock_keys)
+	{
+		clock->value.values[foreach_current_index(cell)] = key.values[lfirst_int(cell)];
+		clock->value.nulls[foreach_current_index(cell)] = key.nulls[lfirst_int(cell)];
+	}
+	return clock->value;
+}
+
+/* For clock_of_key(). */
+KeyClock
+clock_look_up(const Clock *clock, Key key)
+{
+	return clock_of_value(clock, value_of_key(clock, key));
+}
+
+/* That of the slowest key which has had a row.  Unlike the stream's, it can go back. */
+KeyClock
+clock_slowest(const Clock *clock)
+{
+	Timestamp lagging = clock->progress->lagging_clock;
+	KeyClock least = clock_least(clock);
+	KeyClock slowest = clock_of_stream(clock);
+
+	slowest.time = Min(slowest.time, lagging);
+	slowest.horizon =
+		Max(least.horizon,
+			Min(slowest.horizon, time_add_interval(lagging, clock->options->grace, -1)));
+	return slowest;
+}
+
 /* Before any row is taken, make it as if an earlier step had reached a horizon. */
 void
 clock_start_at(Clock *clock, Timestamp horizon)
 {
 	Progress *progress = clock->progress;
 
-	clock->prior_horizon = progress->horizon = Max(progress->horizon, horizon);
+	clock->prior.horizon = progress->horizon = Max(progress->horizon, horizon);
 	progress->clock = Max(progress->clock, progress->horizon);
+}
+
+/* The same for one key, which takes effect at clock_start_keys(). */
+void
+clock_note_final(Clock *clock, Key key, Timestamp horizon)
+{
+	value_clocks_observe(clock->sources->values, value_of_key(clock, key), horizon);
+}
+
+void
+clock_start_keys(Clock *clock)
+{
+	value_clocks_start(clock->sources->values);
+	clock->prior_fastest_horizon = clock->progress->fastest_horizon;
+}
+
+/* Is a value small enough for the index of clocks?  A key's always is. */
+static bool
+can_have_clock(const Grouping *grouping, Key value)
+{
+	Size bytes = 0;
+
+	for (int i = 0; i < grouping->ncolumns; i++)
+	{
+		if (!value.nulls[i])
+			bytes += MAXALIGN(grouping->storage[i].length == -1
+								  ? toast_raw_datum_size(value.values[i])
+								  : grouping->storage[i].length);
+	}
+	return bytes <= MAX_KEY_BYTES;
+}
+
+static void
+observe_value(const Clock *clock, const Input *input, const Batch *batch, int row,
+			  Timestamp time)
+{
+	ValueClocks *values = clock->sources->values;
+	const Grouping *grouping = value_clocks_grouping(values);
+
+	for (int i = 0; i < grouping->ncolumns; i++)
+	{
+		const Column *column =
+			batch->columns[clock_is_by_key(clock)
+							   ? list_nth_int(clock->query->clock_keys, i)
+							   : input->clock_column + i];
+
+		clock->value.values[i] = column->values[row];
+		clock->value.nulls[i] = column->nulls[row];
+	}
+	if (clock_is_by_key(clock) || can_have_clock(grouping, clock->value))
+		value_clocks_observe(values, clock->value, Min(time, clock_present(clock)));
 }
 
 /*
@@ -161,6 +292,8 @@ clock_observe(const Clock *clock, const Input *input, const Batch *batch,
 			times[row] <= limit && removed->nulls[row] ? times[row] : DT_NOBEGIN;
 
 		seen = Max(seen, time);
+		if (clock->sources->values != NULL)
+			observe_value(clock, input, batch, row, time);
 	}
 	if (batch->count > 0)
 		source_clocks_raise(clock->sources, input->source->relid,
@@ -178,14 +311,29 @@ move(Clock *clock, Timestamp to, Timestamp highest_horizon)
 		Max(progress->horizon,
 			Min(time_add_interval(progress->clock, clock->options->grace, -1),
 				highest_horizon));
-	Assert(progress->horizon >= clock->prior_horizon);
+	Assert(progress->horizon >= clock->prior.horizon);
 }
 
-/* Without a stream among the sources, there is nothing to hold it back. */
+/* Move the clock that no key is behind, and note the slowest key's. */
+static void
+move_keys(Clock *clock, Timestamp least)
+{
+	Progress *progress = clock->progress;
+
+	progress->least_clock = Max(progress->least_clock, least);
+	progress->least_horizon =
+		Max(progress->least_horizon,
+			time_add_interval(progress->least_clock, clock->options->grace, -1));
+	progress->lagging_clock = Max(progress->least_clock, progress->slowest_clock);
+}
+
+/* Move all the clocks.  Only a stream among the sources can hold them back. */
 void
 clock_advance(Clock *clock, Timestamp to)
 {
 	move(clock, Min(to, clock->upstream_clock), clock->upstream_stable_before);
+	if (clock_is_by_key(clock))
+		move_keys(clock, to);
 }
 
 /*
@@ -232,6 +380,12 @@ read_own_sources(Clock *clock, bool had_rows)
 		source_clocks_save(sources);
 
 	to = clock->query->processing_time ? clock->now : source_clocks_slowest(sources);
+	if (sources->values != NULL)
+	{
+		Timestamp slowest = value_clocks_tick(sources->values);
+
+		to = Min(to, slowest);
+	}
 	if (sources->had_rows)
 		progress->last_row_at = clock->now;
 	else if (running_since != DT_NOBEGIN && running_since < clock->now)
@@ -244,8 +398,11 @@ read_own_sources(Clock *clock, bool had_rows)
 void
 clock_tick(Clock *clock, bool had_rows)
 {
-	clock_advance(clock,
-				  clock->query->has_clock ? read_own_sources(clock, had_rows) : DT_NOEND);
+	Timestamp to = clock->query->has_clock ? read_own_sources(clock, had_rows) : DT_NOEND;
+
+	move(clock, Min(to, clock->upstream_clock), clock->upstream_stable_before);
+	if (clock_is_by_key(clock))
+		move_keys(clock, DT_NOBEGIN);
 	if (clock->query->chained)
 		go_back_for_sessions(clock);
 }
@@ -255,10 +412,12 @@ void
 clock_expire(Clock *clock, Timestamp at_most)
 {
 	Progress *progress = clock->progress;
-	Timestamp old = time_add_interval(progress->clock, clock->options->retention, -1);
+	KeyClock slowest = clock_slowest(clock);
+	Timestamp old = time_add_interval(slowest.time, clock->options->retention, -1);
 
 	Assert(clock->options->retention != NULL);
-	progress->expired = Max(progress->expired, Min(Min(old, progress->horizon), at_most));
+	progress->expired = Max(progress->expired, Min(Min(old, slowest.horizon), at_most));
+	progress->least_horizon = Max(progress->least_horizon, progress->expired);
 }
 
 /* Note that a window is final although the horizon may not have passed it. */
@@ -273,7 +432,7 @@ clock_note_closed(Clock *clock, Window window)
 bool
 clock_has_closed_windows(const Clock *clock)
 {
-	return clock->progress->closed_until > clock_prior_horizon(clock);
+	return clock->progress->closed_until > clock_least(clock).prior_horizon;
 }
 
 /*
@@ -282,7 +441,8 @@ clock_has_closed_windows(const Clock *clock)
 bool
 clock_window_is_intact(const Clock *clock, Window window)
 {
-	return window.start >= clock->upstream_expired || !clock_was_final(clock, window);
+	return window.start >= clock->upstream_expired ||
+		   !clock_is_past(clock, window, clock->prior.horizon);
 }
 
 /* False if upstream retention may have taken other rows of the windows of a row. */

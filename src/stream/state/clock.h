@@ -22,7 +22,12 @@ typedef struct Clock
 	SourceClocks *sources;
 	int64 lead;		 /* how far local times can be ahead of "now"; see clock_create() */
 	TimestampTz now; /* the server's time, as the step began */
-	Timestamp prior_horizon;
+	Reading prior;	 /* the stream's own, before the step */
+
+	/* If each key goes by its own clock. */
+	Reading prior_least;
+	Timestamp prior_fastest_horizon;
+	Key value; /* scratch */
 
 	/* In a chain, the least that any source has got to. */
 	Timestamp upstream_clock;
@@ -39,25 +44,60 @@ clock_present(const Clock *clock)
 	return clock->now + clock->lead;
 }
 
-/* The latest event time. */
-static inline Timestamp
-clock_time(const Clock *clock)
+/* What the windows of one key go by. */
+typedef struct KeyClock
 {
-	return clock->progress->clock;
+	Timestamp time; /* the latest event time */
+	Timestamp
+		horizon; /* that less the grace; a window is final once this has passed it */
+	Timestamp prior_horizon; /* from before the step, against which its rows are judged */
+} KeyClock;
+
+extern KeyClock clock_of_value(const Clock *clock, Key value);
+extern KeyClock clock_look_up(const Clock *clock, Key key);
+
+/* Does each key go by a clock of its own? */
+static inline bool
+clock_is_by_key(const Clock *clock)
+{
+	return clock->query->clock_keys != NIL;
 }
 
-/* The clock less the grace.  A window is final once this has passed it. */
-static inline Timestamp
-clock_horizon(const Clock *clock)
+/* The stream's own, which as a rule all keys go by. */
+static inline KeyClock
+clock_of_stream(const Clock *clock)
 {
-	return clock->progress->horizon;
+	return (KeyClock){clock->progress->clock, clock->progress->horizon,
+					  clock->prior.horizon};
 }
 
-/* The horizon from before the step, against which its rows are judged. */
-static inline Timestamp
-clock_prior_horizon(const Clock *clock)
+static inline KeyClock
+clock_of_key(const Clock *clock, Key key)
 {
-	return clock->prior_horizon;
+	return clock_is_by_key(clock) ? clock_look_up(clock, key) : clock_of_stream(clock);
+}
+
+/* No key's is behind this ... */
+static inline KeyClock
+clock_least(const Clock *clock)
+{
+	if (!clock_is_by_key(clock))
+		return clock_of_stream(clock);
+	return (KeyClock){clock->progress->least_clock, clock->progress->least_horizon,
+					  clock->prior_least.horizon};
+}
+
+/* ... nor ahead of this. */
+static inline KeyClock
+clock_most(const Clock *clock)
+{
+	const Progress *progress = clock->progress;
+
+	if (!clock_is_by_key(clock))
+		return clock_of_stream(clock);
+	return (KeyClock){Max(progress->clock, progress->fastest_clock),
+					  Max(progress->horizon, progress->fastest_horizon),
+					  Max(clock->prior.horizon, clock->prior_fastest_horizon)};
 }
 
 /* No sliding window that a horizon has yet to pass has rows from before this. */
@@ -89,15 +129,15 @@ clock_is_past(const Clock *clock, Window window, Timestamp time)
 }
 
 static inline bool
-clock_is_final(const Clock *clock, Window window)
+clock_is_final(const Clock *clock, Key key, Window window)
 {
-	return clock_is_past(clock, window, clock_horizon(clock));
+	return clock_is_past(clock, window, clock_of_key(clock, key).horizon);
 }
 
 static inline bool
-clock_was_final(const Clock *clock, Window window)
+clock_was_final(const Clock *clock, Key key, Window window)
 {
-	return clock_is_past(clock, window, clock_prior_horizon(clock));
+	return clock_is_past(clock, window, clock_of_key(clock, key).prior_horizon);
 }
 
 static inline bool
@@ -114,15 +154,19 @@ clock_is_unsurveyed(const Clock *clock, Window window)
 }
 
 static inline bool
-clock_has_reached_end(const Clock *clock, Window window)
+clock_has_reached_end(const Clock *clock, Key key, Window window)
 {
-	return clock_time(clock) >= window.end;
+	return clock_of_key(clock, key).time >= window.end;
 }
 
 extern List *clock_tables(const StreamQuery *query);
-extern Clock *clock_create(const StreamQuery *query, const Options *options,
-						   Progress *progress, Snapshot snapshot, SourceClocks *shared);
+extern Clock *clock_create(const Stream *stream, Progress *progress, Snapshot snapshot,
+						   SourceClocks *shared);
+extern void clock_destroy(Clock *clock);
+extern KeyClock clock_slowest(const Clock *clock);
 extern void clock_start_at(Clock *clock, Timestamp horizon);
+extern void clock_note_final(Clock *clock, Key key, Timestamp horizon);
+extern void clock_start_keys(Clock *clock);
 extern void clock_observe(const Clock *clock, const Input *input, const Batch *batch,
 						  const Timestamp *times);
 extern void clock_tick(Clock *clock, bool had_rows);

@@ -144,7 +144,8 @@ load(Purges *purges)
 		unpack(purges, packed);
 	else if (progress->purges != NULL)
 		purges_mark(purges, MARK_LOST, NULL,
-					(Window){DT_NOBEGIN, time_add(progress->clock, 1)});
+					(Window){DT_NOBEGIN,
+							 time_add(Max(progress->clock, progress->fastest_clock), 1)});
 	MemoryContextSwitchTo(caller);
 }
 
@@ -253,24 +254,34 @@ purges_affect(Purges *purges, const Key *key, Window times, bool final)
 }
 
 static void
-remove_marks(Purges *purges, Mark mark, Window times)
+remove_marks(Purges *purges, Mark mark, const Selector *only, Window times)
 {
 	ListCell *cell;
 
-	ranges_remove(&purges->all_keys.of[mark], times, purges->marks_memory);
-	ranges_remove(&purges->any_key.of[mark], times, purges->marks_memory);
+	if (only == NULL)
+	{
+		ranges_remove(&purges->all_keys.of[mark], times, purges->marks_memory);
+		ranges_remove(&purges->any_key.of[mark], times, purges->marks_memory);
+	}
 	foreach (cell, key_entries(purges))
-		ranges_remove(&((Marks *) ((KeyEntry *) lfirst(cell))->data)->of[mark], times,
-					  purges->marks_memory);
+	{
+		const KeyEntry *entry = lfirst(cell);
+
+		if (selector_has_key(only, entry->key))
+			ranges_remove(&((Marks *) entry->data)->of[mark], times,
+						  purges->marks_memory);
+	}
 }
 
-/* All the windows of the rows at some times now match the source. */
+/* All the windows of some keys' rows at some times now match the source, or have gone. */
 void
-purges_forget(Purges *purges, Window times)
+purges_forget(Purges *purges, const Selector *only, Window times)
 {
+	if (only != NULL && !selector_is_compared(only, purges->grouping))
+		return;
 	load(purges);
 	for (Mark mark = 0; mark < MARK_KINDS; mark++)
-		remove_marks(purges, mark, times);
+		remove_marks(purges, mark, only, times);
 	purges->changed = true;
 }
 
@@ -305,7 +316,7 @@ purges_save(Purges *purges, Timestamp open_from)
 
 	if (!purges->changed)
 		return;
-	remove_marks(purges, MARK_UNCOUNTED, (Window){DT_NOBEGIN, open_from});
+	remove_marks(purges, MARK_UNCOUNTED, NULL, (Window){DT_NOBEGIN, open_from});
 
 	out = makeStringInfo();
 	pack_start(out);

@@ -8,6 +8,7 @@
 #include "stream/catalog/progress.h"
 #include "stream/input/aggregation.h"
 #include "stream/input/region.h"
+#include "stream/input/selector.h"
 
 /* What is known of the rows of some key at some times.  These numbers are stored. */
 typedef enum Mark
@@ -26,7 +27,7 @@ extern void purges_mark_for_now(Purges *purges, Window times);
 extern bool purges_are_marked_for_now(Purges *purges, Window times);
 extern bool purges_are_marked(Purges *purges, Mark mark, const Key *key, Window times);
 extern bool purges_affect(Purges *purges, const Key *key, Window times, bool final);
-extern void purges_forget(Purges *purges, Window times);
+extern void purges_forget(Purges *purges, const Selector *only, Window times);
 extern void purges_save(Purges *purges, Timestamp open_from);
 
 #endif

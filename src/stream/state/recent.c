@@ -54,7 +54,7 @@ struct Recent
 };
 
 /* Reading the rows of some regions, range by range. */
-typedef struct Reading
+typedef struct RegionScan
 {
 	Recent *recent;
 	Regions *regions;
@@ -63,7 +63,7 @@ typedef struct Reading
 	int range;
 	RecentScan *scan; /* NULL between ranges */
 	TupleTableSlot *image;
-} Reading;
+} RegionScan;
 
 static TupleDesc
 describe(const Input *input)
@@ -107,6 +107,18 @@ recent_create_table(Bookkeeping *books, const Input *input)
 		(void) bookkeeping_add_index(table, index_columns(input, nkeys), false);
 	bookkeeping_identify_by_row(table);
 	table_close(table, NoLock);
+}
+
+bool
+recent_fits(const Bookkeeping *books, const Input *input)
+{
+	Relation table = table_open(books->tables[RECENT_TABLE], AccessShareLock);
+	TupleDesc desc = describe(input);
+	bool fits = bookkeeping_fits(table, desc) &&
+				RelationGetNumberOfAttributes(table) == desc->natts;
+
+	table_close(table, NoLock);
+	return fits;
 }
 
 static void
@@ -305,7 +317,7 @@ recent_end_changes(Recent *recent)
  * NULL.
  */
 void
-recent_clear(Recent *recent, Window times, Purges *keeping)
+recent_clear(Recent *recent, Window times, const Selector *only, Purges *keeping)
 {
 	RecentScan *scan = seek(recent, NULL, times);
 
@@ -313,15 +325,26 @@ recent_clear(Recent *recent, Window times, Purges *keeping)
 	{
 		Timestamp time = DatumGetTimestamp(recent->found->tts_values[recent->nkeys]);
 
-		if (keeping == NULL ||
-			!purges_are_marked(keeping, MARK_LOST, NULL, (Window){time, time + 1}))
+		if (selector_has_key(only, key_of_slot(recent->found)) &&
+			(keeping == NULL ||
+			 !purges_are_marked(keeping, MARK_LOST, NULL, (Window){time, time + 1})))
 			delete_found(recent);
 	}
 }
 
+/* Remove one key's rows before some time. */
+void
+recent_trim(Recent *recent, Key key, Timestamp before)
+{
+	RecentScan *scan = seek(recent, &key, (Window){DT_NOBEGIN, before});
+
+	while (next(recent, scan))
+		delete_found(recent);
+}
+
 /* Returns false if there is no range left. */
 static bool
-seek_next_range(Reading *reading)
+seek_next_range(RegionScan *reading)
 {
 	for (; reading->key < list_length(reading->keys); reading->key++, reading->range = 0)
 	{
@@ -342,7 +365,7 @@ seek_next_range(Reading *reading)
 static TupleTableSlot *
 next_image(void *arg)
 {
-	Reading *reading = arg;
+	RegionScan *reading = arg;
 	Recent *recent = reading->recent;
 	const Input *input = recent->input;
 
@@ -368,12 +391,13 @@ next_image(void *arg)
 Reader *
 recent_read(Recent *recent, Regions *regions)
 {
-	Reading *reading = palloc(sizeof(Reading));
+	RegionScan *reading = palloc(sizeof(RegionScan));
 	TupleDesc desc = recent->input->image_desc;
 
-	*reading = (Reading){recent, regions,
-						 regions_have_all_keys(regions) ? list_make1(NULL)
-														: keymap_entries(regions->keys)};
+	*reading =
+		(RegionScan){recent, regions,
+					 regions_have_all_keys(regions) ? list_make1(NULL)
+													: keymap_entries(regions->keys)};
 	reading->image =
 		ExecStoreAllNullTuple(MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
 	reading->image->tts_values[IMAGE_EVENT] = Int64GetDatum(RECORD_INSERT);

@@ -14,17 +14,25 @@
 
 #define STORED_BYTES (2 * sizeof(int64))
 
-/* The tables must be in the same order each time.  "idle" is the option. */
+/* The tables must be in the same order each time.  The snapshot is the step's. */
 SourceClocks *
-source_clocks_open(Progress *progress, List *tables, const Interval *idle)
+source_clocks_open(const Stream *stream, Progress *progress, List *tables,
+				   Snapshot snapshot)
 {
 	SourceClocks *clocks = palloc(sizeof(SourceClocks));
 	const bytea *stored = progress->source_clocks;
 	int count = list_length(tables);
 	StringInfoData in = {0};
 
-	*clocks = (SourceClocks){progress, tables, palloc(count * sizeof(SourceClock)), idle,
+	*clocks = (SourceClocks){progress,
+							 tables,
+							 palloc(count * sizeof(SourceClock)),
+							 NULL,
+							 stream->options->idle,
 							 GetCurrentTimestamp()};
+	if (stream->query->clock_values != NIL)
+		clocks->values = value_clocks_open(&stream->books, stream->query, stream->options,
+										   progress, snapshot, clocks->now);
 	if (stored != NULL && VARSIZE(stored) - VARHDRSZ == count * STORED_BYTES)
 		in = (StringInfoData){(char *) VARDATA(stored), (int) (count * STORED_BYTES)};
 	for (int i = 0; i < count; i++)
@@ -79,7 +87,8 @@ source_clocks_slowest(const SourceClocks *clocks)
 TimestampTz
 source_clocks_next_silence(const SourceClocks *clocks)
 {
-	TimestampTz next = DT_NOEND;
+	TimestampTz next =
+		clocks->values ? value_clocks_next_silence(clocks->values) : DT_NOEND;
 
 	for (int i = 0; list_length(clocks->tables) > 1 && i < list_length(clocks->tables);
 		 i++)
@@ -104,4 +113,11 @@ source_clocks_save(const SourceClocks *clocks)
 		pq_sendint64(&out, clocks->clocks[i].last_row_at);
 	}
 	clocks->progress->source_clocks = pq_endtypsend(&out);
+}
+
+void
+source_clocks_close(SourceClocks *clocks)
+{
+	if (clocks->values != NULL)
+		value_clocks_close(clocks->values);
 }

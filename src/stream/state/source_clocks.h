@@ -5,7 +5,8 @@
 #ifndef WINDOWING_SOURCE_CLOCKS_H
 #define WINDOWING_SOURCE_CLOCKS_H
 
-#include "stream/catalog/progress.h"
+#include "stream/catalog/stream.h"
+#include "stream/state/value_clocks.h"
 
 typedef struct SourceClock
 {
@@ -19,6 +20,7 @@ typedef struct SourceClocks
 	Progress *progress; /* that keeps them */
 	List *tables;
 	SourceClock *clocks; /* for each of those */
+	ValueClocks *values; /* NULL without clock_by */
 	const Interval *idle;
 	TimestampTz now; /* the server's time, as the step began */
 	bool had_rows;
@@ -28,11 +30,12 @@ typedef struct SourceClocks
 	void *wait_arg;
 } SourceClocks;
 
-extern SourceClocks *source_clocks_open(Progress *progress, List *tables,
-										const Interval *idle);
+extern SourceClocks *source_clocks_open(const Stream *stream, Progress *progress,
+										List *tables, Snapshot snapshot);
 extern void source_clocks_raise(SourceClocks *clocks, Oid table, Timestamp latest);
 extern Timestamp source_clocks_slowest(const SourceClocks *clocks);
 extern TimestampTz source_clocks_next_silence(const SourceClocks *clocks);
 extern void source_clocks_save(const SourceClocks *clocks);
+extern void source_clocks_close(SourceClocks *clocks);
 
 #endif

@@ -13,14 +13,18 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/tuplestore.h"
 
 #include "stream/base/extension.h"
 #include "stream/base/row.h"
@@ -119,27 +123,41 @@ describe(const Grouping *grouping)
 	return desc;
 }
 
+/* Those by which to find what is due, after some of the key's. */
 static List *
-index_columns(StoreIndex index, const Grouping *grouping)
+due_columns(List *keys)
+{
+	List *indexed = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+		indexed = lappend_int(indexed, STATE_KEY + lfirst_int(cell));
+	return list_concat(indexed, list_make2_int(STATE_AWAITS, STATE_DUE));
+}
+
+static List *
+index_columns(StoreIndex index, const Aggregation *aggregation)
 {
 	List *keys = NIL;
 
-	if (index == STORE_BY_DUE)
-		return list_make2_int(STATE_AWAITS, STATE_DUE);
+	if (index == STORE_BY_DUE || index == STORE_BY_CLOCK)
+		return due_columns(index == STORE_BY_CLOCK ? aggregation->query->clock_keys
+												   : NIL);
 	if (index != STORE_BY_KEY)
 		return list_make1_int(index == STORE_BY_TEST ? STATE_TEST_AT : STATE_START);
-	for (int i = 0; i < grouping->ncompared; i++)
+	for (int i = 0; i < aggregation->grouping->ncompared; i++)
 		keys = lappend_int(keys, STATE_KEY + i);
 	return lappend_int(keys, STATE_END);
 }
 
 void
-store_create_table(Bookkeeping *books, const Grouping *grouping)
+store_create_table(Bookkeeping *books, const Aggregation *aggregation)
 {
-	Relation table = bookkeeping_create(books, STATE_TABLE, describe(grouping));
+	Relation table =
+		bookkeeping_create(books, STATE_TABLE, describe(aggregation->grouping));
 
 	for (StoreIndex index = STORE_BY_KEY; index <= STORE_BY_DUE; index++)
-		(void) bookkeeping_add_index(table, index_columns(index, grouping), false);
+		(void) bookkeeping_add_index(table, index_columns(index, aggregation), false);
 	bookkeeping_identify_by_row(table);
 	table_close(table, NoLock);
 }
@@ -220,7 +238,7 @@ get_index(Store *store, StoreIndex which)
 	if (store->indexes[which] != NULL)
 		return store->indexes[which];
 
-	indexed = index_columns(which, store->aggregation->grouping);
+	indexed = index_columns(which, store->aggregation);
 	index = index_find(store->table, indexed, false);
 	if (!OidIsValid(index))
 	{
@@ -229,6 +247,16 @@ get_index(Store *store, StoreIndex which)
 		index = bookkeeping_add_index(store->table, indexed, false);
 	}
 	return store->indexes[which] = index_open(index, AccessShareLock);
+}
+
+/* Make an index now, and not at the first step to use it. */
+void
+store_need_index(Store *store, StoreIndex which)
+{
+	MemoryContext caller = MemoryContextSwitchTo(store->memory);
+
+	(void) get_index(store, which);
+	MemoryContextSwitchTo(caller);
 }
 
 static StoreScan *
@@ -295,6 +323,7 @@ typedef struct Bound
 	int column;
 	StrategyNumber strategy;
 	Datum value;
+	bool isnull;
 } Bound;
 
 static StoreScan *
@@ -303,13 +332,14 @@ begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
 	MemoryContext caller = MemoryContextSwitchTo(store->memory);
 	Relation index = get_index(store, which);
 	StoreScan *scan = palloc(sizeof(StoreScan));
-	ScanKeyData keys[3];
+	ScanKeyData keys[INDEX_MAX_KEYS + 1];
 
 	Assert(nbounds <= (int) lengthof(keys));
 	for (int i = 0; i < nbounds; i++)
 	{
 		scan_key_for_index(&keys[i], index, bounds[i].column, bounds[i].strategy);
 		keys[i].sk_argument = bounds[i].value;
+		keys[i].sk_flags = bounds[i].isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
 	scan->store = store;
 	scan->snapshot = snapshot_take();
@@ -317,6 +347,12 @@ begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
 	index_rescan(scan->scan, keys, nbounds, NULL, 0);
 	MemoryContextSwitchTo(caller);
 	return scan;
+}
+
+StoreScan *
+store_scan_all(Store *store)
+{
+	return begin_scan(store, STORE_BY_DUE, NULL, 0);
 }
 
 /* All but those that await retention, of which there may be any number. */
@@ -328,15 +364,24 @@ store_scan_open(Store *store)
 	return begin_scan(store, STORE_BY_DUE, &bound, 1);
 }
 
-/* The windows that are due from one time to another, both included, soonest first. */
+/*
+ * The windows that are due from one time to another, both included, soonest first.  They
+ * are those of one value of clock_by, unless that is NULL.
+ */
 StoreScan *
-store_scan_due(Store *store, Awaiting awaits, Timestamp from, Timestamp to)
+store_scan_due(Store *store, const Key *value, Awaiting awaits, Timestamp from,
+			   Timestamp to)
 {
-	Bound bounds[] = {{0, BTEqualStrategyNumber, Int16GetDatum(awaits)},
-					  {1, BTGreaterEqualStrategyNumber, Int64GetDatum(from)},
-					  {1, BTLessEqualStrategyNumber, Int64GetDatum(to)}};
+	int count = value ? list_length(store->aggregation->query->clock_keys) : 0;
+	Bound bounds[INDEX_MAX_KEYS + 1];
 
-	return begin_scan(store, STORE_BY_DUE, bounds, lengthof(bounds));
+	for (int i = 0; i < count; i++)
+		bounds[i] = (Bound){i, BTEqualStrategyNumber, value->values[i], value->nulls[i]};
+	bounds[count] = (Bound){count, BTEqualStrategyNumber, Int16GetDatum(awaits)};
+	bounds[count + 1] =
+		(Bound){count + 1, BTGreaterEqualStrategyNumber, Int64GetDatum(from)};
+	bounds[count + 2] = (Bound){count + 1, BTLessEqualStrategyNumber, Int64GetDatum(to)};
+	return begin_scan(store, value ? STORE_BY_CLOCK : STORE_BY_DUE, bounds, count + 3);
 }
 
 /* The same by an index on one time. */
@@ -441,13 +486,15 @@ store_next(StoreScan *scan)
 	return window;
 }
 
+/* The place is an encoded TID. */
 OpenWindow *
-store_fetch(Store *store, ItemPointer place)
+store_fetch(Store *store, int64 place)
 {
-	HeapTupleData tuple = {.t_self = *place};
+	HeapTupleData tuple = {0};
 	OpenWindow *window;
 	Buffer buffer;
 
+	itemptr_decode(&tuple.t_self, place);
 	if (!heap_fetch(store->table, SnapshotSelf, &tuple, &buffer, false))
 		elog(ERROR, "an open window has vanished");
 	window = window_from_tuple(store, &tuple);
@@ -555,4 +602,82 @@ store_delete(Store *store, OpenWindow *window)
 	command_pass(HeapTupleHeaderGetRawCommandId(window->stored->t_data));
 	CatalogTupleDelete(store->table, &window->stored->t_self);
 	window->stored = NULL;
+}
+
+/*
+ * The table's rows as a new query would have them, with no state and no carried column.
+ */
+static Tuplestorestate *
+read_without_states(const Bookkeeping *books, const Grouping *grouping, TupleDesc desc)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	TupleDesc shared = describe(&(Grouping){grouping->ncompared, .desc = grouping->desc});
+	Row row = row_create(desc->natts);
+	Relation table;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	table = bookkeeping_open(books, STATE_TABLE, shared, AccessExclusiveLock);
+	scan = systable_beginscan(table, InvalidOid, false, SnapshotSelf, 0, NULL);
+	memset(row.nulls, true, desc->natts);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		heap_deform_tuple(tuple, shared, row.values, row.nulls);
+		memset(row.nulls + STATE_STATE, true, STATE_KEY - STATE_STATE);
+		row.values[STATE_GROVE] = row.values[STATE_DELTA_GROVE] = Int64GetDatum(0);
+		tuple = toast_build_flattened_tuple(desc, row.values, row.nulls);
+		tuplestore_puttuple(rows, tuple);
+		heap_freetuple(tuple);
+	}
+	systable_endscan(scan);
+	table_close(table, NoLock);
+	return rows;
+}
+
+/*
+ * Make the table again for a new query with the same keys.  The open windows come out
+ * stale.
+ */
+void
+store_make_afresh(Bookkeeping *books, const Aggregation *aggregation)
+{
+	TupleDesc desc = describe(aggregation->grouping);
+	Tuplestorestate *rows = read_without_states(books, aggregation->grouping, desc);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
+	Store *store;
+
+	bookkeeping_drop(books, STATE_TABLE);
+	store_create_table(books, aggregation);
+	if (!aggregation->query->combines)
+		forest_create_table(books);
+	store = store_open(books, aggregation, NULL);
+	for (; tuplestore_gettupleslot(rows, true, false, row); MemoryContextReset(scratch))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		OpenWindow *window = window_from_tuple(store, ExecCopySlotHeapTuple(row));
+
+		window->stored = NULL;
+		if (window->rows != 0)
+			window_lose_state(window, false);
+		store_write(store, window);
+		MemoryContextSwitchTo(caller);
+	}
+	store_close(store);
+	tuplestore_end(rows);
+}
+
+/* "clock_keys" is what the query had when the index was made. */
+void
+store_drop_clock_index(const Bookkeeping *books, List *clock_keys)
+{
+	Relation table = table_open(books->tables[STATE_TABLE], AccessExclusiveLock);
+	Oid index = index_find(table, due_columns(clock_keys), false);
+
+	table_close(table, NoLock);
+	if (OidIsValid(index))
+		performDeletion(&(ObjectAddress){RelationRelationId, index, 0}, DROP_RESTRICT,
+						PERFORM_DELETION_INTERNAL);
 }

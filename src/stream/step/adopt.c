@@ -173,11 +173,11 @@ static bool
 horizon_is_near_an_end(const Settler *settler)
 {
 	const WindowSpec *spec = &settler->query->spec;
-	Timestamp horizon = clock_horizon(settler->clock);
+	Timestamp horizon = clock_least(settler->clock).horizon;
 	WindowCursor cursor;
 
-	if (!IS_VALID_TIMESTAMP(horizon))
-		return false;
+	if (clock_is_by_key(settler->clock) || !IS_VALID_TIMESTAMP(horizon))
+		return clock_is_by_key(settler->clock);
 	spec->kind->seek(spec, horizon, &cursor);
 	return cursor.window.end - horizon < ZONE_REACH;
 }
@@ -203,7 +203,7 @@ adopt_zones(Progress *progress, Settler *settler, Zones *zones, Purges *purges)
 		return false;
 	requests_add(
 		settler->requests, SCOPE_OPEN, NULL,
-		(Window){time_add(clock_horizon(settler->clock), -ZONE_REACH), DT_NOEND});
+		(Window){time_add(clock_least(settler->clock).horizon, -ZONE_REACH), DT_NOEND});
 	return true;
 }
 

@@ -179,7 +179,7 @@ changes_apply(Changes *changes)
 		const Fold *fold = changes->folds[route];
 		CachedWindow *cached;
 
-		if (!settler_takes_rows(changes->settler, fold->window))
+		if (!settler_takes_rows(changes->settler, fold->key, fold->window))
 			continue;
 		if (!is_in_hand(changes, fold))
 		{

@@ -20,6 +20,7 @@
 #include "stream/capture/drain.h"
 #include "stream/output/retention.h"
 #include "stream/step/composite.h"
+#include "stream/step/erase.h"
 #include "stream/step/follow.h"
 #include "stream/step/prepare.h"
 #include "stream/step/recover.h"
@@ -94,6 +95,16 @@ composite_bounds_of(const StreamQuery *query, const Progress *progress, Window t
 	return (Window){time_add(times.start, 1 - Max(length, 1)), times.end};
 }
 
+/* The windows that start before "since" have bounds before this. */
+Timestamp
+composite_since(const Stream *stream)
+{
+	const StreamQuery *query = stream->query;
+
+	return time_add(stream->options->since,
+					query->division.by_end ? query->division.length : 0);
+}
+
 /* If its bookkeeping has been lost, a stream takes its final rows as they are. */
 static void
 recover(Composite *composite)
@@ -121,7 +132,8 @@ composite_begin(Stream *stream, Progress progress, Snapshot snapshot)
 {
 	Composite *composite = palloc(sizeof(Composite));
 
-	*composite = (Composite){stream, progress, NULL, snapshot_copy(snapshot)};
+	*composite = (Composite){stream, progress, NULL, snapshot_copy(snapshot),
+							 GetCurrentTimestamp()};
 	PushActiveSnapshot(composite->snapshot);
 	composite->targets = targets_begin(stream->definition, stream->query, stream->estate,
 									   composite->snapshot);
@@ -257,11 +269,12 @@ choose_windows(const Composite *composite, const StepRequest *request, List *tab
 
 		touch(touched, Max(bounds.start, stream->options->since), bounds.end);
 	}
-	ranges_remove(
-		&touched->bounds,
-		(Window){DT_NOBEGIN, Min(composite_intact_from(stream->query, progress, tables),
-								 writer->before.final)},
-		touched->memory);
+	ranges_remove(&touched->bounds,
+				  (Window){DT_NOBEGIN,
+						   Min(Max(composite_intact_from(stream->query, progress, tables),
+								   composite_since(stream)),
+							   writer->before.final)},
+				  touched->memory);
 }
 
 static void
@@ -365,6 +378,10 @@ composite_update(Composite *composite, const StepRequest *request)
 	writer.after = composite_frontier(stream->query, progress);
 	choose_windows(composite, request, tables, &writer, &touched);
 	write_with_feed(composite, tables, &writer, &touched.bounds);
+	if (request->erase)
+		erase_rows(composite->targets,
+				   selector_create(request->selections, stream->definition, stream->query,
+								   NULL));
 	progress->loaded = true;
 	progress->recover = progress->rebuild = progress->resettle = false;
 	if (stream->options->retention != NULL)
@@ -381,6 +398,7 @@ composite_end(Composite *composite)
 
 	targets_end(composite->targets);
 	progress->last_step_at = GetCurrentTimestamp();
+	progress->last_step_time = progress->last_step_at - composite->started;
 	progress->not_before = rest && progress->loaded
 							   ? time_add_interval(progress->last_step_at, rest, 1)
 							   : DT_NOBEGIN;

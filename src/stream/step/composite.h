@@ -15,6 +15,7 @@ typedef struct Composite
 	Progress progress;
 	Targets *targets;
 	Snapshot snapshot;
+	TimestampTz started;
 } Composite;
 
 extern Composite *composite_begin(Stream *stream, Progress progress, Snapshot snapshot);
@@ -27,5 +28,6 @@ extern Timestamp composite_intact_from(const StreamQuery *query, const Progress 
 									   List *tables);
 extern Window composite_bounds_of(const StreamQuery *query, const Progress *progress,
 								  Window times);
+extern Timestamp composite_since(const Stream *stream);
 
 #endif

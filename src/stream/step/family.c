@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 
 #include "stream/base/system.h"
+#include "stream/catalog/selection.h"
 #include "stream/catalog/triggers.h"
 #include "stream/state/kind.h"
 #include "stream/step/composite.h"
@@ -127,6 +128,14 @@ plan_repairs(Family *family)
 			family->shared.repaired = window_overlap(
 				family->shared.repaired, step_repaired_times(stream, member->repair));
 		stream_close(stream);
+
+		/*
+		 * A member that lacks the key is not repaired, and so goes on missing the late
+		 * rows.
+		 */
+		if (member->shares_clock && family->request.selections != NIL &&
+			selections_find(family->request.selections, member->relid) == NULL)
+			family->shared.repaired = (Window){0};
 		foreach (cell, family->members)
 		{
 			Member *other = lfirst(cell);
@@ -171,6 +180,7 @@ step_member(Family *family, Member *member)
 
 	member->rows_in = outcome.rows_in;
 	family->lowered += outcome.lowered;
+	outer->rows_reread += outcome.rows_reread;
 	outer->wake_at = Min(outer->wake_at, outcome.wake_at);
 	outer->load_fraction = Min(outer->load_fraction, outcome.load_fraction);
 	outer->recover |= outer->loaded && outcome.was_loading;
@@ -221,8 +231,9 @@ step_members(Family *family)
 {
 	Progress *progress = &family->outer->progress;
 	List *tables = list_tables(family);
-	SourceClocks *clocks = source_clocks_open(progress, tables_with_clocks(tables),
-											  family->outer->stream->options->idle);
+	SourceClocks *clocks =
+		source_clocks_open(family->outer->stream, progress, tables_with_clocks(tables),
+						   family->outer->snapshot);
 	ListCell *cell;
 
 	clocks->wait_for_others = step_those_with_clocks;
@@ -237,6 +248,7 @@ step_members(Family *family)
 
 	step_those_with_clocks(family);
 	source_clocks_save(clocks);
+	source_clocks_close(clocks);
 	foreach (cell, family->members)
 	{
 		if (!((Member *) lfirst(cell))->shares_clock)

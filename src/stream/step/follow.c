@@ -135,6 +135,7 @@ note_affected(void *arg, TupleTableSlot *row)
 	Following *following = arg;
 	TallyEntry *entry;
 
+	following->input->source->rows_read++;
 	following->failed |= tally_is_full(following->affected);
 	if (following->failed)
 		return;
@@ -414,6 +415,8 @@ follow_source(Following *following, const Input *input)
 
 	for (int i = 0; i < input->aggregation->nfolded; i++)
 		compared = list_append_unique_int(compared, i);
+	for (int i = input->clock_column; i < input->image_column; i++)
+		compared = lappend_int(compared, i);
 	following->input = input;
 	following->links = links_find(input_make_query(input), input->source->index);
 	following->source = table_rows_create(input->layout);

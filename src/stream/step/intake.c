@@ -65,7 +65,7 @@ static void
 request_for_unknown_key(Intake *intake, NullableDatum time)
 {
 	Settler *settler = intake->settler;
-	Window open = {clock_prior_horizon(settler->clock), DT_NOEND};
+	Window open = {clock_least(settler->clock).prior_horizon, DT_NOEND};
 	Timestamp at = DatumGetTimestamp(time.value);
 
 	if (time.isnull)
@@ -123,8 +123,8 @@ watch_queue(void *arg, const Batch *images, bool unknown)
 								 ? evaluator_time(intake->evaluator, image)
 								 : (NullableDatum){.isnull = true};
 
-		if (!time.isnull &&
-			DatumGetTimestamp(time.value) < clock_prior_horizon(intake->settler->clock))
+		if (!time.isnull && DatumGetTimestamp(time.value) <
+								clock_most(intake->settler->clock).prior_horizon)
 			note_ignored(intake, NULL, DatumGetTimestamp(time.value));
 	}
 }
@@ -147,7 +147,7 @@ try_open_windows(const Intake *intake)
 	Regions *regions = regions_create(intake->sources->aggregation->grouping);
 
 	pair_add_times(intake->query, regions, NULL,
-				   (Window){clock_prior_horizon(intake->settler->clock), DT_NOEND});
+				   (Window){clock_least(intake->settler->clock).prior_horizon, DT_NOEND});
 	fold_destroy(reread_regions(intake->sources, regions, true, NULL));
 	MemoryContextDelete(regions->memory);
 }
@@ -253,14 +253,16 @@ static Verdict
 judge(Intake *intake, const Batch *batch, int row, Timestamp time)
 {
 	Settler *settler = intake->settler;
-	Timestamp horizon = clock_prior_horizon(settler->clock);
+	Timestamp horizon;
 	MemoryContext caller;
 	Verdict verdict;
 
-	if (likely(time >= horizon))
+	if (likely(time >= clock_most(settler->clock).prior_horizon))
 		return (Verdict){.counted = true};
-
 	input_key(intake->input, batch, row, intake->key);
+	horizon = clock_of_key(settler->clock, intake->key).prior_horizon;
+	if (time >= horizon)
+		return (Verdict){.counted = true};
 	caller = MemoryContextSwitchTo(settler->scratch);
 	verdict = settler->rules->judge(&(OldRow){intake->input, batch, row, intake->key,
 											  time, horizon, settler->options->since},
@@ -343,12 +345,13 @@ add_to_windows(Intake *intake, const Batch *batch, int position, Timestamp time,
 	 */
 	if (intake->query->processing_time && spec->kind->merges)
 		time = cache_time_after_closed(cache, cache_key_of_row(cache, position), time);
+	input_key(intake->input, batch, image.row, intake->key);
 	intake->settler->rules->first_window(intake->input, batch, image.row, time, &cursor);
 	do
 	{
 		CachedKey *key;
 
-		if (!settler_takes_rows(intake->settler, cursor.window))
+		if (!settler_takes_rows(intake->settler, intake->key, cursor.window))
 			continue;
 		if (cache_is_full(cache))
 			cache_flush(cache);
@@ -369,10 +372,20 @@ request_around(Intake *intake, const Batch *batch, int row, Timestamp time)
 	Image image = input_image(intake->input, batch, row);
 	Recent *recent = intake->sources->recent;
 	Settler *settler = intake->settler;
+	Timestamp from;
 
-	if (time < clock_recent_from(settler->clock, clock_prior_horizon(settler->clock)))
-		return;
 	input_key(intake->input, batch, row, intake->key);
+	from = clock_recent_from(settler->clock,
+							 clock_of_key(settler->clock, intake->key).prior_horizon);
+	if (time < from)
+		return;
+
+	/*
+	 * No one range of time is old for all keys, so each sheds its old rows as it gets new
+	 * ones.
+	 */
+	if (recent != NULL && clock_is_by_key(settler->clock))
+		recent_trim(recent, intake->key, from);
 	if (recent != NULL && image_tag(image) == RECORD_ATTACH &&
 		refusals_is_revision(intake->refusals, image, intake->key, time))
 	{
@@ -389,7 +402,7 @@ request_around(Intake *intake, const Batch *batch, int row, Timestamp time)
 static bool
 needs_judging(const Intake *intake, const Batch *batch, const Timestamp *times)
 {
-	Timestamp horizon = clock_prior_horizon(intake->settler->clock);
+	Timestamp horizon = clock_most(intake->settler->clock).prior_horizon;
 	bool needed = false;
 
 	for (int i = 0; i < batch->count; i++)
@@ -566,7 +579,7 @@ reject_followed(void *arg, const Rejection *rejection)
 	if (!rejection->time.isnull &&
 		IS_VALID_TIMESTAMP(DatumGetTimestamp(rejection->time.value)) &&
 		DatumGetTimestamp(rejection->time.value) >=
-			query_earliest_start(intake->query, clock_prior_horizon(clock)))
+			query_earliest_start(intake->query, clock_least(clock).prior_horizon))
 		late_record(intake->late, rejection->input, rejection->image, rejection->time,
 					rejection->reason);
 }

@@ -81,6 +81,34 @@ reject_passed_row(void *arg, const Rejection *rejection)
 		record_rejection(load, rejection);
 }
 
+/* No row is late, unless the load is for a stream that had final windows before it. */
+static void
+record_if_late(Load *load, const Input *input, const Batch *batch, const Timestamp *times)
+{
+	const Settler *settler = load->settler;
+	Timestamp horizon = load->progress->load_late_before;
+	Key key = key_create(input->aggregation->grouping);
+
+	for (int i = 0; i < batch->count; i++)
+	{
+		RowNumber row = batch->rows[i];
+		Image image = input_image(input, batch, row);
+		Verdict verdict;
+
+		if (times[row] >= horizon || image_is_removed(image))
+			continue;
+		input_key(input, batch, row, key);
+		verdict = settler->rules->judge(&(OldRow){input, batch, row, key, times[row],
+												  horizon, settler->options->since},
+										settler->store);
+		if (verdict.missed)
+			late_record(load->late, input, image,
+						(NullableDatum){TimestampGetDatum(times[row]), false},
+						verdict.counted ? REASON_PARTLY_LATE : REASON_LATE);
+	}
+	pfree(key.values);
+}
+
 static void
 note_source_changes(Load *load, const Bookkeeping *books, const Input *input)
 {
@@ -88,11 +116,12 @@ note_source_changes(Load *load, const Bookkeeping *books, const Input *input)
 	QueueScan *queue = queue_begin_again(books, load->progress, snapshot);
 	Drain *drain = drain_begin(queue, input->layout, 0, note_changed_rows, load);
 	const Timestamp *times;
+	const Batch *batch;
 
 	load->evaluator = evaluator_create(input, snapshot, drain_reader(drain),
 									   BLAME_ROW_PERHAPS, reject_passed_row, load);
-	while (evaluator_read(load->evaluator, &times) != NULL)
-		continue;
+	while ((batch = evaluator_read(load->evaluator, &times)) != NULL)
+		record_if_late(load, input, batch, times);
 	evaluator_destroy(load->evaluator);
 	(void) drain_end(drain);
 	queue_end(queue, NULL);
@@ -105,7 +134,7 @@ discard_queue(Load *load, const Bookkeeping *books)
 	const Sources *sources = load->sources;
 	ListCell *cell;
 
-	if (progress->load_done != DT_NOBEGIN)
+	if (progress->load_done != DT_NOBEGIN || progress->load_late_before != DT_NOBEGIN)
 	{
 		foreach (cell, sources->inputs)
 			note_source_changes(load, books, lfirst(cell));

@@ -10,6 +10,7 @@
 
 #include "utils/memutils.h"
 
+#include "stream/base/extension.h"
 #include "stream/step/notes.h"
 #include "stream/step/pair.h"
 
@@ -39,7 +40,7 @@ notes_change_rows(List *notes)
 static void
 recompute_open(Settler *settler, Window times)
 {
-	Timestamp horizon = clock_prior_horizon(settler->clock);
+	Timestamp horizon = clock_least(settler->clock).prior_horizon;
 
 	/* One sliding window starts just after a row. */
 	if (window_is_row_aligned(settler->query->spec.kind))
@@ -56,7 +57,7 @@ static Timestamp
 end_of_final_rows(const Settler *settler)
 {
 	const WindowKind *kind = settler->query->spec.kind;
-	Timestamp horizon = clock_prior_horizon(settler->clock);
+	Timestamp horizon = clock_most(settler->clock).prior_horizon;
 
 	if (kind->on_grid && kind->disjoint && !settler->query->per_row)
 		horizon = query_earliest_start(settler->query, horizon);
@@ -75,7 +76,7 @@ was_final(Settler *settler, Key key, Window bounds)
 				 : store_find(settler->store, key, bounds);
 	if (stored != NULL && stored->bounds.start <= bounds.start)
 		return window_is(stored, WINDOW_FINAL);
-	return clock_was_final(settler->clock, bounds);
+	return clock_was_final(settler->clock, key, bounds);
 }
 
 /* The start of the first final window that has rows at some times; or infinity. */
@@ -156,8 +157,10 @@ notes_apply(List *notes, const Partitions *partitions, Refusals *refusals)
 		if (note->tag == NOTE_TRUNCATE)
 		{
 			refusals_note_unseen(refusals, "TRUNCATE", no_times);
-			purges_mark(refusals->purges, MARK_DELETED, NULL,
-						(Window){DT_NOBEGIN, end_of_final_rows(refusals->settler)});
+			/* A stream that is reset loads again, which is to repair our windows. */
+			if (!OidIsValid(stream_rule(note->table)))
+				purges_mark(refusals->purges, MARK_DELETED, NULL,
+							(Window){DT_NOBEGIN, end_of_final_rows(refusals->settler)});
 		}
 		else if (note->tag == NOTE_UNKNOWN)
 			refusals_note_unseen(refusals, "UNKNOWN", ALL_TIME);

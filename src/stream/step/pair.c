@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/index.h"
 #include "utils/memutils.h"
 
 #include "stream/output/result.h"
@@ -89,7 +90,7 @@ is_near(const KnownList *list, Key key, Window window)
 }
 
 static void
-add_known(KnownList *list, Key key, Window window, bool in_store, ItemPointerData place)
+add_known(KnownList *list, Key key, Window window, bool in_store, Place place)
 {
 	const Grouping *grouping = list->aggregation->grouping;
 	Datum *values = ExecClearTuple(list->added)->tts_values + grouping->ncolumns;
@@ -100,7 +101,7 @@ add_known(KnownList *list, Key key, Window window, bool in_store, ItemPointerDat
 	values[SORTED_END] = TimestampGetDatum(window.end);
 	values[SORTED_START] = TimestampGetDatum(window.start);
 	values[SORTED_IN_STORE] = BoolGetDatum(in_store);
-	values[SORTED_PLACE] = PointerGetDatum(&place);
+	values[SORTED_PLACE] = Int64GetDatum(place);
 	memset(list->added->tts_isnull + grouping->ncolumns, false, SORTED_COLUMNS);
 	tuplesort_puttupleslot(list->sort, ExecStoreVirtualTuple(list->added));
 }
@@ -115,8 +116,10 @@ gather_scan(KnownList *list, StoreScan *scan, Timestamp last)
 	while ((window = store_next(scan)) != NULL &&
 		   (list->rules->merges ? window->bounds.start : window->bounds.end) <= last)
 	{
-		if (is_near(list, window->key, window->bounds))
-			add_known(list, window->key, window->bounds, true, window->stored->t_self);
+		if (is_near(list, window->key, window->bounds) &&
+			selector_has_key(list->pairing->sources->only, window->key))
+			add_known(list, window->key, window->bounds, true,
+					  itemptr_encode(&window->stored->t_self));
 		MemoryContextReset(list->scratch);
 	}
 	MemoryContextSwitchTo(caller);
@@ -145,7 +148,7 @@ gather_stored(KnownList *list)
 	scan = store_scan_open(store);
 	gather_scan(list, scan, DT_NOEND);
 	store_end_scan(scan);
-	scan = store_scan_due(store, AWAITS_RETENTION, hull.start,
+	scan = store_scan_due(store, NULL, AWAITS_RETENTION, hull.start,
 						  time_add(hull.end, list->pairing->longest + 2));
 	gather_scan(list, scan, DT_NOEND);
 	store_end_scan(scan);
@@ -169,6 +172,7 @@ gather_range(KnownList *list, Window range)
 
 		result_key(list->aggregation, row, key);
 		if (is_near(list, key, window) &&
+			selector_has_row(list->pairing->sources->only, row) &&
 			(store == NULL || (result_is_final(query, row) &&
 							   kind_find_shown(query, store, key, window) == NULL)))
 			add_known(list, key, window, false, target_place(table));
@@ -201,12 +205,11 @@ known_advance(KnownList *list)
 	if (list->at_end)
 		return;
 	slot_getallattrs(list->taken);
-	list->current =
-		(KnownWindow){.key = key_of_slot(list->taken),
-					  .bounds = {DatumGetTimestamp(values[SORTED_START]),
-								 DatumGetTimestamp(values[SORTED_END])},
-					  .in_store = DatumGetBool(values[SORTED_IN_STORE]),
-					  .place = *(ItemPointer) DatumGetPointer(values[SORTED_PLACE])};
+	list->current = (KnownWindow){.key = key_of_slot(list->taken),
+								  .bounds = {DatumGetTimestamp(values[SORTED_START]),
+											 DatumGetTimestamp(values[SORTED_END])},
+								  .in_store = DatumGetBool(values[SORTED_IN_STORE]),
+								  .place = DatumGetInt64(values[SORTED_PLACE])};
 }
 
 static void
@@ -215,7 +218,7 @@ known_begin(KnownList *list, const Pairing *pairing, Regions *regions)
 	const Aggregation *aggregation = pairing->sources->aggregation;
 	TupleDesc desc = grouping_extend(
 		aggregation->grouping, SORTED_COLUMNS,
-		(Oid[]){TIMESTAMPOID, TIMESTAMPOID, TIMESTAMPOID, BOOLOID, TIDOID});
+		(Oid[]){TIMESTAMPOID, TIMESTAMPOID, TIMESTAMPOID, BOOLOID, INT8OID});
 
 	*list = (KnownList){pairing, aggregation, kind_rules(aggregation->query->spec.kind),
 						regions};

@@ -36,7 +36,7 @@ typedef struct KnownWindow
 	Window bounds;
 	bool in_store;
 	bool superseded; /* would it have the same row as the one that has been paired? */
-	ItemPointerData place;
+	Place place;	 /* for the store, an encoded TID */
 } KnownWindow;
 
 /* One of the two may be NULL.  The current memory context is reset after each call. */

@@ -8,13 +8,17 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 
+#include "compat.h"
 #include "stream/base/extension.h"
 #include "stream/base/system.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
+#include "stream/output/condition.h"
 #include "stream/state/recent.h"
 #include "stream/state/store.h"
 #include "stream/step/prepare.h"
@@ -37,8 +41,11 @@ input_of(const Stream *stream)
 static bool
 is_missing(const Stream *stream, BookkeepingTable which)
 {
-	return !OidIsValid(stream->books.tables[which]) &&
-		   (which < STATE_TABLE || !stream->query->composite) &&
+	if (OidIsValid(stream->books.tables[which]))
+		return false;
+	if (which == CLOCKS_TABLE)
+		return stream->query->clock_values != NIL && !stream->definition->is_inner;
+	return (which < STATE_TABLE || !stream->query->composite) &&
 		   (which != VALUES_TABLE || !stream->query->combines) &&
 		   (which != RECENT_TABLE || stream->query->keeps_recent);
 }
@@ -73,11 +80,13 @@ create_missing_tables(Stream *stream, const Input *input)
 		else if (which == QUEUE_TABLE)
 			queue_create_table(books);
 		else if (which == STATE_TABLE)
-			store_create_table(books, input->aggregation->grouping);
+			store_create_table(books, input->aggregation);
 		else if (which == VALUES_TABLE)
 			forest_create_table(books);
-		else
+		else if (which == RECENT_TABLE)
 			recent_create_table(books, input);
+		else
+			value_clocks_create_table(books, stream->query);
 	}
 	return missing;
 }
@@ -93,7 +102,8 @@ prepare_stream(Stream *stream)
 	ties_follow_owner(stream->definition, &stream->books);
 	progress = progress_read_latest(&stream->books);
 	if (outdated || !stream->books.tied || is_missing(stream, STATE_TABLE) ||
-		is_missing(stream, VALUES_TABLE) || is_missing(stream, RECENT_TABLE))
+		is_missing(stream, VALUES_TABLE) || is_missing(stream, RECENT_TABLE) ||
+		is_missing(stream, CLOCKS_TABLE))
 	{
 		const Input *input = input_of(stream);
 		bool created = create_missing_tables(stream, input);
@@ -182,4 +192,49 @@ prepare_only(Oid relid)
 	foreach (cell, stream_inner_streams(stream->definition))
 		prepare_only(lfirst_oid(cell));
 	stream_close(stream);
+}
+
+static void
+need_indexes(Stream *stream)
+{
+	const StreamQuery *query = stream->query;
+	Store *store =
+		store_open(&stream->books, aggregation_create(query, stream->estate, NULL), NULL);
+
+	if (conditions_read_time(
+			conditions_create(stream->definition, query, NULL, stream->estate)))
+		store_need_index(store, STORE_BY_TEST);
+	if (query->spec.kind->merges && (query->chained || query->followed != NIL ||
+									 triggers_streams_over(stream->relid) != NIL))
+		store_need_index(store, STORE_BY_START);
+	if (query->clock_keys != NIL)
+		store_need_index(store, STORE_BY_CLOCK);
+	store_close(store);
+}
+
+/*
+ * Make the indexes that a stream's steps would, so that a dump of the schema does not
+ * depend on whether it has taken any.  A stream of sessions above it now needs one too.
+ */
+void
+prepare_indexes(Oid relid)
+{
+	List *streams = lappend_oid(triggers_inner_streams(relid), relid);
+	ListCell *cell;
+
+	foreach (cell, triggers_sources(relid))
+	{
+		if (OidIsValid(stream_rule(lfirst_oid(cell))) &&
+			object_ownercheck(RelationRelationId, lfirst_oid(cell), GetUserId()) &&
+			stream_try_lock(lfirst_oid(cell)))
+			streams = lappend_oid(streams, lfirst_oid(cell));
+	}
+	foreach (cell, streams)
+	{
+		Stream *stream = stream_open(lfirst_oid(cell));
+
+		if (OidIsValid(stream->books.tables[STATE_TABLE]))
+			need_indexes(stream);
+		stream_close(stream);
+	}
 }

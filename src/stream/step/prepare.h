@@ -13,5 +13,6 @@ extern Progress prepare_step(Stream *stream, bool has_snapshot);
 extern bool prepare_triggers(Oid stream, List *triggers, const Progress *progress);
 extern void prepare_queue(const Stream *stream, Progress *progress, Snapshot snapshot);
 extern void prepare_only(Oid relid);
+extern void prepare_indexes(Oid relid);
 
 #endif

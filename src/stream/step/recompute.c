@@ -48,7 +48,7 @@ may_create(const Recompute *recompute, Key key, Window bounds)
 			   open_sessions_allow(settler, key, bounds);
 	return bounds.start >= settler->options->since && recompute->scope != SCOPE_STALE &&
 		   (reaches_final_windows(recompute->scope) ||
-			!clock_was_final(settler->clock, bounds));
+			!clock_was_final(settler->clock, key, bounds));
 }
 
 /* May one that it has be replaced? */
@@ -73,7 +73,7 @@ static void
 keep_final(Settler *settler, OpenWindow *window, Window bounds)
 {
 	if (!window_is(window, WINDOW_FINAL) || window->bounds.start != bounds.start ||
-		window->stored != NULL || clock_is_final(settler->clock, bounds))
+		window->stored != NULL || clock_is_final(settler->clock, window->key, bounds))
 		return;
 	window->bounds = bounds;
 	clock_note_closed(settler->clock, bounds);
@@ -87,8 +87,9 @@ keep_final(Settler *settler, OpenWindow *window, Window bounds)
 static bool
 is_reopened(const Settler *settler, const OpenWindow *window)
 {
-	return settler->rules->merges || (clock_was_final(settler->clock, window->bounds) &&
-									  !clock_is_final(settler->clock, window->bounds));
+	return settler->rules->merges ||
+		   (clock_was_final(settler->clock, window->key, window->bounds) &&
+			!clock_is_final(settler->clock, window->key, window->bounds));
 }
 
 static void
@@ -113,15 +114,15 @@ fetch_known(Settler *settler, KnownWindow *known)
 	if (known == NULL)
 		return NULL;
 	return known->in_store
-			   ? store_fetch(settler->store, &known->place)
+			   ? store_fetch(settler->store, known->place)
 			   : settler_window_of_row(settler, known->key, known->bounds, true);
 }
 
 /* Could a late row have missed a window?  If so it was final or closed at the time. */
 static bool
-could_be_missed(const Settler *settler, Window bounds)
+could_be_missed(const Settler *settler, Key key, Window bounds)
 {
-	return settler->rules->merges || clock_was_final(settler->clock, bounds) ||
+	return settler->rules->merges || clock_was_final(settler->clock, key, bounds) ||
 		   settler->options->has_close_when || clock_has_closed_windows(settler->clock);
 }
 
@@ -131,7 +132,8 @@ is_left_alone(const Recompute *recompute, const Fold *computed, const KnownWindo
 			  const OpenWindow *window)
 {
 	if (recompute->scope == SCOPE_LATE &&
-		!could_be_missed(recompute->settler, known ? known->bounds : computed->window))
+		!could_be_missed(recompute->settler, known ? known->key : computed->key,
+						 known ? known->bounds : computed->window))
 		return true;
 	if (window == NULL)
 		return !may_create(recompute, computed->key, computed->window);
@@ -354,15 +356,15 @@ renew_recent(const Recompute *recompute, Window times)
 
 	if (repairing)
 		times = window_reach(&clock->query->spec, times);
-	else if (times.start <= clock_prior_horizon(clock))
+	else if (times.start <= clock_least(clock).prior_horizon)
 		times.start = DT_NOBEGIN;
-	times.start = Max(
-		times.start,
-		clock_recent_from(clock, Min(clock_prior_horizon(clock), clock_horizon(clock))));
+	times.start =
+		Max(times.start, clock_recent_from(clock, Min(clock_least(clock).prior_horizon,
+													  clock_least(clock).horizon)));
 	if (times.start >= times.end)
 		return;
-	reread_into_recent(recompute->pairing.sources, times,
-					   repairing ? NULL : recompute->refusals->purges);
+	reread_into_recent(recompute->pairing.sources, clock, times,
+					   repairing ? NULL : recompute->refusals->purges, false);
 	if (!repairing)
 		refusals_keep_recent(recompute->refusals, times);
 }

@@ -77,6 +77,28 @@ least_horizon(const Settler *settler, const Survey *survey)
 	return horizon;
 }
 
+/* The same for each key, by its own final rows. */
+static void
+recover_key_clocks(Settler *settler, const Aggregation *aggregation)
+{
+	Target *table = target_get(settler->targets, PART_RESULT);
+	Key key = key_create(aggregation->grouping);
+	const Row *row;
+
+	target_scan(table, &ALL_TIME, NULL);
+	while ((row = target_next(table)) != NULL)
+	{
+		Window bounds = result_window(settler->query, row);
+		Survey survey = {true, window_limit(settler->query->spec.kind, bounds.end),
+						 bounds.start, DT_NOEND};
+
+		result_key(aggregation, row, key);
+		if (result_is_final(settler->query, row))
+			clock_note_final(settler->clock, key, least_horizon(settler, &survey));
+	}
+	clock_start_keys(settler->clock);
+}
+
 /* The highest value in a column of the late table or the feed. */
 static int64
 last_id(Targets *targets, DefinitionPart part, int column)
@@ -128,7 +150,7 @@ restore_window(Settler *settler, const Aggregation *aggregation, const Row *row)
 	result_key(aggregation, row, key);
 	if (!window_in_range(bounds) ||
 		(final && settler->rules->keep_until(&query->spec, bounds) <=
-					  clock_horizon(settler->clock)) ||
+					  clock_of_key(settler->clock, key).horizon) ||
 		kind_find_shown(query, settler->store, key, bounds) != NULL)
 		return;
 
@@ -171,9 +193,12 @@ recover_from_tables(Progress *progress, Settler *settler, const Aggregation *agg
 		return;
 
 	progress->rebuild = true;
-	clock_start_at(settler->clock, least_horizon(settler, &survey));
+	if (clock_is_by_key(settler->clock))
+		recover_key_clocks(settler, aggregation);
+	else
+		clock_start_at(settler->clock, least_horizon(settler, &survey));
 	if (progress->partitions == NULL)
-		progress->unsurveyed = clock_horizon(settler->clock);
+		progress->unsurveyed = clock_most(settler->clock).horizon;
 	restore_windows(settler, aggregation);
 }
 
@@ -194,7 +219,11 @@ learn_end(Settler *settler, Key key, Window guess, Window bounds)
 	if (window == NULL)
 		window = settler_window_of_row(settler, key, guess, true);
 	window->bounds = bounds;
-	clock_start_at(settler->clock, window_limit(settler->query->spec.kind, bounds.end));
+	if (clock_is_by_key(settler->clock))
+		clock_note_closed(settler->clock, bounds);
+	else
+		clock_start_at(settler->clock,
+					   window_limit(settler->query->spec.kind, bounds.end));
 	*settler->longest = Max(*settler->longest, bounds.end - bounds.start);
 	store_for_now(settler, window);
 }
@@ -219,7 +248,7 @@ visit_session(void *arg, Fold *computed, KnownWindow *known)
 	SessionSearch *search = arg;
 	Settler *settler = search->settler;
 	const Row *row = known ? target_fetch(target_get(settler->targets, PART_RESULT),
-										  &known->place, search->sources->snapshot)
+										  known->place, search->sources->snapshot)
 						   : NULL;
 	Window bounds;
 	CachedWindow *cached;
@@ -230,7 +259,8 @@ visit_session(void *arg, Fold *computed, KnownWindow *known)
 			learn_end(settler, known->key, known->bounds, computed->window);
 		pass_final_session(search, known->key, known->bounds.end);
 	}
-	if (computed == NULL || clock_is_final(settler->clock, computed->window))
+	if (computed == NULL ||
+		clock_is_final(settler->clock, computed->key, computed->window))
 		return;
 
 	bounds = computed->window;
@@ -269,7 +299,8 @@ recover_from_sources(Settler *settler, const Sources *sources)
 					   .longest = *settler->longest,
 					   .ceiling = DT_NOEND};
 	Regions *regions = regions_create(aggregation->grouping);
-	Window times = {settler->rules->merges ? DT_NOBEGIN : clock_horizon(settler->clock),
+	Window times = {settler->rules->merges ? DT_NOBEGIN
+										   : clock_least(settler->clock).horizon,
 					DT_NOEND};
 	Fold *fold;
 
@@ -279,6 +310,6 @@ recover_from_sources(Settler *settler, const Sources *sources)
 	if (settler->rules->merges)
 		pair_windows(&pairing, regions, fold, visit_session, &search);
 	fold_destroy(fold);
-	if (settler->query->has_clock)
+	if (settler->query->has_clock && settler->clock->sources->values == NULL)
 		clock_advance(settler->clock, source_clocks_slowest(settler->clock->sources));
 }

@@ -85,7 +85,7 @@ refusals_lacks_rows(Refusals *refusals, Scope scope, Key key, Window bounds,
 	const StreamQuery *query = refusals->settler->query;
 	const WindowKind *kind = query->spec.kind;
 	bool final = window ? window_is(window, WINDOW_FINAL)
-						: clock_is_final(refusals->settler->clock, bounds);
+						: clock_is_final(refusals->settler->clock, key, bounds);
 	bool marked;
 	bool fewer;
 
@@ -143,7 +143,7 @@ refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
 	Window reach = query->per_row ? times : window_reach(&query->spec, times);
 
 	if (query->spec.kind->on_grid && !query->per_row)
-		reach.end = Min(reach.end, Max(clock_prior_horizon(refusals->settler->clock),
+		reach.end = Min(reach.end, Max(clock_most(refusals->settler->clock).prior_horizon,
 									   clock_closed_until(refusals->settler->clock)));
 	return purges_are_marked_for_now(refusals->purges, times) ||
 		   (query->having != NIL && !query->spec.kind->merges &&
@@ -187,7 +187,7 @@ refusals_refuse(Refusals *refusals, Scope scope, Key key, Window bounds,
 
 	if (frozen && !(window_is(window, WINDOW_SHOWN) &&
 					(window_is_showing(settler, window) ||
-					 clock_has_reached_end(settler->clock, bounds))))
+					 clock_has_reached_end(settler->clock, key, bounds))))
 	{
 		miss_unseen(refusals, NULL, extent);
 		return false;

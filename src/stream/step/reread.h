@@ -7,6 +7,8 @@
 
 #include "stream/input/evaluate.h"
 #include "stream/input/fold.h"
+#include "stream/input/selector.h"
+#include "stream/state/clock.h"
 #include "stream/state/recent.h"
 
 /* A stream's sources, as one snapshot sees them. */
@@ -15,8 +17,9 @@ typedef struct Sources
 	const Aggregation *aggregation;
 	List *inputs; /* an Input for each */
 	Snapshot snapshot;
-	Recent *recent;	  /* in a step of a stream that keeps recent rows */
-	bool from_recent; /* read those instead? */
+	Recent *recent;		  /* in a step of a stream that keeps recent rows */
+	bool from_recent;	  /* read those instead? */
+	const Selector *only; /* the keys to read; NULL for all */
 } Sources;
 
 /*
@@ -34,6 +37,7 @@ extern Sources sources_create(const Aggregation *aggregation, Oid rule, Snapshot
 							  TimestampTz arrival);
 extern Fold *reread_regions(const Sources *sources, Regions *regions, bool counts_only,
 							const RereadWatcher *watcher);
-extern void reread_into_recent(const Sources *sources, Window times, Purges *keeping);
+extern void reread_into_recent(const Sources *sources, const Clock *clock, Window times,
+							   Purges *keeping, bool is_first);
 
 #endif

@@ -8,10 +8,12 @@
 
 #include "access/xact.h"
 
+#include "stream/base/guard.h"
 #include "stream/state/trace.h"
 #include "stream/step/family.h"
 
 const StepRequest plain_step = {.advance_to = DT_NOBEGIN};
+const StepRequest step_by_hand = {.by_hand = true, .advance_to = DT_NOBEGIN};
 
 static bool stepping;
 
@@ -55,4 +57,26 @@ step_run(Oid relid, const StepRequest *request)
 		stepping = false;
 	}
 	PG_END_TRY();
+}
+
+typedef struct Attempt
+{
+	Oid stream;
+	const StepRequest *request;
+} Attempt;
+
+static void
+attempt_step(void *arg)
+{
+	step_run(((Attempt *) arg)->stream, ((Attempt *) arg)->request);
+}
+
+/* Queued rows whose sum overflows must not stop the call that would put them right. */
+void
+step_run_past_bad_rows(Oid relid, StepRequest request)
+{
+	if (guard_call(attempt_step, &(Attempt){relid, &request}, BLAME_ROW) == NULL)
+		return;
+	request.counts_only = true;
+	step_run(relid, &request);
 }

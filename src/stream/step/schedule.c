@@ -83,7 +83,8 @@ static void
 find_stable(Progress *progress, Settler *settler, bool in_chain)
 {
 	const Clock *clock = settler->clock;
-	Timestamp by_horizon = query_earliest_start(settler->query, clock_horizon(clock));
+	KeyClock slowest = clock_slowest(clock);
+	Timestamp by_horizon = query_earliest_start(settler->query, slowest.horizon);
 	Timestamp known = Min(progress->stable_before, settler->earliest_open);
 	bool exact = in_chain || settler->query->followed != NIL;
 
@@ -94,14 +95,14 @@ find_stable(Progress *progress, Settler *settler, bool in_chain)
 		progress->oldest_session =
 			Min(progress->oldest_session,
 				query_earliest_start(settler->query, Max(clock->upstream_oldest_session,
-														 clock_horizon(clock))));
+														 slowest.horizon)));
 
 	progress->stable_before = Min(
 		by_horizon, settler->rules->merges && !exact ? known : progress->oldest_session);
-	progress->stable_end = first_end_after(settler->query, clock_horizon(clock));
-	progress->unended_start =
-		settler->rules->merges ? progress->stable_before
-							   : query_earliest_start(settler->query, clock_time(clock));
+	progress->stable_end = first_end_after(settler->query, slowest.horizon);
+	progress->unended_start = settler->rules->merges
+								  ? progress->stable_before
+								  : query_earliest_start(settler->query, slowest.time);
 }
 
 /* When a condition is next to be tested, if no row comes. */
@@ -127,10 +128,10 @@ next_test(const Progress *progress, Settler *settler)
 static Timestamp
 next_due(Settler *settler)
 {
-	OpenWindow *on_time =
-		first_of(store_scan_due(settler->store, AWAITS_CLOCK, DT_NOBEGIN, DT_NOEND));
-	OpenWindow *final =
-		first_of(store_scan_due(settler->store, AWAITS_HORIZON, DT_NOBEGIN, DT_NOEND));
+	OpenWindow *on_time = first_of(
+		store_scan_due(settler->store, NULL, AWAITS_CLOCK, DT_NOBEGIN, DT_NOEND));
+	OpenWindow *final = first_of(
+		store_scan_due(settler->store, NULL, AWAITS_HORIZON, DT_NOBEGIN, DT_NOEND));
 
 	return Min(on_time ? on_time->due : DT_NOEND,
 			   final ? time_add_interval(final->due, settler->options->grace, 1)
@@ -146,12 +147,12 @@ next_tick(Settler *settler, bool has_downstream)
 	TimestampTz next = DT_NOEND;
 	Timestamp due;
 
-	if (clock_time(clock) == DT_NOBEGIN || running_from == DT_NOEND)
+	if (clock_of_stream(clock).time == DT_NOBEGIN || running_from == DT_NOEND)
 		return DT_NOEND;
 	due = next_due(settler);
 	if (due != DT_NOEND)
 		next = Max(time_add(due, -clock->lead),
-				   time_add(running_from, Max(due - clock_time(clock), 0)));
+				   time_add(running_from, Max(due - clock_of_stream(clock).time, 0)));
 	if (has_downstream || settler->options->retention != NULL)
 		next = Min(next, time_add(running_from, RUNNING_PACE));
 	return next;
@@ -196,9 +197,9 @@ schedule_next(Progress *progress, Settler *settler)
 	{
 		TimestampTz test = next_test(progress, settler);
 		TimestampTz tick = next_tick(settler, downstream != NIL);
+		TimestampTz silence = source_clocks_next_silence(settler->clock->sources);
 
-		progress->wake_at =
-			Min(Min(test, tick), source_clocks_next_silence(settler->clock->sources));
+		progress->wake_at = Min(Min(test, tick), Max(silence, now + TIMER_PACE));
 		if (settler->options->min_interval != NULL)
 			progress->not_before =
 				time_add_interval(now, settler->options->min_interval, 1);

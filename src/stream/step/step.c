@@ -13,12 +13,14 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "stream/base/extension.h"
 #include "stream/base/system.h"
 #include "stream/capture/queue.h"
 #include "stream/output/catch_up.h"
 #include "stream/output/retention.h"
 #include "stream/state/trace.h"
 #include "stream/step/adopt.h"
+#include "stream/step/erase.h"
 #include "stream/step/intake.h"
 #include "stream/step/load.h"
 #include "stream/step/notes.h"
@@ -35,6 +37,7 @@ typedef struct Step
 	const StepRequest *request;
 	const SharedStep *shared; /* NULL unless the stream is an inner one */
 	StepOutcome outcome;
+	TimestampTz started;
 	Progress progress;
 	Snapshot snapshot;
 	Aggregation *aggregation;
@@ -43,6 +46,7 @@ typedef struct Step
 	Purges *purges;
 	Partitions *partitions; /* NULL on processing time */
 	List *notes;
+	Refusals *refusals;
 	bool bounds_moved; /* have a zone's rules changed since the last step? */
 } Step;
 
@@ -56,8 +60,8 @@ make_settler(Step *step)
 		.options = stream->options,
 		.query = stream->query,
 		.rules = kind_rules(stream->query->spec.kind),
-		.clock = clock_create(stream->query, stream->options, &step->progress,
-							  step->snapshot, step->shared ? step->shared->clocks : NULL),
+		.clock = clock_create(stream, &step->progress, step->snapshot,
+							  step->shared ? step->shared->clocks : NULL),
 		.store = store_open(&stream->books, step->aggregation, step->snapshot),
 		.requests = requests_create(step->aggregation->grouping),
 		.targets = targets_begin(stream->definition, stream->query, stream->estate,
@@ -97,6 +101,9 @@ take_over(Step *step)
 
 	/* A dump can leave out the rows of one table. */
 	progress->recover |= progress->has_windows && store_is_blank(settler->store);
+	progress->recover |= clock_is_by_key(settler->clock) &&
+						 progress->fastest_clock != DT_NOBEGIN &&
+						 value_clocks_are_blank(settler->clock->sources->values);
 	recovering = progress->recover;
 	if (recovering)
 		recover_from_tables(progress, settler, step->aggregation);
@@ -110,7 +117,7 @@ take_over(Step *step)
 	 */
 	step->sources =
 		sources_create(step->aggregation, step->stream->definition->rule, step->snapshot,
-					   Max(settler->clock->now, clock_time(settler->clock)));
+					   Max(settler->clock->now, clock_of_stream(settler->clock).time));
 	if (query->keeps_recent)
 		step->sources.recent =
 			recent_open(&step->stream->books, linitial(step->sources.inputs));
@@ -147,7 +154,7 @@ take_queue(Step *step, Refusals *refusals)
 	refusals->counts_differ = progress->rebuild || step->bounds_moved;
 	if (progress->rebuild || (settler->query->keeps_recent && !progress->has_recent))
 		requests_add(settler->requests, SCOPE_OPEN, NULL,
-					 (Window){clock_prior_horizon(settler->clock), DT_NOEND});
+					 (Window){clock_least(settler->clock).prior_horizon, DT_NOEND});
 	if (step->partitions != NULL)
 		notes_apply(step->notes, step->partitions, refusals);
 	earliest = intake_run(&step->stream->books, progress, refusals);
@@ -176,10 +183,11 @@ take_rows(Step *step, Refusals *refusals)
 		clock_advance(clock, request->advance_to);
 
 	/* A repair upstream has undone the finality of the windows in between. */
-	if (clock_horizon(clock) < clock_prior_horizon(clock))
-		requests_add(settler->requests, SCOPE_ALL, NULL,
-					 (Window){query_earliest_start(settler->query, clock_horizon(clock)),
-							  clock_prior_horizon(clock)});
+	if (clock_least(clock).horizon < clock_least(clock).prior_horizon)
+		requests_add(
+			settler->requests, SCOPE_ALL, NULL,
+			(Window){query_earliest_start(settler->query, clock_least(clock).horizon),
+					 clock_least(clock).prior_horizon});
 }
 
 /* The times of the rows all of whose windows a repair of some range has put right. */
@@ -200,12 +208,25 @@ step_repaired_times(const Stream *stream, Window range)
 	return (Window){Max(range.start, since), range.end};
 }
 
+/* NULL unless the request is for some keys. */
+static Selector *
+make_selector(const Step *step)
+{
+	return selector_create(step->request->selections, step->stream->definition,
+						   step->stream->query, step->aggregation);
+}
+
 static void
 repair(Step *step, Refusals *refusals)
 {
 	Settler *settler = &step->settler;
 	Window times = step_repaired_times(step->stream, step->request->repair);
+	Sources sources = step->sources;
+	LateKeys *keys = NULL;
 
+	sources.only = make_selector(step);
+	if (sources.only != NULL && sources.only->sought == NULL)
+		return;
 	if (settler->rules->merges && settler->options->has_close_when)
 		ereport(WARNING,
 				errmsg("a repair joins again the sessions that close_when has set apart"),
@@ -213,15 +234,21 @@ repair(Step *step, Refusals *refusals)
 	refusals->lowered = 0;
 	settler->spares_rounding = true;
 	requests_add(settler->requests, SCOPE_ALL, NULL, step->request->repair);
-	recompute_requested(settler, &step->sources, SCOPE_ALL, refusals, false);
-	if (times.start < times.end)
-	{
-		late_clear(refusals->late, settler->clock,
-				   step->shared ? step->shared->repaired : times);
-		purges_forget(step->purges, times);
-		partitions_forget(step->partitions, times);
-	}
+	recompute_requested(settler, &sources, SCOPE_ALL, refusals, false);
 	step->outcome.lowered = refusals->lowered;
+	if (times.start >= times.end)
+		return;
+
+	if (sources.only != NULL)
+		keys = late_keys_create(sources.only, sources.inputs,
+								late_targets(refusals->late), step->snapshot);
+	late_clear(refusals->late, settler->clock,
+			   step->shared ? step->shared->repaired : times, keys);
+	purges_forget(step->purges, sources.only, times);
+	if (keys != NULL)
+		late_keys_destroy(keys);
+	else
+		partitions_forget(step->partitions, times);
 }
 
 /* The first load makes its windows from the source, and leaves these to be filled. */
@@ -229,11 +256,11 @@ static void
 trim_recent(Step *step, bool just_loaded)
 {
 	const Clock *clock = step->settler.clock;
-	Timestamp from = clock_recent_from(clock, clock_horizon(clock));
+	Timestamp from = clock_recent_from(clock, clock_least(clock).horizon);
 
 	if (just_loaded)
-		reread_into_recent(&step->sources, (Window){from, DT_NOEND}, NULL);
-	recent_clear(step->sources.recent, (Window){DT_NOBEGIN, from}, NULL);
+		reread_into_recent(&step->sources, clock, (Window){from, DT_NOEND}, NULL, true);
+	recent_clear(step->sources.recent, (Window){DT_NOBEGIN, from}, NULL, NULL);
 	step->progress.has_recent = true;
 }
 
@@ -262,10 +289,7 @@ update_windows(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 	const Progress before = *progress;
-	Refusals *refusals =
-		refusals_create(settler, &step->sources, step->purges,
-						late_writer_create(open_late_log(step), settler->options->on_late,
-										   settler->clock->now));
+	Refusals *refusals = step->refusals;
 
 	if (settler->rules->merges && settler->query->followed != NIL)
 		refusals->strays = strays_create(step->aggregation->grouping);
@@ -306,7 +330,8 @@ update_windows_and_feed(Step *step)
 	FeedGap gap = {progress->feed_mode == FEED_NONE ? mode
 													: (FeedMode) progress->feed_mode,
 				   progress->feed_stopped_at};
-	Timestamp stopped_at = Min(progress->feed_stopped_at, clock_horizon(settler->clock));
+	Timestamp stopped_at =
+		Min(progress->feed_stopped_at, clock_least(settler->clock).horizon);
 	bool behind =
 		mode != FEED_NONE && progress->loaded &&
 		(progress->feed_mode != (int) mode || progress->feed_stopped_at != DT_NOEND);
@@ -321,7 +346,8 @@ update_windows_and_feed(Step *step)
 			Min(stopped_at, time_add(settler->earliest_written, -1));
 	if (behind)
 	{
-		catch_up_emit(settler, step->aggregation, stopped_at);
+		catch_up_emit(settler, step->aggregation, stopped_at,
+					  progress->feed_mode == FEED_NONE);
 		progress->feed_mode = mode;
 		progress->feed_stopped_at = DT_NOEND;
 	}
@@ -351,7 +377,7 @@ find_end_of_rows(Settler *settler)
 {
 	StoreScan *scan = store_scan_open(settler->store);
 	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
-	Timestamp end = time_add(clock_time(settler->clock), 1);
+	Timestamp end = time_add(clock_most(settler->clock).time, 1);
 	OpenWindow *window;
 
 	for (; (window = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
@@ -374,6 +400,7 @@ end_step(Step *step)
 	purges_save(step->purges, progress->stable_before);
 	adopt_note_zones(progress, step->aggregation->zones);
 	progress->last_step_at = settler->clock->now;
+	progress->last_step_time = GetCurrentTimestamp() - step->started;
 	progress->failures = progress->unfinished = 0;
 	progress->last_error = NULL;
 	progress_write(&step->stream->books, progress);
@@ -381,10 +408,27 @@ end_step(Step *step)
 
 	result_maker_reset(settler->results);
 	store_close(settler->store);
+	clock_destroy(settler->clock);
 	if (step->sources.recent != NULL)
 		recent_close(step->sources.recent);
 	PopActiveSnapshot();
 	snapshot_release(step->snapshot);
+}
+
+/* An inner stream's table is no source of the user's. */
+static int64
+count_rows_read(const StreamQuery *query)
+{
+	int64 count = 0;
+	ListCell *cell;
+
+	foreach (cell, query->sources)
+	{
+		const Source *source = lfirst(cell);
+
+		count += stream_is_inner(source->relid) ? 0 : source->rows_read;
+	}
+	return count;
 }
 
 static void
@@ -397,6 +441,10 @@ take_step(Step *step)
 	begin_step(step);
 	before = *progress;
 	take_over(step);
+	step->refusals =
+		refusals_create(settler, &step->sources, step->purges,
+						late_writer_create(open_late_log(step), settler->options->on_late,
+										   settler->clock->now));
 
 	/* A chain loads from the top down.  Upstream will call when it has. */
 	if (!progress->loaded && !settler->clock->upstream_loaded)
@@ -408,6 +456,8 @@ take_step(Step *step)
 	else
 	{
 		update_windows_and_feed(step);
+		if (step->request->erase)
+			erase_windows(step->refusals, make_selector(step));
 		if (settler->options->retention != NULL)
 			retention_run(settler->targets, step->aggregation, settler->store,
 						  settler->clock, step->snapshot);
@@ -415,6 +465,8 @@ take_step(Step *step)
 		schedule_next(progress, settler);
 		schedule_neighbours(progress, &before, settler->query);
 	}
+	step->outcome.rows_reread = before.loaded ? count_rows_read(settler->query) : 0;
+	progress->rows_reread += step->outcome.rows_reread;
 	step->outcome.rows_in = progress->rows_in - before.rows_in;
 	step->outcome.was_loading = !before.loaded;
 	step->outcome.wake_at = progress->wake_at;
@@ -426,7 +478,10 @@ take_step(Step *step)
 StepOutcome
 step_plain(Stream *stream, const StepRequest *request, const SharedStep *shared)
 {
-	Step step = {.stream = stream, .request = request, .shared = shared};
+	Step step = {.stream = stream,
+				 .request = request,
+				 .shared = shared,
+				 .started = GetCurrentTimestamp()};
 	TraceForm outer = trace_set_form((TraceForm){0});
 
 	if (stream->definition->is_inner != (shared != NULL))

@@ -14,6 +14,8 @@ typedef struct StepRequest
 	Timestamp advance_to; /* minus infinity to leave the clock be */
 	Window repair;		  /* empty for none */
 	bool counts_only;	  /* as in Progress */
+	List *selections;	  /* of the keys to repair or erase; NIL to repair all */
+	bool erase;
 } StepRequest;
 
 /* What the step of an inner stream shares with that of its outer one; see family.c. */
@@ -29,6 +31,7 @@ typedef struct SharedStep
 typedef struct StepOutcome
 {
 	int64 rows_in;
+	int64 rows_reread;
 	int64 lowered; /* windows with purged rows, by a repair */
 	bool was_loading;
 	TimestampTz wake_at;
@@ -36,6 +39,7 @@ typedef struct StepOutcome
 } StepOutcome;
 
 extern const StepRequest plain_step;
+extern const StepRequest step_by_hand;
 
 static inline bool
 step_is_repair(const StepRequest *request)
@@ -49,5 +53,6 @@ extern StepOutcome step_plain(Stream *stream, const StepRequest *request,
 
 /* run.c */
 extern void step_run(Oid relid, const StepRequest *request);
+extern void step_run_past_bad_rows(Oid relid, StepRequest request);
 
 #endif

@@ -25,6 +25,7 @@
 #include "stream/base/system.h"
 #include "stream/base/types.h"
 #include "stream/catalog/shared.h"
+#include "stream/catalog/triggers.h"
 #include "stream/output/late.h"
 #include "stream/state/store.h"
 #include "stream/step/old_state.h"
@@ -284,6 +285,7 @@ upgrade_stream(Stream *stream, const Input *input, Progress *progress)
 		progress->feed_stopped_at = progress->horizon;
 	}
 	definition_write(stream->definition, stream->query);
+	triggers_create_reset(stream->relid);
 	if (query_bound_type(stream->query) == TIMESTAMPOID)
 		correct_late_table(stream);
 }

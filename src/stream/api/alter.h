@@ -1,0 +1,13 @@
+/*
+ * alter.h
+ *	  Changing a stream that is there already.
+ */
+#ifndef WINDOWING_ALTER_H
+#define WINDOWING_ALTER_H
+
+#include "stream/catalog/options.h"
+
+extern void alter_to_match(Oid relid, const char *query, const Options *options,
+						   bool keeps_since, bool paused);
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * locks.h
+ *	  Taking all the locks that a change to a stream needs, without a deadlock.
+ */
+#ifndef WINDOWING_LOCKS_H
+#define WINDOWING_LOCKS_H
+
+#include "storage/lockdefs.h"
+#include "nodes/pg_list.h"
+
+extern void locks_take_together(Oid stream, List *sources, LOCKMODE source_lock);
+
+#endif
