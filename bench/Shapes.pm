@@ -1,4 +1,4 @@
-# What a step costs a stream whose query ranks the rows of a window, or joins them.
+# What a step costs a stream whose query ranks the rows of a window or joins them, or that has many clocks.
 package Shapes;
 
 use strict;
@@ -161,6 +161,38 @@ sub shapes
 	nexmark();
 	top_ten();
 	return joined_row();
+}
+
+# A million devices each have an open window.  A step takes one row from each of a thousand of them, which moves their clocks.
+sub clocks
+{
+	my $by_device = q{SELECT device, window_start, count(*) AS n FROM pings, tumble(ts, '1 hour') GROUP BY 1, 2};
+	my $by_region = q{SELECT device % 1000 AS region, window_start, count(*) AS n FROM pings, tumble(ts, '1 hour') GROUP BY 1, 2};
+	my $second = 0;
+
+	sql(q{CREATE TABLE pings AS SELECT device, timestamptz '2025-01-01' AS ts FROM generate_series(1, 1000000) device});
+	foreach my $case ([ 'grouped by device', $by_device, 'device' ], [ 'grouped by region', $by_region, 'region' ])
+	{
+		my ($work, $query, $key) = @{$case};
+		my %times;
+
+		create_stream('one_clock', $query, '10 minutes');
+		sql("SELECT windowing.create_stream('many_clocks', \$\$$query\$\$, clock_by => 'device', paused => true);" . refresh('many_clocks') . '; VACUUM');
+		for (1 .. 9)
+		{
+			$second++;
+			sql("INSERT INTO pings SELECT (i * 997 + $second * 31) % 1000000 + 1, timestamptz '2025-01-01' + interval '$second s' FROM generate_series(1, 1000) i");
+			push @{ $times{$_} }, (timed(refresh($_), setup => 'SELECT FROM windowing.streams;'))[0] for qw(one_clock many_clocks);
+		}
+		my ($one, $many) = map { (sort { $a <=> $b } @{ $times{$_} })[4] } qw(one_clock many_clocks);
+
+		time_query('many_clocks', "$key, window_start, n", $query);
+		report("Step of 1,000 rows, a clock for each of 1M devices, $work", milliseconds($many), 'one clock, ' . milliseconds($one),
+			sprintf('%.2fx the time', $many / $one), 'at most 2x' . ($many > 2 * $one ? ', missed' : q{}), q{});
+		sql('DROP TABLE one_clock, many_clocks');
+	}
+	sql('DROP TABLE pings');
+	return;
 }
 
 1;

@@ -13,7 +13,7 @@ use Queries;
 use Shapes;
 use Streams;
 
-my @order = qw(queries nexmark writes steps changes shapes latency scale distinct);
+my @order = qw(queries nexmark writes steps changes shapes clocks latency scale distinct);
 my %sections = (
 	queries => \&Queries::queries,
 	nexmark => \&Queries::nexmark,
@@ -21,6 +21,7 @@ my %sections = (
 	steps => \&Streams::steps,
 	changes => \&Changes::changes,
 	shapes => \&Shapes::shapes,
+	clocks => \&Shapes::clocks,
 	latency => \&Streams::latency,
 	scale => \&Streams::scale,
 	distinct => \&Changes::distinct);

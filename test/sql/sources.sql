@@ -102,3 +102,18 @@ SELECT windowing.create_stream('bursts', $$SELECT window_start, count(*) FROM e,
 INSERT INTO e VALUES (NULL, 5), (NULL, 6);
 SELECT windowing.refresh('bursts'), pg_sleep(0.05), windowing.refresh('bursts');
 SELECT count, is_final FROM bursts;
+
+-- A partition's copy of the trigger fires for a replica's writes too, and is missed if someone disables it.
+CREATE TABLE parted (ts timestamptz, v int) PARTITION BY RANGE (ts);
+CREATE TABLE parted_all PARTITION OF parted DEFAULT PARTITION BY HASH (v);
+CREATE TABLE parted_leaf PARTITION OF parted_all FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+SELECT windowing.create_stream('parted_sums', $$SELECT window_start, sum(v) FROM parted, tumble(ts, '1 hour') GROUP BY 1$$, paused => true);
+SET session_replication_role = replica;
+INSERT INTO parted VALUES (at('10:00'), 1);
+RESET session_replication_role;
+SELECT refreshed('parted_sums');
+ALTER TABLE parted_leaf DISABLE TRIGGER ALL;
+INSERT INTO parted VALUES (at('10:00'), 2);
+SELECT error_of($$SELECT windowing.refresh('parted_sums')$$);
+ALTER TABLE parted_leaf ENABLE TRIGGER ALL;
+SELECT refreshed('parted_sums');

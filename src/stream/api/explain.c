@@ -9,6 +9,7 @@
 
 #include "executor/executor.h"
 #include "funcapi.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "tcop/utility.h"
@@ -223,6 +224,8 @@ explain_rereads(Explanation *explanation, const StreamQuery *query, List *causes
 		causes = on_insert;
 	if (query->keeps_recent)
 		say(explanation, "Kept: a copy of the rows that can still be in an open window");
+	if (query->chained)
+		say(explanation, "Each change to a row of a stream above is an update here");
 	say_reread(explanation, "an insert", on_insert);
 	say_reread(explanation, "an update or a delete", causes);
 	say_reread(explanation, "a late row", on_late);
@@ -246,6 +249,8 @@ explain_index(Explanation *explanation, const Source *source, bool rereads)
 	if (time == NULL)
 		say(explanation,
 			"Index on %s: none can help, as it takes a join to tell a row's time", table);
+	else if (contain_mutable_functions((Node *) source->time))
+		say(explanation, "Index on %s: none can help, as the time is not an immutable expression", table);
 	else if (scan_is_indexed(source))
 		say(explanation, "Index on %s: it has one that serves", table);
 	else

@@ -202,15 +202,15 @@ rules_reading(Oid table, const char *name)
 	return tables;
 }
 
-/* The OIDs of the objects of one class that depend on a table as a whole. */
+/* The OIDs of the objects of one class that depend on another as a whole. */
 List *
-dependents_on_table(Oid table, Oid class, DependencyType type)
+dependents_on(Oid on_class, Oid object, Oid class, DependencyType type)
 {
 	List *objects = NIL;
 	ListCell *cell;
 
 	foreach (cell, read_dependencies(DependReferenceIndexId, Anum_pg_depend_refclassid,
-									 RelationRelationId, table))
+									 on_class, object))
 	{
 		Form_pg_depend dependency = lfirst(cell);
 
@@ -219,6 +219,12 @@ dependents_on_table(Oid table, Oid class, DependencyType type)
 			objects = lappend_oid(objects, dependency->objid);
 	}
 	return objects;
+}
+
+List *
+dependents_on_table(Oid table, Oid class, DependencyType type)
+{
+	return dependents_on(RelationRelationId, table, class, type);
 }
 
 /* Record a dependency, unless it is there already. */
