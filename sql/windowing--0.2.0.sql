@@ -483,6 +483,734 @@ COMMENT ON FUNCTION cumulate(timestamptz, interval, interval, timestamptz) IS 'r
 
 
 --
+-- The types of an integer time and of an origin.  They steer the choice of an overload.  For each
+-- untyped argument, the parser looks at that position in every overload with room for the call.  It
+-- takes a string type if there is one, and otherwise gives up unless all are of one category, whose
+-- preferred type it takes.  So a new overload must keep to the category that each position has.
+--
+
+-- As a bigint, the time would make tumble('2025-01-01', interval '1 day') ambiguous.
+CREATE TYPE window_epoch;
+
+CREATE FUNCTION windowing.window_epoch_in(cstring) RETURNS window_epoch
+    AS 'int8in' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_epoch_in(cstring) IS 'internal: input';
+
+CREATE FUNCTION windowing.window_epoch_out(window_epoch) RETURNS cstring
+    AS 'int8out' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_epoch_out(window_epoch) IS 'internal: output';
+
+CREATE FUNCTION windowing.window_epoch_recv(internal) RETURNS window_epoch
+    AS 'int8recv' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_epoch_recv(internal) IS 'internal: binary input';
+
+CREATE FUNCTION windowing.window_epoch_send(window_epoch) RETURNS bytea
+    AS 'int8send' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_epoch_send(window_epoch) IS 'internal: binary output';
+
+CREATE TYPE window_epoch (
+    INPUT = windowing.window_epoch_in, OUTPUT = windowing.window_epoch_out,
+    RECEIVE = windowing.window_epoch_recv, SEND = windowing.window_epoch_send,
+    LIKE = bigint, CATEGORY = 'D'
+);
+COMMENT ON TYPE window_epoch IS 'an integer that a generator is given as its time';
+
+CREATE CAST (bigint AS window_epoch) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON CAST (bigint AS window_epoch) IS 'lets an integer be a time';
+
+-- With int8() itself, these casts would need the one above, which pg_upgrade may restore after them.
+CREATE FUNCTION window_epoch(integer) RETURNS window_epoch
+    AS 'int48' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_epoch(integer) IS 'internal: cast';
+
+CREATE CAST (integer AS window_epoch) WITH FUNCTION window_epoch(integer) AS IMPLICIT;
+COMMENT ON CAST (integer AS window_epoch) IS 'lets an integer be a time';
+
+CREATE FUNCTION window_epoch(smallint) RETURNS window_epoch
+    AS 'int28' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_epoch(smallint) IS 'internal: cast';
+
+CREATE CAST (smallint AS window_epoch) WITH FUNCTION window_epoch(smallint) AS IMPLICIT;
+COMMENT ON CAST (smallint AS window_epoch) IS 'lets an integer be a time';
+
+-- The unit of tumble(), hop() and cumulate() is where their table forms have an origin.
+CREATE TYPE window_unit;
+
+CREATE FUNCTION windowing.window_unit_in(cstring) RETURNS window_unit
+    AS 'textin' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_unit_in(cstring) IS 'internal: input';
+
+CREATE FUNCTION windowing.window_unit_out(window_unit) RETURNS cstring
+    AS 'textout' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_unit_out(window_unit) IS 'internal: output';
+
+CREATE FUNCTION windowing.window_unit_recv(internal) RETURNS window_unit
+    AS 'textrecv' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_unit_recv(internal) IS 'internal: binary input';
+
+CREATE FUNCTION windowing.window_unit_send(window_unit) RETURNS bytea
+    AS 'textsend' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_unit_send(window_unit) IS 'internal: binary output';
+
+CREATE TYPE window_unit (
+    INPUT = windowing.window_unit_in, OUTPUT = windowing.window_unit_out,
+    RECEIVE = windowing.window_unit_recv, SEND = windowing.window_unit_send,
+    LIKE = text, CATEGORY = 'D'
+);
+COMMENT ON TYPE window_unit IS 'the unit of an integer time, for tumble, hop or cumulate: s, ms, us or ns';
+
+CREATE CAST (text AS window_unit) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON CAST (text AS window_unit) IS 'lets a string be a unit';
+
+CREATE CAST (varchar AS window_unit) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON CAST (varchar AS window_unit) IS 'lets a string be a unit';
+
+-- That of session() is where its table form has an interval.
+CREATE TYPE window_gap_unit;
+
+CREATE FUNCTION windowing.window_gap_unit_in(cstring) RETURNS window_gap_unit
+    AS 'textin' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_gap_unit_in(cstring) IS 'internal: input';
+
+CREATE FUNCTION windowing.window_gap_unit_out(window_gap_unit) RETURNS cstring
+    AS 'textout' LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_gap_unit_out(window_gap_unit) IS 'internal: output';
+
+CREATE FUNCTION windowing.window_gap_unit_recv(internal) RETURNS window_gap_unit
+    AS 'textrecv' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_gap_unit_recv(internal) IS 'internal: binary input';
+
+CREATE FUNCTION windowing.window_gap_unit_send(window_gap_unit) RETURNS bytea
+    AS 'textsend' LANGUAGE internal STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_gap_unit_send(window_gap_unit) IS 'internal: binary output';
+
+CREATE TYPE window_gap_unit (
+    INPUT = windowing.window_gap_unit_in, OUTPUT = windowing.window_gap_unit_out,
+    RECEIVE = windowing.window_gap_unit_recv, SEND = windowing.window_gap_unit_send,
+    LIKE = text, CATEGORY = 'T'
+);
+COMMENT ON TYPE window_gap_unit IS 'the unit of an integer time, for session or sliding: s, ms, us or ns';
+
+CREATE CAST (text AS window_gap_unit) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON CAST (text AS window_gap_unit) IS 'lets a string be a unit';
+
+CREATE CAST (varchar AS window_gap_unit) WITHOUT FUNCTION AS IMPLICIT;
+COMMENT ON CAST (varchar AS window_gap_unit) IS 'lets a string be a unit';
+
+-- This is preferred, so an untyped origin takes it in place of timestamp, and keeps any offset.
+CREATE TYPE window_origin;
+
+CREATE FUNCTION windowing.window_origin_in(cstring) RETURNS window_origin
+    AS 'MODULE_PATHNAME', 'windowing_origin_in' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_origin_in(cstring) IS 'internal: input';
+
+CREATE FUNCTION windowing.window_origin_out(window_origin) RETURNS cstring
+    AS 'MODULE_PATHNAME', 'windowing_origin_out' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_origin_out(window_origin) IS 'internal: output';
+
+CREATE FUNCTION windowing.window_origin_recv(internal) RETURNS window_origin
+    AS 'MODULE_PATHNAME', 'windowing_origin_recv' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_origin_recv(internal) IS 'internal: binary input';
+
+CREATE FUNCTION windowing.window_origin_send(window_origin) RETURNS bytea
+    AS 'MODULE_PATHNAME', 'windowing_origin_send' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.window_origin_send(window_origin) IS 'internal: binary output';
+
+CREATE TYPE window_origin (
+    INPUT = windowing.window_origin_in, OUTPUT = windowing.window_origin_out,
+    RECEIVE = windowing.window_origin_recv, SEND = windowing.window_origin_send,
+    INTERNALLENGTH = 16, ALIGNMENT = double, CATEGORY = 'D', PREFERRED = true
+);
+COMMENT ON TYPE window_origin IS 'an origin: an instant if it has an offset, and otherwise a wall time';
+
+CREATE FUNCTION window_origin(timestamptz) RETURNS window_origin
+    AS 'MODULE_PATHNAME', 'windowing_origin_from_timestamptz' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_origin(timestamptz) IS 'internal: cast';
+
+CREATE FUNCTION window_origin(timestamp) RETURNS window_origin
+    AS 'MODULE_PATHNAME', 'windowing_origin_from_timestamp' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_origin(timestamp) IS 'internal: cast';
+
+CREATE FUNCTION window_origin(date) RETURNS window_origin
+    AS 'MODULE_PATHNAME', 'windowing_origin_from_date' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_origin(date) IS 'internal: cast';
+
+CREATE FUNCTION window_wall_time(origin window_origin) RETURNS timestamp
+    AS 'MODULE_PATHNAME', 'windowing_wall_time' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_wall_time(window_origin) IS 'internal: cast';
+
+CREATE CAST (timestamptz AS window_origin) WITH FUNCTION window_origin(timestamptz) AS IMPLICIT;
+COMMENT ON CAST (timestamptz AS window_origin) IS 'an instant';
+
+-- These let an untyped parameter that is an origin be given, and used again, as a timestamp.
+CREATE CAST (timestamp AS window_origin) WITH FUNCTION window_origin(timestamp) AS ASSIGNMENT;
+COMMENT ON CAST (timestamp AS window_origin) IS 'a wall time';
+
+CREATE CAST (date AS window_origin) WITH FUNCTION window_origin(date) AS ASSIGNMENT;
+COMMENT ON CAST (date AS window_origin) IS 'a wall time';
+
+CREATE CAST (window_origin AS timestamp) WITH FUNCTION window_wall_time(window_origin) AS IMPLICIT;
+COMMENT ON CAST (window_origin AS timestamp) IS 'reads an instant in UTC';
+
+
+--
+-- Shorthands: overloads that the planner turns into a call to another.  What it adds to that call
+-- is not in the schema "windowing", where a user may have no right to execute functions.
+--
+
+CREATE FUNCTION windowing.expand(internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'windowing_expand' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.expand(internal) IS 'internal: planner support for shorthands that are not generators';
+
+CREATE FUNCTION window_time(count bigint, unit text) RETURNS timestamptz
+    AS 'MODULE_PATHNAME', 'windowing_time' LANGUAGE c IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION window_time(bigint, text) IS 'internal: the time for a count since 1970';
+
+CREATE FUNCTION window_time_clamped(count bigint, unit text) RETURNS timestamptz
+    AS 'MODULE_PATHNAME', 'windowing_time_clamped' LANGUAGE c IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION window_time_clamped(bigint, text)
+    IS 'internal: the time for a count since 1970, or an infinity if that is out of range';
+
+CREATE FUNCTION window_epoch_limit(ts anyelement, shift bigint, unit text, upper boolean) RETURNS bigint
+    AS 'MODULE_PATHNAME', 'windowing_epoch_limit' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION window_epoch_limit(anyelement, bigint, text, boolean)
+    IS 'internal: the first count from a time on, or the last up to it';
+
+CREATE FUNCTION window_wall_time(origin window_origin, timezone text) RETURNS timestamp
+    AS 'MODULE_PATHNAME', 'windowing_wall_time' LANGUAGE c IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION window_wall_time(window_origin, text) IS 'internal: an origin on a zone''s clock';
+
+
+--
+-- Shorthands for an origin that may be an instant.  It has no default, or a call with no origin
+-- would be ambiguous.  So neither has a timezone before it, and each overload comes with and without.
+--
+
+CREATE FUNCTION tumble(ts timestamptz, size interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(timestamptz, interval, text, window_origin)
+    IS 'the one window of a fixed grid that holds a time';
+
+CREATE FUNCTION tumble(ts timestamptz, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(timestamptz, interval, window_origin)
+    IS 'the one window of a fixed grid that holds a time';
+
+CREATE FUNCTION tumble(ts timestamp, size interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(timestamp, interval, text, window_origin)
+    IS 'the one window of a fixed grid that holds a time';
+
+CREATE FUNCTION tumble(ts timestamp, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(timestamp, interval, window_origin)
+    IS 'the one window of a fixed grid that holds a time';
+
+CREATE FUNCTION tumble(ts date, size interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(date, interval, text, window_origin)
+    IS 'the one window of a fixed grid that holds a time';
+
+CREATE FUNCTION tumble(ts date, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(date, interval, window_origin)
+    IS 'the one window of a fixed grid that holds a time';
+
+CREATE FUNCTION hop(ts timestamptz, size interval, slide interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(timestamptz, interval, interval, text, window_origin)
+    IS 'every overlapping window that holds a time';
+
+CREATE FUNCTION hop(ts timestamptz, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(timestamptz, interval, interval, window_origin)
+    IS 'every overlapping window that holds a time';
+
+CREATE FUNCTION hop(ts timestamp, size interval, slide interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(timestamp, interval, interval, text, window_origin)
+    IS 'every overlapping window that holds a time';
+
+CREATE FUNCTION hop(ts timestamp, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(timestamp, interval, interval, window_origin)
+    IS 'every overlapping window that holds a time';
+
+CREATE FUNCTION hop(ts date, size interval, slide interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(date, interval, interval, text, window_origin)
+    IS 'every overlapping window that holds a time';
+
+CREATE FUNCTION hop(ts date, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(date, interval, interval, window_origin)
+    IS 'every overlapping window that holds a time';
+
+CREATE FUNCTION cumulate(ts timestamptz, size interval, step interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(timestamptz, interval, interval, text, window_origin)
+    IS 'every growing window that holds a time';
+
+CREATE FUNCTION cumulate(ts timestamptz, size interval, step interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(timestamptz, interval, interval, window_origin)
+    IS 'every growing window that holds a time';
+
+CREATE FUNCTION cumulate(ts timestamp, size interval, step interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(timestamp, interval, interval, text, window_origin)
+    IS 'every growing window that holds a time';
+
+CREATE FUNCTION cumulate(ts timestamp, size interval, step interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(timestamp, interval, interval, window_origin)
+    IS 'every growing window that holds a time';
+
+CREATE FUNCTION cumulate(ts date, size interval, step interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(date, interval, interval, text, window_origin)
+    IS 'every growing window that holds a time';
+
+CREATE FUNCTION cumulate(ts date, size interval, step interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(date, interval, interval, window_origin)
+    IS 'every growing window that holds a time';
+
+-- With no timezone, a slide after the origin would be where the others have their origin.
+CREATE FUNCTION window_series(from_ts timestamptz, to_ts timestamptz, size interval, timezone text,
+                              origin window_origin, slide interval DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(timestamptz, timestamptz, interval, text, window_origin, interval)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts timestamptz, to_ts timestamptz, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(timestamptz, timestamptz, interval, window_origin)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts timestamptz, to_ts timestamptz, size interval, slide interval,
+                              origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(timestamptz, timestamptz, interval, interval, window_origin)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts timestamp, to_ts timestamp, size interval, timezone text, origin window_origin,
+                              slide interval DEFAULT NULL)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(timestamp, timestamp, interval, text, window_origin, interval)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts timestamp, to_ts timestamp, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(timestamp, timestamp, interval, window_origin)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts timestamp, to_ts timestamp, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(timestamp, timestamp, interval, interval, window_origin)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts date, to_ts date, size interval, timezone text, origin window_origin,
+                              slide interval DEFAULT NULL)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(date, date, interval, text, window_origin, interval)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts date, to_ts date, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(date, date, interval, window_origin)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION window_series(from_ts date, to_ts date, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.expand;
+COMMENT ON FUNCTION window_series(date, date, interval, interval, window_origin)
+    IS 'every window that overlaps a range, for filling gaps';
+
+CREATE FUNCTION tumble(source text, time_column text, size interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION tumble(text, text, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION tumble(source text, time_column text, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION tumble(text, text, interval, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION tumble(source anyelement, time_column text, size interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION tumble(anyelement, text, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION tumble(source anyelement, time_column text, size interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION tumble(anyelement, text, interval, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION tumble(source text, time_column text, size text, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION tumble(text, text, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION tumble(source text, time_column text, size text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION tumble(text, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source text, time_column text, size interval, slide interval, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(text, text, interval, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source text, time_column text, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(text, text, interval, interval, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source anyelement, time_column text, size interval, slide interval, timezone text,
+                    origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(anyelement, text, interval, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source anyelement, time_column text, size interval, slide interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(anyelement, text, interval, interval, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source text, time_column text, size interval, slide text, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(text, text, interval, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source text, time_column text, size interval, slide text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(text, text, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source text, time_column text, size text, slide text, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(text, text, text, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION hop(source text, time_column text, size text, slide text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION hop(text, text, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source text, time_column text, size interval, step interval, timezone text,
+                         origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(text, text, interval, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source text, time_column text, size interval, step interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(text, text, interval, interval, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source anyelement, time_column text, size interval, step interval, timezone text,
+                         origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(anyelement, text, interval, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source anyelement, time_column text, size interval, step interval, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(anyelement, text, interval, interval, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source text, time_column text, size interval, step text, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(text, text, interval, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source text, time_column text, size interval, step text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(text, text, interval, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source text, time_column text, size text, step text, timezone text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(text, text, text, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+CREATE FUNCTION cumulate(source text, time_column text, size text, step text, origin window_origin)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
+    AS 'MODULE_PATHNAME', 'windowing_table_shorthand' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
+COMMENT ON FUNCTION cumulate(text, text, text, text, window_origin)
+    IS 'each row of a table, with its window';
+
+-- Like the ones for timestamptz.  Without them, such a slip would be reported as ambiguous.
+CREATE FUNCTION tumble(ts timestamp, size interval, misplaced_origin timestamptz)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION tumble(timestamp, interval, timestamptz)
+    IS 'raises an error that shows how to pass an origin';
+
+CREATE FUNCTION tumble(ts date, size interval, misplaced_origin timestamptz)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION tumble(date, interval, timestamptz)
+    IS 'raises an error that shows how to pass an origin';
+
+CREATE FUNCTION hop(ts timestamp, size interval, slide interval, misplaced_origin timestamptz)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION hop(timestamp, interval, interval, timestamptz)
+    IS 'raises an error that shows how to pass an origin';
+
+CREATE FUNCTION hop(ts date, size interval, slide interval, misplaced_origin timestamptz)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION hop(date, interval, interval, timestamptz)
+    IS 'raises an error that shows how to pass an origin';
+
+CREATE FUNCTION cumulate(ts timestamp, size interval, step interval, misplaced_origin timestamptz)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION cumulate(timestamp, interval, interval, timestamptz)
+    IS 'raises an error that shows how to pass an origin';
+
+CREATE FUNCTION cumulate(ts date, size interval, step interval, misplaced_origin timestamptz)
+    RETURNS TABLE (window_start timestamp, window_end timestamp)
+    AS 'MODULE_PATHNAME', 'windowing_misplaced_origin' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;
+COMMENT ON FUNCTION cumulate(date, interval, interval, timestamptz)
+    IS 'raises an error that shows how to pass an origin';
+
+
+--
+-- Shorthands for an integer time.  The unit has a default so that the error can show it.
+--
+
+CREATE FUNCTION tumble(ts window_epoch, size interval, timezone text DEFAULT NULL, origin timestamp DEFAULT NULL,
+                       unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(window_epoch, interval, text, timestamp, window_unit)
+    IS 'the one window of a fixed grid that holds an integer time';
+
+CREATE FUNCTION tumble(ts window_epoch, size interval, timezone text, origin window_origin,
+                       unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(window_epoch, interval, text, window_origin, window_unit)
+    IS 'the one window of a fixed grid that holds an integer time';
+
+CREATE FUNCTION tumble(ts window_epoch, size interval, origin window_origin, unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(window_epoch, interval, window_origin, window_unit)
+    IS 'the one window of a fixed grid that holds an integer time';
+
+CREATE FUNCTION hop(ts window_epoch, size interval, slide interval, timezone text DEFAULT NULL,
+                    origin timestamp DEFAULT NULL, unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(window_epoch, interval, interval, text, timestamp, window_unit)
+    IS 'every overlapping window that holds an integer time';
+
+CREATE FUNCTION hop(ts window_epoch, size interval, slide interval, timezone text, origin window_origin,
+                    unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(window_epoch, interval, interval, text, window_origin, window_unit)
+    IS 'every overlapping window that holds an integer time';
+
+CREATE FUNCTION hop(ts window_epoch, size interval, slide interval, origin window_origin,
+                    unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(window_epoch, interval, interval, window_origin, window_unit)
+    IS 'every overlapping window that holds an integer time';
+
+CREATE FUNCTION cumulate(ts window_epoch, size interval, step interval, timezone text DEFAULT NULL,
+                         origin timestamp DEFAULT NULL, unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(window_epoch, interval, interval, text, timestamp, window_unit)
+    IS 'every growing window that holds an integer time';
+
+CREATE FUNCTION cumulate(ts window_epoch, size interval, step interval, timezone text, origin window_origin,
+                         unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(window_epoch, interval, interval, text, window_origin, window_unit)
+    IS 'every growing window that holds an integer time';
+
+CREATE FUNCTION cumulate(ts window_epoch, size interval, step interval, origin window_origin,
+                         unit window_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(window_epoch, interval, interval, window_origin, window_unit)
+    IS 'every growing window that holds an integer time';
+
+CREATE FUNCTION session(ts window_epoch, gap interval, unit window_gap_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 1 SUPPORT windowing.support;
+COMMENT ON FUNCTION session(window_epoch, interval, window_gap_unit)
+    IS 'in a grouped query, the run of rows that an integer time is part of';
+
+CREATE FUNCTION sliding(ts window_epoch, size interval, unit window_gap_unit DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE ROWS 10 SUPPORT windowing.support;
+COMMENT ON FUNCTION sliding(window_epoch, interval, window_gap_unit)
+    IS 'in a grouped query, every row-aligned window that holds an integer time';
+
+-- A call such as tumble(ts, '5 minutes', 'ms') would otherwise be mistaken for a table form.
+CREATE FUNCTION tumble(ts window_epoch, size text, misplaced_unit text, timezone text DEFAULT NULL,
+                       origin window_origin DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.support;
+COMMENT ON FUNCTION tumble(window_epoch, text, text, text, window_origin)
+    IS 'raises an error that shows how to pass a unit';
+
+CREATE FUNCTION hop(ts window_epoch, size text, slide interval, misplaced_unit text, timezone text DEFAULT NULL,
+                    origin window_origin DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.support;
+COMMENT ON FUNCTION hop(window_epoch, text, interval, text, text, window_origin)
+    IS 'raises an error that shows how to pass a unit';
+
+CREATE FUNCTION cumulate(ts window_epoch, size text, step interval, misplaced_unit text, timezone text DEFAULT NULL,
+                         origin window_origin DEFAULT NULL)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.support;
+COMMENT ON FUNCTION cumulate(window_epoch, text, interval, text, text, window_origin)
+    IS 'raises an error that shows how to pass a unit';
+
+CREATE FUNCTION session(ts bigint, gap text, misplaced_unit window_gap_unit)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.support;
+COMMENT ON FUNCTION session(bigint, text, window_gap_unit)
+    IS 'raises an error that shows how to pass a unit';
+
+CREATE FUNCTION session(ts integer, gap text, misplaced_unit window_gap_unit)
+    RETURNS TABLE (window_start timestamptz, window_end timestamptz)
+    AS 'MODULE_PATHNAME', 'windowing_shorthand' LANGUAGE c
+    IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE SUPPORT windowing.support;
+COMMENT ON FUNCTION session(integer, text, window_gap_unit)
+    IS 'raises an error that shows how to pass a unit';
+
+
+--
 -- The types of the packed bytes in a stream's own tables.  Only the library can make a
 -- value that it will trust, so their owner may write those tables, as a restore does.
 --

@@ -49,8 +49,10 @@
 #define object_aclcheck(class, object, role, mode) pg_proc_aclcheck(object, role, mode)
 #define object_ownercheck(class, object, role) pg_class_ownercheck(object, role)
 
-/* 16 has this return an error, where it raised one. */
+/* 16 has these return an error, where they raised one. */
 typedef int DateTimeErrorExtra;
+#define DecodeDateTime(fields, types, count, type, tm, fraction, offset, extra)          \
+	DecodeDateTime(fields, types, count, type, tm, fraction, offset)
 #define DecodeTimezoneAbbrev(field, token, type, offset, zone, extra)                    \
 	(*(type) = DecodeTimezoneAbbrev(field, token, offset, zone), 0)
 

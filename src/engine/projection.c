@@ -6,8 +6,9 @@
  * varno.  Quals are applied in the order given, each only to the rows that
  * passed those before it, so a security qual still guards the rest.
  *
- * A bare column or a constant costs nothing, and a comparison of a column with a
- * constant has a loop of its own.  Everything else goes to PostgreSQL's interpreter.
+ * A bare column or a constant costs nothing.  A comparison of a column with a constant
+ * has a loop of its own, as does the conversion of an integer column to a time.
+ * Everything else goes to PostgreSQL's interpreter.
  */
 #include "postgres.h"
 
@@ -27,6 +28,8 @@
 
 #include "engine/pack.h"
 #include "engine/projection.h"
+#include "window/call.h"
+#include "window/epoch.h"
 
 /* How a value can stand to a constant. */
 #define BELOW 1
@@ -46,6 +49,9 @@ typedef struct Term
 	int passes;		/* a comparison's outcomes that are true */
 	Oid type;		/* of its column */
 	int spare_bits; /* that an integer column lacks of 64 */
+
+	bool is_epoch; /* does it convert its one input to a time ... */
+	Epoch epoch;   /* ... like this? */
 } Term;
 
 struct Projection
@@ -91,12 +97,6 @@ bare_column(Expr *expression)
 	return IsA(expression, Var) ? ((Var *) expression)->varattno - 1 : -1;
 }
 
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
 /* If a qual is a comparison that has its own loop, return the constant side. */
 static Expr *
 match_comparison(Term *term, Expr *qual)
@@ -120,10 +120,10 @@ match_comparison(Term *term, Expr *qual)
 	if (bare_column(column) < 0 || contain_var_clause(constant) ||
 		contain_volatile_functions(constant))
 		return NULL;
-	if (is_integer(type) ? !is_integer(exprType(constant))
-						 : type != exprType(constant) ||
-							   (type != TIMESTAMPTZOID && type != TIMESTAMPOID &&
-								type != DATEOID && type != FLOAT8OID))
+	if (type_is_integer(type) ? !type_is_integer(exprType(constant))
+							  : type != exprType(constant) ||
+									(type != TIMESTAMPTZOID && type != TIMESTAMPOID &&
+									 type != DATEOID && type != FLOAT8OID))
 		return NULL;
 
 	strategy = get_op_opfamily_strategy(
@@ -155,6 +155,10 @@ term_init(Projection *projection, Term *term, Expr *expression, bool is_qual)
 	if (!is_qual && (term->column >= 0 || IsA(expression, Const)))
 		return;
 
+	term->is_epoch =
+		!is_qual && epoch_match(expression, &term->epoch) && IsA(term->epoch.count, Var);
+	if (term->is_epoch)
+		term->spare_bits = 64 - BITS_PER_BYTE * get_typlen(term->epoch.type);
 	term->state = ExecInitExpr(expression, NULL);
 	term->storage = storage_of(exprType((Node *) expression));
 	foreach (cell, pull_var_clause((Node *) expression, 0))
@@ -340,6 +344,27 @@ compute_column(Projection *projection, const Term *term, const Batch *input,
 	MemoryContextSwitchTo(caller);
 }
 
+static void
+compute_times(const Batch *batch, const Term *term, const Column *counts, Column *output)
+{
+	EpochUnit unit = *term->epoch.unit;
+	int spare_bits = term->spare_bits;
+
+	output->has_nulls = counts->has_nulls;
+	memcpy(output->nulls, counts->nulls, sizeof(output->nulls));
+	for (int i = 0; i < batch->count; i++)
+	{
+		RowNumber row = batch->rows[i];
+		int64 count = datum_to_int64(counts->values[row], spare_bits);
+		Timestamp time = epoch_to_time(count, &unit);
+
+		if (unlikely(TIMESTAMP_NOT_FINITE(time)) && !counts->nulls[row] &&
+			!term->epoch.clamps)
+			epoch_report_range(count, &unit);
+		output->values[row] = TimestampGetDatum(time);
+	}
+}
+
 /* In PG_CATCH(): put the error in a row's last output, and be done with it. */
 static void
 defer_error(Projection *projection, int row)
@@ -412,6 +437,9 @@ projection_apply(Projection *projection, const Batch *input)
 			batch->columns[i] = input->columns[term->column];
 		else if (term->state != NULL && defers)
 			compute_column_deferring(projection, term, input, batch->columns[i]);
+		else if (term->is_epoch)
+			compute_times(batch, term, input->columns[linitial_int(term->inputs)],
+						  batch->columns[i]);
 		else if (term->state != NULL)
 			compute_column(projection, term, input, batch->columns[i]);
 	}

@@ -9,8 +9,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_language_d.h"
-#include "catalog/pg_proc_d.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
@@ -19,7 +17,6 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
@@ -27,6 +24,7 @@
 #include "window/call.h"
 
 PG_FUNCTION_INFO_V1(windowing_table);
+PG_FUNCTION_INFO_V1(windowing_table_shorthand);
 
 /* The table and the time column come before the generator's own arguments. */
 #define FIRST_WINDOW_ARGUMENT 2
@@ -130,11 +128,18 @@ find_time(TableCall *call, NullableDatum name)
 	call->time_type = getBaseType(get_atttype(call->relid, attnum));
 	if (call->time_type != TIMESTAMPTZOID &&
 		time_bound_type(call->time_type) != TIMESTAMPOID)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("column \"%s\" has type %s, which is not a time",
-					   get_attname(call->relid, attnum, false),
-					   format_type_be(call->time_type)),
-				errhint("Name a column of type timestamptz, timestamp or date."));
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" has type %s, which is not a time",
+				   get_attname(call->relid, attnum, false),
+				   format_type_be(call->time_type)),
+			type_is_integer(call->time_type)
+				? errhint(
+					  "For an integer time, join the table to the generator, as in FROM %s, %s(%s, '1 hour'%s, unit => 'ms').",
+					  quote_identifier(get_rel_name(call->relid)), call->kind->name,
+					  quote_identifier(get_attname(call->relid, attnum, false)),
+					  call->kind->slide_name ? ", '5 minutes'" : "")
+				: errhint("Name a column of type timestamptz, timestamp or date."));
 }
 
 static const char *
@@ -227,16 +232,19 @@ describe_call(Oid function, Oid first_type, const NullableDatum *arguments)
 	return call;
 }
 
+/* The overloads that take a window_origin; see plan/shorthand.c. */
+Datum
+windowing_table_shorthand(PG_FUNCTION_ARGS)
+{
+	elog(ERROR, "table form of %s() was not simplified",
+		 get_func_name(fcinfo->flinfo->fn_oid));
+}
+
 bool
 function_is_table_form(Oid function)
 {
-	FmgrInfo info;
-
-	if (GetSysCacheOid1(PROCOID, Anum_pg_proc_prolang, ObjectIdGetDatum(function)) !=
-		ClanguageId)
-		return false;
-	fmgr_info(function, &info);
-	return info.fn_addr == windowing_table;
+	return call_has_address(function, windowing_table) ||
+		   call_has_address(function, windowing_table_shorthand);
 }
 
 /* A query with a generator that gives the same rows as a call, and its parameters. */

@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "plan/rows.h"
+#include "window/epoch.h"
 
 /* Is the join the same if the generator joins last, with an inner join? */
 bool
@@ -108,20 +109,30 @@ rows_relation(PlannerInfo *root, const WindowedQuery *windowed, RelOptInfo *join
 double
 rows_time_span(PlannerInfo *root, const WindowedQuery *windowed)
 {
+	Epoch epoch;
+	bool is_epoch = epoch_match(windowed->time, &epoch);
+	Oid type = is_epoch ? epoch.type : windowed->time_type;
 	VariableStatData statistics;
 	AttStatsSlot histogram;
 	double span = -1;
 
-	examine_variable(root, (Node *) windowed->time, 0, &statistics);
+	examine_variable(root, (Node *) (is_epoch ? epoch.count : windowed->time), 0,
+					 &statistics);
 	if (HeapTupleIsValid(statistics.statsTuple) &&
-		getBaseType(statistics.atttype) == windowed->time_type &&
+		getBaseType(statistics.atttype) == type &&
 		get_attstatsslot(&histogram, statistics.statsTuple, STATISTIC_KIND_HISTOGRAM,
 						 InvalidOid, ATTSTATSSLOT_VALUES))
 	{
 		if (histogram.nvalues > 1)
-			span = (double) time_from_datum(histogram.values[histogram.nvalues - 1],
-											windowed->time_type) -
-				   (double) time_from_datum(histogram.values[0], windowed->time_type);
+		{
+			Datum first = histogram.values[0];
+			Datum last = histogram.values[histogram.nvalues - 1];
+
+			span = is_epoch ? (double) epoch_read(&epoch, last) -
+								  (double) epoch_read(&epoch, first)
+							: (double) time_from_datum(last, type) -
+								  (double) time_from_datum(first, type);
+		}
 		free_attstatsslot(&histogram);
 	}
 	ReleaseVariableStats(statistics);

@@ -9,8 +9,10 @@
  * the rows' time, so that "the last hour" of a big table can use an index and
  * prune partitions.  The planner simplifies the functions in FROM before it looks
  * at WHERE, which is our one chance to add to it without being preloaded.  The
- * added conditions are implied by the given ones, which stay.  They call only
- * built-in functions, since the user may have no right to execute ours.
+ * added conditions are implied by the given ones, which stay.  They call nothing in
+ * the schema "windowing", where the user may have no right to execute functions.
+ *
+ * Before that, it expands a call that is a shorthand; see shorthand.c.
  */
 #include "postgres.h"
 
@@ -27,6 +29,8 @@
 #include "compat.h"
 #include "plan/match.h"
 #include "plan/paths.h"
+#include "plan/shorthand.h"
+#include "window/epoch.h"
 
 PG_FUNCTION_INFO_V1(windowing_support);
 PG_FUNCTION_INFO_V1(windowing_shift);
@@ -97,8 +101,14 @@ add_condition(PlannerInfo *root, List *implied, const WindowedQuery *windowed,
 	Oid type = getBaseType(exprType((Node *) limit));
 	Oid operator=
 		get_opfamily_member(time_family(), windowed->time_type, type, (int16) strategy);
+	Epoch epoch;
 
 	limit = copyObject(limit);
+	if (epoch_match(windowed->time, &epoch))
+		return lappend(
+			implied,
+			epoch_compare(&epoch, strategy,
+						  (Expr *) eval_const_expressions(root, (Node *) limit), shift));
 	if (shift != 0 && type != windowed->start->vartype)
 		return implied;
 	if (shift != 0)
@@ -153,8 +163,8 @@ imply(PlannerInfo *root, List *implied, const WindowedQuery *windowed, Node *qua
 			implied = add_condition(root, implied, windowed, BTGreaterEqualStrategyNumber,
 									limit, is_start ? 0 : -longest);
 		if (strategy <= BTEqualStrategyNumber && (!is_start || longest >= 0))
-			implied = add_condition(root, implied, windowed, BTLessEqualStrategyNumber,
-									limit, is_start ? longest : 0);
+			implied = add_condition(root, implied, windowed, BTLessStrategyNumber, limit,
+									is_start ? longest : 0);
 	}
 	return implied;
 }
@@ -182,14 +192,16 @@ find_call(const Query *query, Oid function)
 	return found;
 }
 
+/* "function" is the one in the range table, which may be a shorthand for the call's. */
 static void
-narrow_scan(PlannerInfo *root, const FuncExpr *call)
+narrow_scan(PlannerInfo *root, Oid function, const FuncExpr *call)
 {
 	Query *query = root->parse;
 	Node *where = query->jointree->quals;
 	Node *having = query->groupingSets ? NULL : query->havingQual;
 	WindowedQuery windowed;
 	Index generator;
+	Epoch epoch;
 	List *implied;
 	ListCell *cell;
 
@@ -199,11 +211,12 @@ narrow_scan(PlannerInfo *root, const FuncExpr *call)
 		query->commandType != CMD_SELECT)
 		return;
 
-	generator = find_call(query, call->funcid);
+	generator = find_call(query, function);
 	if (!list_member_int(inner_join_members((Node *) query->jointree), (int) generator))
 		return;
 	match_generator(&windowed, generator, call);
-	if (!windowed.kind->on_grid || !IsA(windowed.time, Var))
+	if (!windowed.kind->on_grid ||
+		!IsA(epoch_match(windowed.time, &epoch) ? epoch.count : windowed.time, Var))
 		return;
 
 	implied = imply(root, NIL, &windowed, where, match_longest(&windowed));
@@ -221,16 +234,18 @@ narrow_scan(PlannerInfo *root, const FuncExpr *call)
 Datum
 windowing_support(PG_FUNCTION_ARGS)
 {
-	Node *request = (Node *) PG_GETARG_POINTER(0);
+	SupportRequestSimplify *request = (SupportRequestSimplify *) PG_GETARG_POINTER(0);
+	PlannerInfo *root;
+	FuncExpr *expanded;
 
-	if (IsA(request, SupportRequestSimplify) && enable_panes)
-	{
-		SupportRequestSimplify *simplify = (SupportRequestSimplify *) request;
+	if (!IsA(request, SupportRequestSimplify))
+		PG_RETURN_POINTER(NULL);
+	root = request->root;
+	expanded = shorthand_expand(root, request->fcall);
 
-		/* Outside the planner proper there is no query, or only a dummy. */
-		if (simplify->root != NULL && simplify->root->parse != NULL &&
-			simplify->root->parse->jointree != NULL)
-			narrow_scan(simplify->root, simplify->fcall);
-	}
-	PG_RETURN_POINTER(NULL);
+	/* Outside the planner proper there is no query, or only a dummy. */
+	if (enable_panes && root != NULL && root->parse != NULL &&
+		root->parse->jointree != NULL)
+		narrow_scan(root, request->fcall->funcid, expanded ? expanded : request->fcall);
+	PG_RETURN_POINTER(expanded);
 }

@@ -4,8 +4,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_language_d.h"
+#include "catalog/pg_proc_d.h"
 #include "common/hashfn.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "window/call.h"
@@ -38,6 +42,34 @@ struct SpecCache
 	MemoryContext memory;
 	SpecEntry *entries[SPEC_CACHE_SIZE];
 };
+
+/* Is an SQL function a given one of ours, in whichever schema? */
+bool
+call_has_address(Oid function, PGFunction address)
+{
+	FmgrInfo info;
+
+	if (GetSysCacheOid1(PROCOID, Anum_pg_proc_prolang, ObjectIdGetDatum(function)) !=
+		ClanguageId)
+		return false;
+	fmgr_info(function, &info);
+	return info.fn_addr == address;
+}
+
+/* Find one of our functions in the schema of another, whatever the user may look up. */
+Oid
+call_find_sibling(Oid function, const char *name, int nargs, const Oid *types)
+{
+	Oid sibling =
+		GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						PointerGetDatum(buildoidvector(types, nargs)),
+						ObjectIdGetDatum(get_func_namespace(function)));
+
+	if (!OidIsValid(sibling))
+		elog(ERROR, "function %s is not in the schema of %s", name,
+			 get_func_name(function));
+	return sibling;
+}
 
 int
 call_count_arguments(const WindowKind *kind)

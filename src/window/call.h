@@ -64,6 +64,14 @@ time_bound_type(Oid type)
 	return type == DATEOID ? TIMESTAMPOID : type;
 }
 
+static inline bool
+type_is_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+extern bool call_has_address(Oid function, PGFunction address);
+extern Oid call_find_sibling(Oid function, const char *name, int nargs, const Oid *types);
 extern int call_count_arguments(const WindowKind *kind);
 extern bool call_make_spec(WindowSpec *spec, const WindowKind *kind, Oid time_type,
 						   const NullableDatum *arguments);

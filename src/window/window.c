@@ -16,8 +16,6 @@
 #define MAX_PERIOD_YEARS 10000
 #define MAX_PERIOD_USECS (USECS_PER_DAY * 366 * MAX_PERIOD_YEARS)
 
-#define DEFAULT_ORIGIN ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
-
 #define PANE_CACHE_PAIRS 2048
 
 static const WindowKind *const kinds[] = {
@@ -87,7 +85,7 @@ window_spec_init(WindowSpec *spec, const WindowKind *kind,
 					  ? period_from_interval(arguments->slide, kind->slide_name)
 					  : spec->size;
 	spec->zone = arguments->zone ? zone_lookup(arguments->zone) : NULL;
-	spec->origin = arguments->origin ? *arguments->origin : DEFAULT_ORIGIN;
+	spec->origin = arguments->origin ? *arguments->origin : UNIX_EPOCH;
 
 	if (TIMESTAMP_NOT_FINITE(spec->origin))
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),

@@ -12,6 +12,9 @@
 
 #define MAX_WINDOWS_PER_ROW 1000000
 
+/* The start of 1970: the default origin, and what integer times count from. */
+#define UNIX_EPOCH ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
+
 typedef struct Window
 {
 	Timestamp start;

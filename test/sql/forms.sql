@@ -19,7 +19,7 @@ SELECT (SELECT count(*) FROM hop('pv', 'ts', '10 minutes', '5 minutes')) AS hop,
        (SELECT count(*) FROM cumulate('pv', 'ts', '30 minutes', '10 minutes', origin => '2025-01-01')) AS cumulate,
        (SELECT count(DISTINCT window_start) FROM session('pv', 'ts', '5 minutes')) AS sessions;
 SELECT error_of('SELECT * FROM ' || call) FROM unnest(ARRAY[
-    $$tumble('Page Views', 'day', '1 day')$$, $$tumble('pv', 'nope', '1 day')$$, $$tumble('pv', 'id', '1 day')$$, $$tumble(1, 'ts', '1 day')$$,
+    $$tumble('Page Views', 'day', '1 day')$$, $$tumble('pv', 'nope', '1 day')$$, $$tumble('pv', 'k', '1 day')$$, $$tumble(true, 'ts', '1 day')$$,
     $$tumble('pv; DROP TABLE x', 'ts', '1 day')$$, $$session('pv', 'ts', '1 day', '{"k) FROM x --"}')$$, $$tumble('pv', 'ts', 'soon')$$,
     $$tumble('"Page Views"', 'day', '1 day', 'Europe/Paris')$$]) call \g (format=unaligned tuples_only)
 

@@ -26,6 +26,7 @@
 #include "engine/batch.h"
 #include "stream/base/plans.h"
 #include "stream/base/system.h"
+#include "window/epoch.h"
 
 /* What the planner is told to expect in a tuplestore. */
 #define EXPECTED_ROWS (BATCH_ROWS / 2.0)
@@ -85,7 +86,10 @@ static Expr *
 compare_time(Expr *time, int strategy, Timestamp limit, Oid type)
 {
 	Oid family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	Epoch epoch;
 
+	if (epoch_match(time, &epoch))
+		return epoch_compare(&epoch, strategy, time_to_const(limit, type), 0);
 	return make_opclause(get_opfamily_member(family, getBaseType(exprType((Node *) time)),
 											 type, (int16) strategy),
 						 BOOLOID, false, copyObject(time), time_to_const(limit, type),

@@ -23,6 +23,7 @@
 #include "engine/plan_reader.h"
 #include "stream/base/plans.h"
 #include "stream/input/scan.h"
+#include "window/epoch.h"
 
 /* Beyond these, one range and all keys are cheaper to ask for. */
 #define MAX_SCAN_RANGES 32
@@ -46,12 +47,24 @@ over_source(const Source *source, Expr *expression)
 	return expression;
 }
 
-/* Has the time been computed for every row, to be a column of an index? */
+/*
+ * What a scan's conditions are on, and so what an index should have: the integer that the
+ * time is converted from, or else the time itself, which may be NULL.
+ */
+Expr *
+scan_time_to_index(const Source *source)
+{
+	Epoch epoch;
+
+	return epoch_match(source->time, &epoch) ? epoch.count : source->time;
+}
+
+/* Has that been computed for every row, to be a column of an index? */
 bool
 scan_is_indexed(const Source *source)
 {
 	Relation table = table_open(source->relid, NoLock);
-	Expr *time = over_source(source, source->time);
+	Expr *time = over_source(source, scan_time_to_index(source));
 	bool found = false;
 	ListCell *cell;
 
@@ -87,7 +100,8 @@ time_quals(const Input *input, Ranges *ranges, bool with_nulls)
 	bool as_one = ranges_sort(ranges)->count > MAX_SCAN_RANGES;
 	List *choices = NIL;
 
-	if (source->time == NULL || (!is_column(source->time) && !scan_is_indexed(source)))
+	if (source->time == NULL ||
+		(!is_column(scan_time_to_index(source)) && !scan_is_indexed(source)))
 		return NIL;
 	for (int i = 0; i < (as_one ? 1 : ranges->count); i++)
 		choices =
@@ -98,7 +112,7 @@ time_quals(const Input *input, Ranges *ranges, bool with_nulls)
 	{
 		NullTest *no_time = makeNode(NullTest);
 
-		no_time->arg = over_source(source, source->time);
+		no_time->arg = over_source(source, scan_time_to_index(source));
 		no_time->nulltesttype = IS_NULL;
 		choices = lappend(choices, no_time);
 	}

@@ -14,6 +14,7 @@ extern Reader *scan_open(const Input *input, Snapshot snapshot, Regions *regions
 extern Reader *scan_open_sample(const Input *input, Snapshot snapshot, double fraction);
 extern void scan_close(Reader *reader);
 extern double scan_estimate_rows(const Source *source);
+extern Expr *scan_time_to_index(const Source *source);
 extern bool scan_is_indexed(const Source *source);
 extern void scan_check_no_pending_capture(const Source *source);
 

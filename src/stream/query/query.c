@@ -24,6 +24,7 @@
 #include "stream/query/repeatable.h"
 #include "stream/query/sets.h"
 #include "stream/query/tree.h"
+#include "window/epoch.h"
 
 /* Users are shown these only where no composite stream will do either. */
 static const Refusal not_one_grouping = {
@@ -85,6 +86,9 @@ find_generator(StreamQuery *result)
 	match_generator(windowed, item,
 					castNode(FuncExpr, eval_const_expressions(NULL, function->funcexpr)));
 	result->processing_time = expression_is_now((Node *) windowed->time);
+
+	/* A row whose integer is out of range then has no time, and is no error. */
+	windowed->time = epoch_make_clamping(windowed->time);
 
 	/* From here on, a walk of the query meets the arguments but not that now(). */
 	function->funcexpr = (Node *) list_concat_copy(

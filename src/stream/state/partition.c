@@ -22,7 +22,9 @@
 #include "utils/syscache.h"
 
 #include "engine/pack.h"
+#include "stream/input/scan.h"
 #include "stream/state/partition.h"
+#include "window/epoch.h"
 
 /*
  * A table and all those under it.  The partitioned ones are locked, so that none can lose
@@ -70,7 +72,7 @@ partition_is_by_range(Oid table)
 static int
 is_divided_by_time(const Source *source, Oid table)
 {
-	const Var *time = (const Var *) source->time;
+	const Var *time = (const Var *) scan_time_to_index(source);
 	HeapTuple tuple = time && IsA(time, Var)
 						  ? SearchSysCache1(PARTRELID, ObjectIdGetDatum(table))
 						  : NULL;
@@ -88,15 +90,22 @@ is_divided_by_time(const Source *source, Oid table)
 	return columns;
 }
 
+/* "rounded" is set if the bound falls within a microsecond, and was rounded down. */
 static Timestamp
-read_bound(const Source *source, List *datums)
+read_bound(const Source *source, List *datums, bool *rounded)
 {
 	PartitionRangeDatum *bound = linitial_node(PartitionRangeDatum, datums);
+	Datum value;
+	Epoch epoch;
 
+	*rounded = false;
 	if (bound->kind != PARTITION_RANGE_DATUM_VALUE)
 		return bound->kind == PARTITION_RANGE_DATUM_MINVALUE ? DT_NOBEGIN : DT_NOEND;
-	return time_from_datum(castNode(Const, bound->value)->constvalue,
-						   getBaseType(exprType((Node *) source->time)));
+	value = castNode(Const, bound->value)->constvalue;
+	if (!epoch_match(source->time, &epoch))
+		return time_from_datum(value, getBaseType(exprType((Node *) source->time)));
+	*rounded = !epoch_is_exact(&epoch, value);
+	return epoch_read(&epoch, value);
 }
 
 /* NULL if the table is no partition, or a default one.  This takes no lock. */
@@ -133,12 +142,18 @@ partition_times(const Source *source, Oid table, bool *exclusive)
 		PartitionBoundSpec *bounds = read_bounds(table);
 		int columns = bounds ? is_divided_by_time(source, lfirst_oid(cell)) : 0;
 
-		/* With more columns, a row can have the upper bound's time. */
 		if (columns > 0)
-			times =
-				(Window){Max(times.start, read_bound(source, bounds->lowerdatums)),
-						 Min(times.end, time_add(read_bound(source, bounds->upperdatums),
-												 columns > 1))};
+		{
+			bool shares_start;
+			bool shares_end;
+			Window own = {read_bound(source, bounds->lowerdatums, &shares_start),
+						  read_bound(source, bounds->upperdatums, &shares_end)};
+
+			/* With more columns, too, a row can have the upper bound's time. */
+			own.end = time_add(own.end, shares_end || columns > 1);
+			times = window_overlap(times, own);
+			*exclusive &= !shares_start && !shares_end;
+		}
 		*exclusive &= columns == 1;
 		table = lfirst_oid(cell);
 	}
