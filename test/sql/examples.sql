@@ -10,3 +10,4 @@ SET client_min_messages = warning;
 \i examples/login_alert.sql
 \i examples/trending.sql
 \i examples/click_through.sql
+\i examples/fleet.sql
