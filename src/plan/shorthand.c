@@ -9,6 +9,8 @@
  *		tumble(ts, size, zone, origin, unit => 'ms')
  *		tumble(window_time(ts, 'ms'), size, zone, window_wall_time(origin, zone))
  *
+ * That evaluates the zone twice, unless the origin is a constant wall time.
+ *
  * Shorthands order their parameters in several ways, for reasons that the SQL script
  * gives, so we go by the parameters' names.
  */
@@ -51,6 +53,16 @@ windowing_shorthand(PG_FUNCTION_ARGS)
 	elog(ERROR, "call to %s() was not simplified", get_func_name(fcinfo->flinfo->fn_oid));
 }
 
+/* With no value, the argument is a NULL. */
+static void
+append_argument(Arguments *arguments, Node *value, Oid type)
+{
+	if (value == NULL)
+		value = (Node *) makeNullConst(type, -1, get_typcollation(type));
+	arguments->types[list_length(arguments->positional)] = type;
+	arguments->positional = lappend(arguments->positional, value);
+}
+
 static void
 sort_arguments(const FuncExpr *call, bool is_series, Arguments *arguments)
 {
@@ -65,7 +77,8 @@ sort_arguments(const FuncExpr *call, bool is_series, Arguments *arguments)
 	(void) get_func_arg_info(tuple, &types, &names, &modes);
 	ReleaseSysCache(tuple);
 
-	foreach (cell, call->args)
+	append_argument(arguments, linitial(call->args), types[0]);
+	for_each_from (cell, call->args, 1)
 	{
 		const char *name = names[foreach_current_index(cell)];
 
@@ -80,11 +93,7 @@ sort_arguments(const FuncExpr *call, bool is_series, Arguments *arguments)
 		else if (is_series && strcmp(name, "slide") == 0)
 			arguments->last = lfirst(cell);
 		else
-		{
-			arguments->types[list_length(arguments->positional)] =
-				types[foreach_current_index(cell)];
-			arguments->positional = lappend(arguments->positional, lfirst(cell));
-		}
+			append_argument(arguments, lfirst(cell), types[foreach_current_index(cell)]);
 	}
 }
 
@@ -96,8 +105,7 @@ relabel(Expr *value, Oid type, Oid collation)
 									 COERCE_IMPLICIT_CAST, -1, false);
 }
 
-/* A window_epoch as a bigint.  Our casts give way to the built-in ones that they alias.
- */
+/* A window_epoch as a bigint.  Our casts give way to their built-in twins. */
 static Expr *
 as_bigint(Expr *count)
 {
@@ -124,15 +132,6 @@ convert_time(Oid function, Expr *count, Expr *unit)
 	if (IsA(unit, Const))
 		(void) epoch_unit_lookup(((Const *) unit)->constvalue);
 	return epoch_make_time(function, as_bigint(count), unit);
-}
-
-static void
-append_argument(Arguments *arguments, Node *value, Oid type)
-{
-	arguments->types[list_length(arguments->positional)] = type;
-	arguments->positional =
-		lappend(arguments->positional,
-				value ? value : (Node *) makeNullConst(type, -1, get_typcollation(type)));
 }
 
 /*
