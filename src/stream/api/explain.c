@@ -250,7 +250,9 @@ explain_index(Explanation *explanation, const Source *source, bool rereads)
 		say(explanation,
 			"Index on %s: none can help, as it takes a join to tell a row's time", table);
 	else if (contain_mutable_functions((Node *) source->time))
-		say(explanation, "Index on %s: none can help, as the time is not an immutable expression", table);
+		say(explanation,
+			"Index on %s: none can help, as the time is not an immutable expression",
+			table);
 	else if (scan_is_indexed(source))
 		say(explanation, "Index on %s: it has one that serves", table);
 	else

@@ -218,7 +218,8 @@ read_triggers(List *oids)
 List *
 triggers_read(Oid stream)
 {
-	List *found = read_triggers(dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL));
+	List *found =
+		read_triggers(dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL));
 
 	/* A copy depends only on its original. */
 	for (int i = 0; i < list_length(found); i++)
@@ -226,7 +227,9 @@ triggers_read(Oid stream)
 		Form_pg_trigger trigger = trigger_form(list_nth(found, i));
 
 		if (get_rel_relkind(trigger->tgrelid) == RELKIND_PARTITIONED_TABLE)
-			found = list_concat(found, read_triggers(dependents_on(TriggerRelationId, trigger->oid, TriggerRelationId, DEPENDENCY_PARTITION_PRI)));
+			found = list_concat(found, read_triggers(dependents_on(
+										   TriggerRelationId, trigger->oid,
+										   TriggerRelationId, DEPENDENCY_PARTITION_PRI)));
 	}
 	return found;
 }

@@ -59,7 +59,7 @@ struct ValueClocks
 {
 	const Options *options;
 	Progress *progress;
-	bool by_key; /* does each key go by its own clock? */
+	const StreamQuery *query;
 	Grouping *grouping;
 	Snapshot prior;
 	TimestampTz now;
@@ -75,6 +75,7 @@ struct ValueClocks
 	IndexScanDesc scans[2]; /* by value, as it is and as it was; NULL until used */
 	TupleTableSlot *found;
 	Row row;
+	bool was_blank; /* before the step? */
 
 	Memo known;			  /* of ValueHistory */
 	Memo seen;			  /* of each value's latest time */
@@ -86,6 +87,8 @@ struct ValueClocks
 	Tuplestorestate *moved; /* the values whose windows may have become due */
 	TimestampTz next_silence;
 };
+
+static const ValueClock no_clock = {{DT_NOBEGIN, DT_NOBEGIN}};
 
 static TupleDesc
 describe(const StreamQuery *query)
@@ -185,9 +188,14 @@ value_clocks_open(const Bookkeeping *books, const StreamQuery *query,
 {
 	ValueClocks *clocks = palloc(sizeof(ValueClocks));
 
-	*clocks = (ValueClocks){
-		options,  progress, query->clock_keys != NIL, make_grouping(query->clock_values),
-		snapshot, now,		CurrentMemoryContext,	  .next_silence = DT_NOEND};
+	*clocks = (ValueClocks){options,
+							progress,
+							query,
+							make_grouping(query->clock_values),
+							snapshot,
+							now,
+							CurrentMemoryContext,
+							.next_silence = DT_NOEND};
 	clocks->scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing clock",
 											ALLOCSET_DEFAULT_SIZES);
 	clocks->desc = describe(query);
@@ -198,6 +206,7 @@ value_clocks_open(const Bookkeeping *books, const StreamQuery *query,
 	for (int i = 0; i < clocks->grouping->ncolumns; i++)
 		scan_key_for_index(&clocks->search[i], clocks->by_value, i,
 						   BTEqualStrategyNumber);
+	clocks->was_blank = value_clocks_are_blank(clocks);
 	clocks->found = table_slot_create(clocks->table, NULL);
 	clocks->row = row_create(clocks->desc->natts);
 	clocks->added = MakeSingleTupleTableSlot(clocks->grouping->desc, &TTSOpsVirtual);
@@ -269,7 +278,7 @@ found_clock(const ValueClocks *clocks)
 	const Datum *values = clocks->found->tts_values;
 
 	if (TupIsNull(clocks->found))
-		return (ValueClock){{DT_NOBEGIN, DT_NOBEGIN}};
+		return no_clock;
 	return (ValueClock){
 		{DatumGetTimestamp(values[CLOCK_TIME]), DatumGetTimestamp(values[CLOCK_HORIZON])},
 		DatumGetBool(values[CLOCK_SILENT])};
@@ -321,7 +330,7 @@ value_clocks_read(ValueClocks *clocks, Key value)
 		ValueHistory *history =
 			MemoryContextAlloc(clocks->known.memory, sizeof(ValueHistory));
 
-		history->prior = find(clocks, value, true);
+		history->prior = clocks->was_blank ? no_clock : find(clocks, value, true);
 		history->now = clocks->maintained ? find(clocks, value, false) : history->prior;
 		entry->data = history;
 	}
@@ -444,6 +453,14 @@ raise_clock(const ValueClocks *clocks, ValueClock clock, Timestamp time)
 	return (ValueClock){reading};
 }
 
+/* Most moves stay within a pane, and so make no window due. */
+static bool
+may_pass_an_end(const StreamQuery *query, Timestamp from, Timestamp to)
+{
+	return !query->spec.kind->on_grid || query->per_row || !IS_VALID_TIMESTAMP(from) ||
+		   query->spec.kind->pane(&query->spec, from).end <= to;
+}
+
 static void
 move_clock(ValueClocks *clocks, Key value, Timestamp time)
 {
@@ -455,9 +472,12 @@ move_clock(ValueClocks *clocks, Key value, Timestamp time)
 	if (new.reading.time == DT_NOBEGIN || (!moved && clocks->options->idle == NULL))
 		return;
 	write_clock(clocks, value, new, clocks->now);
-	if (!clocks->by_key || !moved)
+	if (clocks->query->clock_keys == NIL || !moved)
 		return;
-	note_moved(clocks, value);
+	if (old.silent ||
+		may_pass_an_end(clocks->query, old.reading.time, new.reading.time) ||
+		may_pass_an_end(clocks->query, old.reading.horizon, new.reading.horizon))
+		note_moved(clocks, value);
 
 	/* The value's windows are about to be settled, which saves looking for it again. */
 	if (clocks->progress->resettle || memo_is_full(&clocks->known))
@@ -520,6 +540,7 @@ void
 value_clocks_start(ValueClocks *clocks)
 {
 	take_observed(clocks, start_clock);
+	clocks->was_blank = false;
 	CommandCounterIncrement();
 	clocks->prior->curcid = GetCurrentCommandId(false);
 }
@@ -566,7 +587,7 @@ set_aside(ValueClocks *clocks)
 {
 	ValueClock clock = found_clock(clocks);
 
-	if (!clocks->by_key)
+	if (clocks->query->clock_keys == NIL)
 	{
 		CatalogTupleDelete(clocks->table, begin_change(clocks));
 		return;
@@ -614,7 +635,7 @@ value_clocks_tick(ValueClocks *clocks)
 
 	if (!clocks->has_ticked)
 	{
-		if (progress->resettle && clocks->by_key)
+		if (progress->resettle && clocks->query->clock_keys != NIL)
 			follow_options(clocks);
 		take_observed(clocks, move_clock);
 		find_slowest(clocks);

@@ -239,7 +239,9 @@ repair(Step *step, Refusals *refusals)
 	if (times.start >= times.end)
 		return;
 
-	/* With grouping sets, a late row is also missing from windows that are not the key's. */
+	/*
+	 * With grouping sets, a late row is also missing from windows that are not the key's.
+	 */
 	if (sources.only != NULL && settler->query->nsets > 1)
 		return;
 	if (sources.only != NULL)
