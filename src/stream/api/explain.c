@@ -111,7 +111,7 @@ explain_tables(Explanation *explanation, const StreamQuery *query)
 	foreach (cell, query->sources)
 	{
 		const Source *source = lfirst(cell);
-		char *time = print_over_source(source, source->time);
+		char *time = print_over_source(source, scan_time_to_index(source));
 
 		say(explanation, "Source: %s%s%s", name_table(explanation, source->relid),
 			time ? ", by " : "", time ? time : "");
@@ -241,7 +241,8 @@ static void
 explain_index(Explanation *explanation, const Source *source, bool rereads)
 {
 	char *table = name_table(explanation, source->relid);
-	char *time = print_over_source(source, source->time);
+	Expr *indexed = scan_time_to_index(source);
+	char *time = print_over_source(source, indexed);
 	const char *need = rereads ? "wanted" : "wanted only by repair() and verify()";
 
 	if (stream_is_inner(source->relid))
@@ -249,7 +250,7 @@ explain_index(Explanation *explanation, const Source *source, bool rereads)
 	if (time == NULL)
 		say(explanation,
 			"Index on %s: none can help, as it takes a join to tell a row's time", table);
-	else if (contain_mutable_functions((Node *) source->time))
+	else if (contain_mutable_functions((Node *) indexed))
 		say(explanation,
 			"Index on %s: none can help, as the time is not an immutable expression",
 			table);
@@ -257,7 +258,7 @@ explain_index(Explanation *explanation, const Source *source, bool rereads)
 		say(explanation, "Index on %s: it has one that serves", table);
 	else
 		say(explanation, "Index %s: CREATE INDEX ON %s (%s)", need, table,
-			IsA(source->time, Var) ? time : psprintf("(%s)", time));
+			IsA(indexed, Var) ? time : psprintf("(%s)", time));
 }
 
 static void

@@ -120,6 +120,15 @@ time_quals(const Input *input, Ranges *ranges, bool with_nulls)
 											   : linitial(choices));
 }
 
+/* Conditions on a source's time, as relation 1, or none unless that is a column. */
+List *
+scan_column_within(const Source *source, Window range)
+{
+	if (source->time == NULL || !is_column(scan_time_to_index(source)))
+		return NIL;
+	return plan_time_within(over_source(source, source->time), range);
+}
+
 /* "column = ANY (...)" for one column of the keys, or NULL if there can be none. */
 static Expr *
 key_qual(const Input *input, List *entries, int position)

@@ -15,6 +15,7 @@ extern Reader *scan_open_sample(const Input *input, Snapshot snapshot, double fr
 extern void scan_close(Reader *reader);
 extern double scan_estimate_rows(const Source *source);
 extern Expr *scan_time_to_index(const Source *source);
+extern List *scan_column_within(const Source *source, Window range);
 extern bool scan_is_indexed(const Source *source);
 extern void scan_check_no_pending_capture(const Source *source);
 

@@ -21,8 +21,8 @@ typedef struct Selector
 {
 	List *selections;
 	Sought *sought; /* NULL if the stream has none of the key */
-	List *outputs; /* for each of those columns, its position in a row of the table ... */
-	List *keys;	   /* ... and in a key, if the stream is plain */
+	List *outputs;	/* each of those columns' position in a row of the table */
+	List *keys;		/* and in a key, if the stream is plain */
 } Selector;
 
 extern Sought *sought_create(const Selection *selection);

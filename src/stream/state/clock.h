@@ -47,10 +47,9 @@ clock_present(const Clock *clock)
 /* What the windows of one key go by. */
 typedef struct KeyClock
 {
-	Timestamp time; /* the latest event time */
-	Timestamp
-		horizon; /* that less the grace; a window is final once this has passed it */
-	Timestamp prior_horizon; /* from before the step, against which its rows are judged */
+	Timestamp time;			 /* the latest event time */
+	Timestamp horizon;		 /* that less the grace: windows behind it are final */
+	Timestamp prior_horizon; /* before the step, whose rows are judged by it */
 } KeyClock;
 
 extern KeyClock clock_of_value(const Clock *clock, Key value);

@@ -150,13 +150,8 @@ note_affected(void *arg, TupleTableSlot *row)
 static List *
 conditions_for_open(const Following *following)
 {
-	const Var *time = (const Var *) following->input->source->time;
-
-	if (time == NULL || !IsA(time, Var))
-		return NIL;
-	return plan_time_within(
-		(Expr *) makeVar(1, time->varattno, time->vartype, time->vartypmod, InvalidOid,
-						 0),
+	return scan_column_within(
+		following->input->source,
 		(Window){time_add(following->progress->stable_before, -1), DT_NOEND});
 }
 

@@ -132,6 +132,7 @@ prepare_stream(Stream *stream)
 Progress
 prepare_step(Stream *stream, bool has_snapshot)
 {
+	bool outdated = stream->definition->format != DEFINITION_FORMAT;
 	List *triggers;
 	Progress progress;
 
@@ -140,6 +141,8 @@ prepare_step(Stream *stream, bool has_snapshot)
 		ties_follow_owner(stream->definition, &stream->books);
 	triggers = stream_check_capture(stream);
 	progress = prepare_stream(stream);
+	if (outdated)
+		triggers = triggers_read(stream->relid);
 	if (prepare_triggers(stream->relid, triggers, &progress) && has_snapshot)
 		ereport(
 			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

@@ -255,6 +255,21 @@ correct_late_table(Stream *stream)
 	snapshot_release(snapshot);
 }
 
+/* Format 1 left these as ENABLE TRIGGER does, so that is no sign that they were off. */
+static void
+arm_partitions(Oid stream)
+{
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach (cell, triggers_read(stream))
+	{
+		if (OidIsValid(trigger_form(lfirst(cell))->tgparentid))
+			copies = lappend(copies, lfirst(cell));
+	}
+	(void) triggers_arm(copies);
+}
+
 /*
  * The stream's own tables have been made, and "progress" was read before that.  The
  * caller stores it, records the ties, and collects the queued rows.
@@ -286,6 +301,7 @@ upgrade_stream(Stream *stream, const Input *input, Progress *progress)
 	}
 	definition_write(stream->definition, stream->query);
 	triggers_create_reset(stream->relid);
+	arm_partitions(stream->relid);
 	if (query_bound_type(stream->query) == TIMESTAMPOID)
 		correct_late_table(stream);
 }
