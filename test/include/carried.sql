@@ -15,6 +15,13 @@ SELECT windowing.create_stream('moods', $$SELECT m, name, window_end, latest(v, 
 SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(*) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
 SELECT windowing.create_stream('leaders', $$SELECT DISTINCT ON (window_start) window_start, name, sum(v) FROM e JOIN names USING (k), tumble(ts, '1 hour')
                                             GROUP BY 1, 2 ORDER BY 1, 3 DESC, 2$$, changes => 'retracting', paused => true);
+SELECT windowing.create_stream('slowest', $$SELECT window_start, count(*) FROM e, tumble(ts, '10 minutes') GROUP BY 1$$, clock_by => 'k', paused => true);
+CREATE TABLE each_key (k text, window_start timestamptz, count bigint) PARTITION BY RANGE (window_start);
+CREATE TABLE each_key_old PARTITION OF each_key FOR VALUES FROM (MINVALUE) TO ('2025-01-01 10:30Z');
+CREATE TABLE each_key_new PARTITION OF each_key DEFAULT;
+INSERT INTO each_key VALUES ('a', '2025-01-01 08:00Z', 99);
+SELECT windowing.create_stream('each_key', $$SELECT k, window_start, count(*) FROM e, tumble(ts, '10 minutes') GROUP BY 1, 2$$,
+                               clock_by => 'k', use_existing => true, paused => true);
 CREATE TABLE f (k text, ts timestamptz);
 SELECT windowing.create_stream('pairs', $$SELECT window_start, k, (event).m, f.ts
                                           FROM (SELECT (event).k, * FROM tumble(NULL::e, 'ts', '1 hour')) e

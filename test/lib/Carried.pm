@@ -24,6 +24,8 @@ sub carry_on
 -- The first is late only because it is within a final session.
 INSERT INTO e (k, ts, v) VALUES ('a', '2025-01-01 10:39Z', 4), ('b', '2025-01-01 11:05Z', 5);
 SELECT refresh_all();
+SELECT * FROM slowest ORDER BY 1;
+SELECT * FROM each_key ORDER BY 1, 2;
 SELECT windowing.advance(stream, '2025-01-01 12:00Z') FROM windowing.streams WHERE name IN ('sums', 'visits', 'moods', 'leaders', 'pairs') ORDER BY name;
 SELECT refresh_all();
 SELECT name, source, grace, emit, early, changes, state, rows_late FROM windowing.streams ORDER BY 1;
@@ -39,7 +41,7 @@ SELECT late_id, reason, data FROM sums_late ORDER BY 1;
 SELECT late_id, reason, data FROM visits_late ORDER BY 1;
 SELECT k, window_start, emission_sequence, emission_type, weight, sum, is_final FROM sums_changes ORDER BY 1, 2, emission_id;
 SELECT count(*) = max(emission_id) FROM sums_changes;
-DROP TABLE hours, sums, visits, moods, arrivals, leaders, pairs;
+DROP TABLE hours, sums, visits, moods, arrivals, leaders, pairs, slowest, each_key;
 SELECT count(*), to_regclass('sums_late'), to_regclass('sums_windowing_state') FROM pg_trigger WHERE tgname LIKE 'windowing%';
 SQL
 }

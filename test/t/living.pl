@@ -148,13 +148,17 @@ is(schema_of('used', '--schema-only'), schema_of('fresh', '--schema-only'), 'two
 
 SKIP:
 {
-	skip 'pg_partman is not installed', 2 unless has_extension($node, 'pg_partman');
+	skip 'pg_partman is not installed', 3 unless has_extension($node, 'pg_partman');
 	sql($node, 'CREATE DATABASE rollup');
 	my $output = sql($node, "CREATE EXTENSION windowing;\n" . slurp_file('examples/rollup.sql'), 'rollup');
 
 	is(join("\n", grep { /[|]/x } split /\n/x, $output), "3|24|24|240|24000|\n2|24|24|240|24000|\n1|3|2|7|1300|700", 'the example of a rollup');
 	is(sql($node, q{SELECT state, count(v) FROM windowing.streams LEFT JOIN windowing.verify(stream) v ON v.stored->>'largest' IS NOT NULL GROUP BY 1}, 'rollup'),
 		'running|0', 'which goes on');
+	is(sql($node, slurp_file('test/include/rereads.sql') . <<'SQL', 'rollup'), "never|f\nif a window's extreme goes|t", 'and reads again what explain() says');
+SELECT * FROM try_change('traffic', 'an insert', $$INSERT INTO requests SELECT site, at, 800 FROM requests WHERE bytes = 700$$);
+SELECT * FROM try_change('traffic', 'an update or a delete', $$DELETE FROM requests WHERE bytes = 800$$);
+SQL
 }
 
 done_testing();
