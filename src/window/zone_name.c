@@ -33,14 +33,13 @@ find_abbreviation(const char *name)
 	return type == DYNTZ ? zone : NULL;
 }
 
-/* Is it a bare offset, such as +05:30 or UTC+3? */
+/* Is it a bare offset, such as +05:30, 05:30 or UTC+3? */
 static bool
 looks_like_iso(const char *name)
 {
 	if (pg_strncasecmp(name, "UTC", 3) == 0 || pg_strncasecmp(name, "GMT", 3) == 0)
 		name += 3;
-	return (*name == '+' || *name == '-') &&
-		   name[1 + strspn(name + 1, "0123456789:")] == '\0';
+	return name[0] != '\0' && name[strspn(name, "+-0123456789:")] == '\0';
 }
 
 /* Once for a statement, which may look the zone up many times; and never in a step. */

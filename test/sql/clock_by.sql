@@ -95,13 +95,13 @@ TABLE clocks;
 SELECT windowing.alter_stream('own', clock_by => NULL);
 SELECT to_regclass('own_windowing_clocks'), count(*) FROM pg_indexes WHERE tablename = 'own_windowing_state';
 SELECT windowing.alter_stream('own', clock_by => 'device');
-INSERT INTO readings VALUES ('a', 5, at('11:00')), ('a', 5, at('12:30')), ('a', 1, at('16:00'));
+INSERT INTO readings VALUES ('a', 5, at('11:00')), ('a', 5, at('14:10')), ('a', 1, at('16:00'));
 SELECT refreshed('own');
 
 -- It follows a rename, and without its bookkeeping each key goes on from its own final windows.
 ALTER TABLE readings RENAME device TO unit;
 TRUNCATE own_windowing_clocks;
-INSERT INTO readings VALUES ('a', 5, at('12:40')), ('a', 1, at('14:30'));
+INSERT INTO readings VALUES ('a', 5, at('14:20')), ('a', 1, at('14:30'));
 SELECT refreshed('own');
 ALTER TABLE readings RENAME unit TO device;
 
@@ -118,3 +118,28 @@ SELECT error_of($q$ SELECT windowing.create_stream('bad', $$
     SELECT device, w.window_start, sum(count) FROM own, tumble(own.window_start, '1 day') w GROUP BY 1, 2 $$, clock_by => 'device') $q$);
 SELECT error_of($q$ SELECT windowing.create_stream('bad', $$
     SELECT device, window_start, count(*) FROM readings, tumble(now(), '1 day') GROUP BY 1, 2 $$, clock_by => 'device') $q$);
+
+-- The clock moves on as soon as the slowest value stops counting, with no need of another row.
+CREATE TABLE trips (cab text, ts timestamptz);
+INSERT INTO trips VALUES ('slow', at('01:00')), ('fast', at('05:00')), ('fast', at('10:00'));
+SELECT windowing.refresh(windowing.create_stream(name, $$SELECT window_start, count(*) FROM trips, tumble(ts, '1 hour') GROUP BY 1$$, clock_by => 'cab', paused => true))
+FROM unnest('{falls_silent, one_clock}'::text[]) name;
+SELECT windowing.alter_stream('falls_silent', idle => '1 microsecond'), windowing.alter_stream('one_clock', clock_by => NULL);
+SELECT refreshed('falls_silent') UNION ALL SELECT refreshed('one_clock');
+
+-- A key that a repair brings in has had no row move its clock, but falls silent like any other.
+SELECT windowing.refresh(windowing.create_stream('by_cab', $$SELECT cab, window_start, count(*) FROM trips, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+                                                 clock_by => 'cab', idle => '1 microsecond', paused => true));
+ALTER TABLE trips DISABLE TRIGGER ALL;
+INSERT INTO trips VALUES ('unseen', at('02:00'));
+ALTER TABLE trips ENABLE TRIGGER ALL;
+SELECT windowing.repair('by_cab', at('00:00'));
+SELECT refreshed('by_cab');
+
+-- A qualified name is that table's column, whatever another key is called.
+CREATE TABLE drivers (id text, cab text);
+INSERT INTO drivers VALUES ('slow', 'same'), ('fast', 'same');
+\set joined 'SELECT d.cab, t.cab AS driver, window_start FROM trips t JOIN drivers d ON d.id = t.cab, tumble(ts, \'1 hour\') GROUP BY 1, 2, 3'
+SELECT refreshed(windowing.create_stream('by_driver', :'joined', clock_by => 't.cab', paused => true));
+SELECT refreshed(windowing.create_stream('by_car', :'joined', clock_by => 'd.cab', paused => true));
+SELECT error_of(format('SELECT windowing.create_stream(''bad'', %L, clock_by => ''nosuch.cab'')', :'joined'));

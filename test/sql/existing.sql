@@ -164,3 +164,53 @@ SELECT error_of($$SELECT windowing.drop_stream('sums', keep_table => true)$$);
 RESET ROLE;
 DROP OWNED BY regress_windowing_other;
 DROP ROLE regress_windowing_other;
+
+-- There and back again loses nothing, even where the table does not show all the open windows, or where those start.
+SET client_min_messages = warning;
+CREATE TABLE visits (k int, ts timestamptz);
+CREATE FUNCTION round_trip(query text, options text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    different bigint;
+BEGIN
+    TRUNCATE visits;
+    INSERT INTO visits SELECT 1, at('09:00') + n * interval '4 min' FROM generate_series(0, 30) n;
+    INSERT INTO visits VALUES (2, at('09:30')), (2, at('09:33')), (2, at('09:36')), (2, at('10:55')), (3, at('08:00'));
+    EXECUTE format('SELECT windowing.refresh(windowing.create_stream(''trip'', $1, paused => true %s))', options) USING query;
+    PERFORM windowing.drop_stream('trip', keep_table => true);
+    EXECUTE format('SELECT windowing.create_stream(''trip'', $1, paused => true, use_existing => true %s)', options) USING query;
+    INSERT INTO visits VALUES (1, at('11:01'));
+    PERFORM windowing.advance('trip', '2025-03-01');
+    different = differences('SELECT bound, n FROM trip', format('SELECT bound, n FROM (%s) q', query));
+    DROP TABLE trip;
+    RETURN different;
+END $$;
+SELECT generator, bound, options, round_trip(format(outer_query, format('SELECT k, %s AS bound, count(*) AS n FROM visits, %s GROUP BY 1, 2', bound, generator)), options)
+FROM (VALUES ($$session(ts, '5 min')$$, 'window_start', $$, clock_by => 'k'$$, '%s'),
+             ($$session(ts, '5 min')$$, 'window_start', $$, emit => 'final'$$, '%s'),
+             ($$session(ts, '5 min')$$, 'window_end', '', '%s'),
+             ($$tumble(ts, '1 hour')$$, 'window_start', $$, clock_by => 'k', emit => 'final'$$, '%s'),
+             ($$cumulate(ts, '4 hours', '5 min')$$, 'window_end', '', '%s'),
+             ($$tumble(ts, '1 month')$$, 'window_end', '', 'SELECT *, rank() OVER (PARTITION BY bound ORDER BY n) FROM (%s) counts')
+     ) cases (generator, bound, options, outer_query);
+
+-- History that "since" no longer covers counts as purged, so a late row does not replace it.
+TRUNCATE visits;
+CREATE TABLE imported AS SELECT at('08:00') AS window_start, 900::bigint AS count;
+\set counts 'SELECT window_start, count(*) FROM visits, tumble(ts, \'1 hour\') GROUP BY 1'
+SELECT windowing.create_stream('imported', :'counts', use_existing => true, on_late => 'repair', paused => true);
+SELECT windowing.create_stream('imported', :'counts', or_replace => true, on_late => 'repair', paused => true);
+INSERT INTO visits VALUES (1, at('08:10'));
+SELECT refreshed('imported');
+SELECT reason FROM imported_late;
+
+-- A policy must not hide history from the one who takes a table over.
+CREATE ROLE regress_windowing_other;
+GRANT ALL ON SCHEMA test TO regress_windowing_other;
+GRANT ALL ON visits TO regress_windowing_other;
+SET ROLE regress_windowing_other;
+CREATE TABLE guarded AS SELECT at('08:00') AS window_start, 900::bigint AS count;
+ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+SELECT error_of(format('SELECT windowing.create_stream(''guarded'', %L, use_existing => true)', :'counts'));
+RESET ROLE;
+DROP OWNED BY regress_windowing_other;
+DROP ROLE regress_windowing_other;

@@ -165,3 +165,20 @@ SELECT refreshed('below');
 DROP TABLE below;
 DROP OWNED BY regress_windowing_owner;
 DROP ROLE regress_windowing_owner;
+
+-- A key downstream that only looks like the erased one loses just that one's part.
+CREATE TABLE fares (cab int, ts timestamptz, fare int);
+INSERT INTO fares VALUES (1, at('09:10'), 1), (2, at('09:10'), 10), (NULL, at('09:10'), 100);
+SELECT windowing.create_stream('cabs', $$SELECT cab, window_start, sum(fare) FROM fares, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true);
+SELECT windowing.refresh(windowing.create_stream(name, format($$SELECT %s AS fleet, w.window_start, sum(sum) FROM cabs, tumble(cabs.window_start, '1 day') w GROUP BY 1, 2$$, key), paused => true))
+FROM (VALUES ('by_case', 'CASE WHEN cab > 5 THEN cab ELSE 1 END'), ('by_coalesce', 'coalesce(cab, 1)')) streams (name, key);
+DELETE FROM fares WHERE cab = 1;
+SELECT windowing.erase('cabs', '{"cab": 1}');
+SELECT listed('by_case') UNION ALL SELECT listed('by_coalesce');
+
+-- Under ROLLUP, a null needs its grouping set, or the totals would go too.
+SELECT windowing.create_stream('with_totals', $$SELECT cab, window_start, sum(fare) FROM fares, tumble(ts, '1 hour') GROUP BY 2, ROLLUP (cab)$$, paused => true);
+SELECT error_of($$SELECT windowing.erase('with_totals', '{"cab": null}')$$);
+DELETE FROM fares WHERE cab IS NULL;
+SELECT windowing.erase('with_totals', '{"cab": null, "grouping_set": 2}');
+SELECT listed('with_totals');

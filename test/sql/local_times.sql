@@ -82,3 +82,15 @@ SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', '+05:3
 SELECT window_start FROM readings, tumble(ts, '1 day', 'UTC-3') GROUP BY 1;
 SELECT windowing.create_stream('offsets', $$SELECT window_start FROM readings, tumble(ts, '1 day', 'UTC+3') GROUP BY 1$$, paused => true);
 SELECT refreshed('offsets');
+SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', '05:30');
+
+-- Santiago skips the midnight that starts 7 September.  That day is still from "since" on, and not before to_ts.
+SET TimeZone = 'America/Santiago';
+CREATE TABLE visits (day date);
+INSERT INTO visits VALUES ('2025-09-06'), ('2025-09-07'), ('2025-09-12');
+SELECT refreshed(windowing.create_stream('since_sunday', $$SELECT window_start, count(*) FROM visits, tumble(day, '1 day') GROUP BY 1$$, since => '2025-09-07', paused => true));
+INSERT INTO visits VALUES ('2025-09-07');
+SELECT windowing.repair('since_sunday', '2025-09-06', '2025-09-07');
+SELECT count, (SELECT count(*) FROM since_sunday_late) AS late FROM since_sunday WHERE window_start = '2025-09-07';
+SELECT windowing.repair('since_sunday', '2025-09-07', '2025-09-08');
+SELECT count, (SELECT count(*) FROM since_sunday_late) AS late FROM since_sunday WHERE window_start = '2025-09-07';

@@ -172,3 +172,32 @@ SELECT grace, changes FROM windowing.streams;
 -- Without it, or for a table that is no stream, the name is taken.
 SELECT error_of($q$SELECT windowing.create_stream('sales', $$SELECT window_start FROM events, tumble(ts, '1 hour') GROUP BY 1$$)$q$);
 SELECT error_of($q$SELECT windowing.create_stream('calls', $$SELECT window_start FROM events, tumble(ts, '1 hour') GROUP BY 1$$, or_replace => true)$q$);
+
+-- A column can become wider, but final windows must keep their values.
+SET client_min_messages = warning;
+CREATE TABLE fares (cab int, zone int, ts timestamptz, fare numeric);
+INSERT INTO fares VALUES (1, 1, at('09:10'), 20.4), (1, 1, at('11:30'), 8);
+\set from_fares ' FROM fares, tumble(ts, \'1 hour\') '
+SELECT windowing.refresh(windowing.create_stream('takings', 'SELECT window_start, sum(fare) AS total' || :'from_fares' || 'GROUP BY 1',
+                                                 clock_by => 'cab', emit => 'on_time', early => 'total > 1', paused => true));
+SELECT error_of(format('SELECT windowing.alter_stream(''takings'', query => %L)', 'SELECT window_start, sum(fare)::int AS total' || :'from_fares' || 'GROUP BY 1'));
+
+-- Conditions and clock_by follow the columns that have been renamed.
+ALTER TABLE takings RENAME total TO taken;
+ALTER TABLE fares RENAME cab TO taxi;
+SELECT windowing.alter_stream('takings', query => 'SELECT window_start, sum(fare) AS taken, count(*)' || :'from_fares' || 'GROUP BY 1');
+SELECT early, clock_by FROM windowing.streams WHERE name = 'takings';
+
+-- Grouping sets must keep their numbers.
+SELECT windowing.create_stream('sets', 'SELECT taxi, zone, window_start, count(*)' || :'from_fares' || 'GROUP BY 3, GROUPING SETS ((taxi, zone), taxi)', paused => true);
+SELECT error_of(format('SELECT windowing.alter_stream(''sets'', query => %L)',
+                       'SELECT taxi, zone, window_start, count(*)' || :'from_fares' || 'GROUP BY 3, GROUPING SETS ((taxi, zone), zone)'));
+
+-- New inner streams never had the purged rows.  So a repair of one key would lose the others', and one of all keys warns.
+\set ranked 'SELECT *, rank() OVER (PARTITION BY window_start ORDER BY total) FROM (SELECT taxi, window_start, sum(fare) AS total'
+SELECT windowing.refresh(windowing.create_stream('best', :'ranked' || :'from_fares' || 'GROUP BY 1, 2) s', paused => true));
+DELETE FROM fares WHERE ts < at('10:00');
+SELECT windowing.alter_stream('best', query => :'ranked' || ', count(*)' || :'from_fares' || 'GROUP BY 1, 2) s');
+SELECT refreshed('best');
+SELECT error_of($$SELECT windowing.repair('best', at('00:00'), key => '{"taxi": 2}')$$);
+SELECT windowing.repair('best', at('00:00'));

@@ -101,3 +101,16 @@ SELECT error_of($$SELECT windowing.reset(NULL)$$);
 BEGIN READ ONLY;
 SELECT error_of($$SELECT windowing.reset('ranks')$$);
 ROLLBACK;
+
+-- An open window downstream gives up its purged rows, and so counts none of the others twice.
+CREATE TABLE sales (ts timestamptz, v int);
+INSERT INTO sales VALUES (at('09:10'), 1), (at('10:10'), 10), (at('11:30'), 100);
+CREATE TABLE hours (window_start timestamptz, sum bigint) PARTITION BY RANGE (window_start);
+CREATE TABLE early_hours PARTITION OF hours FOR VALUES FROM (MINVALUE) TO ('2025-01-01 10:00');
+CREATE TABLE later_hours PARTITION OF hours DEFAULT;
+SELECT windowing.create_stream('hours', $$SELECT window_start, sum(v) FROM sales, tumble(ts, '1 hour') GROUP BY 1$$, use_existing => true, paused => true);
+SELECT refreshed(windowing.create_stream('whole_days', $$SELECT w.window_start, sum(sum) FROM hours, tumble(hours.window_start, '1 day') w GROUP BY 1$$, paused => true));
+DROP TABLE early_hours;
+DELETE FROM sales WHERE v = 1;
+SELECT windowing.reset('hours');
+SELECT refreshed('whole_days');

@@ -187,6 +187,24 @@ note_altered(const Draft *draft, bool rebuild, NullableDatum paused)
 }
 
 /*
+ * The table may have history from before the old "since", which the stream did not make.
+ * Those rows are to count as purged.
+ */
+static void
+uncover_history(const Draft *own, Timestamp old_since)
+{
+	Bookkeeping books = bookkeeping_find(own->definition->stream);
+	Progress progress = progress_read_latest(&books);
+	Timestamp ends_by =
+		time_add(old_since, own->query->composite ? own->query->division.length
+												  : own->query->longest);
+
+	progress.unsurveyed = Max(progress.unsurveyed, ends_by);
+	progress.recover |= progress.horizon < old_since;
+	progress_write(&books, &progress);
+}
+
+/*
  * Store new options for the same query.  Returns true if any draft now follows more
  * tables.
  */
@@ -249,7 +267,11 @@ apply(Change *change, const char *call)
 	}
 	if (is_costly)
 		prepare_only(change->stream);
-	rebuild |= ((Draft *) llast(drafts))->definition->options.since < old_since;
+	if (((Draft *) llast(drafts))->definition->options.since < old_since)
+	{
+		uncover_history(llast(drafts), old_since);
+		rebuild = true;
+	}
 	foreach (cell, drafts)
 		note_altered(lfirst(cell), rebuild, change->paused);
 	foreach (cell,

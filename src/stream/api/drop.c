@@ -17,7 +17,6 @@
 #include "commands/extension.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
-#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -25,6 +24,7 @@
 #include "stream/api/arguments.h"
 #include "stream/api/ddl.h"
 #include "stream/base/system.h"
+#include "stream/catalog/locks.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/shared.h"
 #include "stream/catalog/stream.h"
@@ -122,8 +122,7 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	}
 	stream_check_owner(relid);
 
-	triggers_lock_sources(relid, AccessExclusiveLock);
-	LockRelationOid(relid, AccessExclusiveLock);
+	locks_take_together(relid, triggers_all_tables(relid), AccessExclusiveLock);
 
 	/* It may have been restored, and not have taken a step since. */
 	foreach (cell,

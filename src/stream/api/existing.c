@@ -7,6 +7,9 @@
  * is not final, and there may be final ones after that, as when each key has had its own
  * clock.  Their rows may be gone from the source.  So they stay, and the stream starts as
  * one does that has lost its bookkeeping; see step/recover.c.
+ *
+ * A stream starts in that way too if its table does not tell where the open windows
+ * begin.  "since" is then left unset.
  */
 #include "postgres.h"
 
@@ -16,6 +19,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -48,9 +52,14 @@ run_on_table(const Draft *own, const char *statement, Timestamp bound)
 {
 	Oid type = query_bound_type(own->query);
 	Datum value = TimestampGetDatum(bound);
+	int settings = NewGUCNestLevel();
 
+	/* Fail, rather than overlook rows that a policy hides. */
+	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	if (SPI_execute_with_args(statement, 1, &type, &value, NULL, false, 0) < 0)
 		elog(ERROR, "could not run \"%s\"", statement);
+	AtEOXact_GUC(false, settings);
 }
 
 static const char *
@@ -71,6 +80,16 @@ result_time(int column, Timestamp none)
 	return isnull ? none : DatumGetTimestamp(value);
 }
 
+/* Does a row tell where its window starts? */
+static bool
+tells_start(const StreamQuery *query)
+{
+	if (query->start_output >= 0)
+		return true;
+	return query->composite ? query->division.length > 0
+							: !query->spec.kind->merges && !query->per_row;
+}
+
 /* The start of the window that has some bound in the table. */
 static Timestamp
 start_of(const StreamQuery *query, Timestamp bound)
@@ -81,13 +100,33 @@ start_of(const StreamQuery *query, Timestamp bound)
 							: kind_guess_bounds(query, bound).start;
 }
 
-/* The least bound in the table of a window that does not start before some time. */
+/* The first window of a fixed grid that does not start before some time. */
+static Window
+first_window_from(const WindowSpec *spec, Timestamp start)
+{
+	WindowCursor cursor;
+
+	spec->kind->seek(spec, start, &cursor);
+	while (cursor.window.start < start)
+		spec->kind->step(spec, &cursor);
+	return cursor.window;
+}
+
+static bool
+has_fixed_grid(const StreamQuery *query)
+{
+	return !query->composite && !query->per_row && query->spec.kind->on_grid;
+}
+
+/* No window that starts from some time on has a bound in the table before this. */
 static Timestamp
 bound_from(const StreamQuery *query, Timestamp start)
 {
-	if (query->start_output >= 0 || start == DT_NOBEGIN)
+	if (query->start_output >= 0 || !IS_VALID_TIMESTAMP(start))
 		return start;
-	return time_add(start, query->composite ? query->division.length
+	if (has_fixed_grid(query))
+		return first_window_from(&query->spec, start).end;
+	return time_add(start, query->composite ? Max(query->division.length, 1)
 											: period_shortest(query->spec.size));
 }
 
@@ -98,15 +137,24 @@ bound_from(const StreamQuery *query, Timestamp start)
 static Timestamp
 next_start(const StreamQuery *query, Timestamp start)
 {
-	WindowCursor cursor;
+	return has_fixed_grid(query) && IS_VALID_TIMESTAMP(start)
+			   ? first_window_from(&query->spec, start + 1).start
+			   : time_add(start, 1);
+}
 
-	if (query->composite || query->per_row || !query->spec.kind->on_grid ||
-		!IS_VALID_TIMESTAMP(start))
-		return time_add(start, 1);
-	query->spec.kind->seek(&query->spec, start, &cursor);
-	while (cursor.window.start <= start)
-		query->spec.kind->step(&query->spec, &cursor);
-	return cursor.window.start;
+/*
+ * Could a stream like this one have left the table with an open window that it did not
+ * show, and that starts before a final one?
+ */
+static bool
+may_hide_open_windows(const Draft *own)
+{
+	const Options *options = &own->definition->options;
+	const StreamQuery *query = own->query;
+
+	return !query->composite &&
+		   (options->emit != EMIT_CONTINUOUS || query->having != NIL) &&
+		   (query->spec.kind->merges || !options->values[OPTION_CLOCK_BY].isnull);
 }
 
 /* Returns the default of "since", as a time of the stream. */
@@ -133,7 +181,10 @@ survey(const Draft *own, History *history)
 	if (first_open == DT_NOEND && !query->composite && query->spec.kind->shares_starts &&
 		last_final != DT_NOBEGIN)
 		first_open = last_final;
-	history->keeps_later = first_open <= last_final;
+
+	/* On processing time, nothing could make the open windows again. */
+	history->keeps_later =
+		first_open <= last_final || (query->processing_time && first_open != DT_NOEND);
 	if (first_open != DT_NOEND)
 		return start_of(query, first_open);
 	return last_final == DT_NOBEGIN ? DT_NOBEGIN
@@ -148,6 +199,8 @@ existing_take_over(Draft *own, RangeVar *name)
 										 check_owner, NULL);
 	Options *options = &own->definition->options;
 	History history = {0};
+	const pg_tz *zone = local_zone(query_bound_type(own->query));
+	bool had_is_final;
 	Timestamp since;
 
 	if (!OidIsValid(table))
@@ -158,15 +211,20 @@ existing_take_over(Draft *own, RangeVar *name)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("\"%s\" is a stream already", name->relname),
 				errhint("To make it match this call, add or_replace => true."));
+	had_is_final = get_attnum(table, "is_final") > 0;
 	fit_existing(own->definition, own->query, table);
-	if (!options->values[OPTION_SINCE].isnull)
+	history.keeps_later = !tells_start(own->query);
+	if (!options->values[OPTION_SINCE].isnull || history.keeps_later)
 		return history;
+	if (had_is_final && may_hide_open_windows(own))
+		return (History){.keeps_later = true};
 
+	/* Around a change of clocks, "since" may come back as an earlier time. */
 	since = survey(own, &history);
-	options->values[OPTION_SINCE] =
-		(NullableDatum){TimestampTzGetDatum(local_to_instant(
-							local_zone(query_bound_type(own->query)), since)),
-						since == DT_NOBEGIN};
+	history.keeps_later |=
+		local_from_instant(zone, local_to_instant(zone, since)) < since;
+	options->values[OPTION_SINCE] = (NullableDatum){
+		TimestampTzGetDatum(local_to_instant(zone, since)), since == DT_NOBEGIN};
 	options_decode(options);
 	return history;
 }
@@ -203,8 +261,7 @@ existing_start_after(const Draft *own, const History *history, Progress *progres
 
 	progress->recover = history->keeps_later;
 	if (query->composite)
-		progress->horizon = time_add(own->definition->options.since,
-									 query->division.by_end ? query->division.length : 0);
+		progress->horizon = bound_from(query, own->definition->options.since);
 	if (history->keeps_later)
 		progress->partitions = NULL;
 }

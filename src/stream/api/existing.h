@@ -11,7 +11,6 @@
 /* What is to become of a table's rows. */
 typedef struct History
 {
-
 	bool keeps_later; /* do the final ones from "since" on stay as well? */
 } History;
 

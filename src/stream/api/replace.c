@@ -14,8 +14,12 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 
 #include "stream/api/advice.h"
 #include "stream/api/define.h"
@@ -90,6 +94,19 @@ same_column(const Draft *old, int was, const StreamQuery *query, int is)
 		   exprCollation((Node *) entry->expr) == exprCollation(before);
 }
 
+/* The grouping sets that a key is in, as sets.c writes them; NULL if it is in all. */
+static Node *
+sets_of_key(const StreamQuery *query, int key)
+{
+	const CaseExpr *choice = list_nth(query->windowed.keys, key);
+	const ScalarArrayOpExpr *test =
+		query->nsets > 1 && IsA(choice, CaseExpr)
+			? (ScalarArrayOpExpr *) linitial_node(CaseWhen, choice->args)->expr
+			: NULL;
+
+	return test != NULL && IsA(test, ScalarArrayOpExpr) ? lsecond(test->args) : NULL;
+}
+
 /* What can be told before any inner stream is made. */
 static void
 check_same_keys(const Draft *old, const StreamQuery *query)
@@ -107,7 +124,8 @@ check_same_keys(const Draft *old, const StreamQuery *query)
 		refuse(old, "It groups by other bounds, or gives them other names or types.");
 	for (int i = 0; same && i < list_length(query->key_outputs); i++)
 		same = same_column(old, list_nth_int(was->key_outputs, i), query,
-						   list_nth_int(query->key_outputs, i));
+						   list_nth_int(query->key_outputs, i)) &&
+			   (query->composite || equal(sets_of_key(was, i), sets_of_key(query, i)));
 	if (!same && !query->composite)
 		refuse(
 			old,
@@ -202,6 +220,60 @@ start_inner_streams(List *drafts, const Legacy *legacy)
 	}
 }
 
+/* Print what a part has of an option, if any column that this reads has been renamed. */
+static char *
+print_if_renamed(const Query *part, List *expressions)
+{
+	const RangeTblEntry *table = linitial(part->rtable);
+	List *rtable = copyObject(part->rtable);
+	StringInfo printed = makeStringInfo();
+	bool renamed = false;
+	List *context;
+	ListCell *cell;
+
+	foreach (cell, pull_var_clause((Node *) expressions, 0))
+	{
+		const Var *column = lfirst(cell);
+
+		renamed |= column->varno == 1 && column->varattno > 0 &&
+				   (column->varattno > list_length(table->eref->colnames) ||
+					strcmp(strVal(list_nth(table->eref->colnames, column->varattno - 1)),
+						   get_attname(table->relid, column->varattno, false)) != 0);
+	}
+	if (!renamed)
+		return NULL;
+	context = deparse_context_for_plan_tree(
+		&(PlannedStmt){.rtable = rtable}, select_rtable_names_for_explain(rtable, NULL));
+	foreach (cell, expressions)
+		appendStringInfo(printed, "%s%s", printed->len ? ", " : "",
+						 deparse_expression(lfirst(cell), context, false, false));
+	return printed->data;
+}
+
+/* The options that are SQL will be parsed again, and so must have today's names. */
+static void
+follow_renamed_columns(const Draft *old, const bool *given, Options *options)
+{
+	static const OptionId ids[] = {OPTION_EARLY, OPTION_CLOSE_WHEN, OPTION_CLOCK_BY};
+	static const DefinitionPart parts[] = {PART_EARLY, PART_CLOSE_WHEN, PART_CLOCK_BY};
+
+	for (size_t i = 0; i < lengthof(ids); i++)
+	{
+		const Query *part = old->definition->parts[parts[i]];
+		char *printed;
+
+		if (given[ids[i]] || part == NULL)
+			continue;
+		printed = print_if_renamed(
+			part, ids[i] == OPTION_CLOCK_BY
+					  ? list_truncate(get_tlist_exprs(part->targetList, false),
+									  list_length(old->query->clock_values))
+					  : list_make1(part->jointree->quals));
+		if (printed != NULL)
+			options->values[ids[i]].value = CStringGetTextDatum(printed);
+	}
+}
+
 /* Returns the new drafts, which have been stored.  "given" is as for define_store(). */
 List *
 replace_query(List *old_drafts, Query *parsed, const Options *options, bool *given)
@@ -220,6 +292,7 @@ replace_query(List *old_drafts, Query *parsed, const Options *options, bool *giv
 	if (!own->query->composite)
 		check_same_windows(old_drafts, list_make1(own));
 	legacy = rework_survey(stream);
+	follow_renamed_columns(old, given, &own->definition->options);
 
 	definition_erase(stream);
 	drop_inner_streams(old->definition);
@@ -240,10 +313,11 @@ replace_query(List *old_drafts, Query *parsed, const Options *options, bool *giv
 	}
 	move_triggers(old, own);
 
-	rework_windows(
-		stream, own->query->composite
-					? !equal(old_sources, build_sources(drafts))
-					: !equal(describe_tables(old->query), describe_tables(own->query)));
+	rework_windows(stream,
+				   own->query->composite
+					   ? !equal(old_sources, build_sources(drafts))
+					   : !equal(describe_tables(old->query), describe_tables(own->query)),
+				   &legacy);
 	rework_clocks(stream, clocking, new_clocks);
 	prepare_only(stream);
 	start_inner_streams(drafts, &legacy);

@@ -21,12 +21,15 @@ local_zone(Oid bound_type)
 	return bound_type == TIMESTAMPOID ? session_timezone : NULL;
 }
 
+/* The instant at which the clocks jump forward stands for the first time that they skip.
+ */
 static inline Timestamp
 local_from_instant(const pg_tz *zone, TimestampTz instant)
 {
 	return zone == NULL || !IS_VALID_TIMESTAMP(instant)
 			   ? instant
-			   : time_clamp(instant + zone_rule(zone, instant).offset);
+			   : time_clamp(instant + Min(zone_rule(zone, instant).offset,
+										  zone_rule(zone, instant - 1).offset));
 }
 
 static inline TimestampTz

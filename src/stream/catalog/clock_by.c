@@ -83,9 +83,9 @@ analyze_over(const Source *source, Node *raw, const char *text, int item)
 	table_close(table, NoLock);
 	expression = transformExpr(parse, copyObject(raw), EXPR_KIND_WHERE);
 	assign_expr_collations(parse, expression);
-	pull_varattnos(expression, 1, &read);
-	if (parse->p_hasSubLinks || contain_volatile_functions(expression) ||
-		bms_is_empty(read) ||
+	if (!parse->p_hasSubLinks)
+		pull_varattnos(expression, 1, &read);
+	if (bms_is_empty(read) || contain_volatile_functions(expression) ||
 		bms_next_member(read, -1) + FirstLowInvalidHeapAttributeNumber <= 0 ||
 		get_typtype(exprType(expression)) == TYPTYPE_PSEUDO)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -96,21 +96,35 @@ analyze_over(const Source *source, Node *raw, const char *text, int item)
 	return expression;
 }
 
-/* The position of the key that has some name in the stream's table; or -1. */
+/* Is a key the column that has a given name, of the item that has another? */
+static bool
+is_column_named(const StreamQuery *query, const Var *key, const char *item,
+				const char *column)
+{
+	RangeTblEntry *rte =
+		IsA(key, Var) ? rt_fetch(key->varno, query->query->rtable) : NULL;
+
+	return rte != NULL && strcmp(rte->eref->aliasname, item) == 0 &&
+		   strcmp(get_rte_attribute_name(rte, key->varattno), column) == 0;
+}
+
+/* The position of a key, by its name in the stream's table or as "item.column"; or -1. */
 static int
 find_key_by_name(const StreamQuery *query, Node *raw)
 {
 	List *names = IsA(raw, ColumnRef) ? ((ColumnRef *) raw)->fields : NIL;
 	ListCell *cell;
 
-	if (names == NIL || !IsA(llast(names), String) ||
-		(list_length(names) > 1 &&
-		 strcmp(strVal(linitial(names)), alias_of(linitial(query->sources))) == 0))
+	if (names == NIL || list_length(names) > 2 || !IsA(llast(names), String))
 		return -1;
 	foreach (cell, query->key_outputs)
 	{
-		if (strcmp(list_nth_node(TargetEntry, query->outputs, lfirst_int(cell))->resname,
-				   strVal(llast(names))) == 0)
+		const TargetEntry *key = list_nth(query->outputs, lfirst_int(cell));
+
+		if (list_length(names) == 1
+				? strcmp(key->resname, strVal(llast(names))) == 0
+				: is_column_named(query, (Var *) key->expr, strVal(linitial(names)),
+								  strVal(llast(names))))
 			return foreach_current_index(cell);
 	}
 	return -1;

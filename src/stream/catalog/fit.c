@@ -13,6 +13,7 @@
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -159,6 +160,24 @@ find_old_output(const Definition *old, const StreamQuery *old_query, const char 
 	return -1;
 }
 
+/* Final windows are to keep their values, so a column may only become wider. */
+static void
+widen_column(Oid table, const char *name, Node *expression)
+{
+	Oid from = get_atttype(table, get_attnum(table, name));
+	Oid to = exprType(expression);
+
+	if (exprTypmod(expression) >= 0 || !can_coerce_type(1, &from, &to, COERCION_IMPLICIT))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" cannot keep its values as type %s", name,
+				   format_type_with_typemod(to, exprTypmod(expression))),
+			errhint(
+				"Give the new column another name, or cast it to the type that the table has."));
+	alter_column(table, "ALTER", name,
+				 psprintf("TYPE %s", tables_declare_type(expression)));
+}
+
 /*
  * "kept" has for each of the query's outputs the old one that it takes the place of, or
  * -1.  Returns the table's part of the definition.
@@ -179,8 +198,7 @@ change_columns(const Definition *old, DefinitionPart part, int nold,
 		if (was < 0)
 			alter_column(table, "ADD", name, tables_declare_type(output_of(query, i)));
 		else if (!can_hold(table, name, output_of(query, i)))
-			alter_column(table, "ALTER", name,
-						 psprintf("TYPE %s", tables_declare_type(output_of(query, i))));
+			widen_column(table, name, output_of(query, i));
 		names = lappend(names, makeString(name));
 	}
 	for (int i = 0; i < list_length(old->parts[part]->targetList); i++)

@@ -110,6 +110,28 @@ selects_by_key(const Stream *stream, const Selection *selection)
 	return true;
 }
 
+/* With grouping sets, a NULL also stands for "all".  Their number is the last key. */
+static bool
+is_ambiguous(const Stream *stream, const Selection *selection)
+{
+	const StreamQuery *query = stream->query;
+	bool has_null = false;
+	ListCell *attnum;
+	ListCell *value;
+
+	if (query->composite || query->nsets == 1)
+		return false;
+	forboth (attnum, selection->attnums, value, selection->values)
+	{
+		if (selection_output(stream->definition, query,
+							 (AttrNumber) lfirst_int(attnum)) ==
+			llast_int(query->key_outputs))
+			return false;
+		has_null |= ((JsonbValue *) lfirst(value))->type == jbvNull;
+	}
+	return has_null;
+}
+
 /*
  * From a stream to its sources.  It loses its selection if that proves not to be by its
  * key.
@@ -130,6 +152,13 @@ pass_up(List *selections, Oid relid)
 		stream_close(stream);
 		return list_delete_ptr(selections, (void *) own);
 	}
+	if (is_ambiguous(stream, own))
+		ereport(
+			ERROR, errcode(ERRCODE_AMBIGUOUS_PARAMETER),
+			errmsg("a null in key would also pick out the totals of stream \"%s\"",
+				   get_rel_name(relid)),
+			errhint(
+				"Say which of its grouping sets is meant, as in '{\"customer\": null, \"grouping_set\": 2}'."));
 	foreach (table, sources_oids(stream->query->sources))
 	{
 		List *attnums = NIL;

@@ -277,6 +277,7 @@ wait_until_due(Settler *settler, OpenWindow *window)
 {
 	settler->earliest_open = Min(settler->earliest_open, window->bounds.start);
 	window->test_at = next_test(settler, window);
+	clock_note_open(settler->clock, window->key);
 	if (emits_on_time(settler) &&
 		!clock_has_reached_end(settler->clock, window->key, window->bounds))
 		wait_for(settler, window, AWAITS_CLOCK, window->bounds.end);

@@ -62,12 +62,22 @@ spots_of(const Tracing *tracing, Node *node, const SubLink *sublink)
 
 	/* This is what a key of some grouping sets has become. */
 	if (IsA(node, CaseExpr) && list_length(((CaseExpr *) node)->args) == 1 &&
-		IsA(((CaseExpr *) node)->defresult, Const))
+		IsA(((CaseExpr *) node)->defresult, Const) &&
+		((Const *) ((CaseExpr *) node)->defresult)->constisnull)
 		return spots_of(
 			tracing, (Node *) linitial_node(CaseWhen, ((CaseExpr *) node)->args)->result,
 			sublink);
+
+	/* And this is a column of FULL JOIN ... USING.  In coalesce(c, 1), a 1 may be no c.
+	 */
 	foreach (cell, IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
-		spots = list_concat(spots, spots_of(tracing, lfirst(cell), sublink));
+	{
+		List *more = spots_of(tracing, lfirst(cell), sublink);
+
+		if (more == NIL)
+			return NIL;
+		spots = list_concat(spots, more);
+	}
 	return spots;
 }
 

@@ -237,6 +237,14 @@ clock_start_keys(Clock *clock)
 	clock->prior_fastest_horizon = clock->progress->fastest_horizon;
 }
 
+/* Call for a key that has an open window. */
+void
+clock_note_open(const Clock *clock, Key key)
+{
+	if (clock_is_by_key(clock) && clock->options->idle != NULL)
+		value_clocks_ensure(clock->sources->values, value_of_key(clock, key));
+}
+
 /* Is a value small enough for the index of clocks?  A key's always is. */
 static bool
 can_have_clock(const Grouping *grouping, Key value)
@@ -384,7 +392,8 @@ read_own_sources(Clock *clock, bool had_rows)
 	{
 		Timestamp slowest = value_clocks_tick(sources->values);
 
-		to = Min(to, slowest);
+		/* A lone table's own clock is not kept from step to step. */
+		to = list_length(sources->tables) > 1 ? Min(to, slowest) : slowest;
 	}
 	if (sources->had_rows)
 		progress->last_row_at = clock->now;

@@ -165,6 +165,7 @@ extern void clock_destroy(Clock *clock);
 extern KeyClock clock_slowest(const Clock *clock);
 extern void clock_start_at(Clock *clock, Timestamp horizon);
 extern void clock_note_final(Clock *clock, Key key, Timestamp horizon);
+extern void clock_note_open(const Clock *clock, Key key);
 extern void clock_start_keys(Clock *clock);
 extern void clock_observe(const Clock *clock, const Input *input, const Batch *batch,
 						  const Timestamp *times);

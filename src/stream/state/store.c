@@ -322,8 +322,7 @@ typedef struct Bound
 {
 	int column;
 	StrategyNumber strategy;
-	Datum value;
-	bool isnull;
+	NullableDatum argument;
 } Bound;
 
 static StoreScan *
@@ -338,8 +337,8 @@ begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
 	for (int i = 0; i < nbounds; i++)
 	{
 		scan_key_for_index(&keys[i], index, bounds[i].column, bounds[i].strategy);
-		keys[i].sk_argument = bounds[i].value;
-		keys[i].sk_flags = bounds[i].isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
+		keys[i].sk_argument = bounds[i].argument.value;
+		keys[i].sk_flags = bounds[i].argument.isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
 	scan->store = store;
 	scan->snapshot = snapshot_take();
@@ -359,7 +358,7 @@ store_scan_all(Store *store)
 StoreScan *
 store_scan_open(Store *store)
 {
-	Bound bound = {0, BTLessStrategyNumber, Int16GetDatum(AWAITS_RETENTION)};
+	Bound bound = {0, BTLessStrategyNumber, {Int16GetDatum(AWAITS_RETENTION)}};
 
 	return begin_scan(store, STORE_BY_DUE, &bound, 1);
 }
@@ -376,11 +375,13 @@ store_scan_due(Store *store, const Key *value, Awaiting awaits, Timestamp from,
 	Bound bounds[INDEX_MAX_KEYS + 1];
 
 	for (int i = 0; i < count; i++)
-		bounds[i] = (Bound){i, BTEqualStrategyNumber, value->values[i], value->nulls[i]};
-	bounds[count] = (Bound){count, BTEqualStrategyNumber, Int16GetDatum(awaits)};
+		bounds[i] =
+			(Bound){i, BTEqualStrategyNumber, {value->values[i], value->nulls[i]}};
+	bounds[count] = (Bound){count, BTEqualStrategyNumber, {Int16GetDatum(awaits)}};
 	bounds[count + 1] =
-		(Bound){count + 1, BTGreaterEqualStrategyNumber, Int64GetDatum(from)};
-	bounds[count + 2] = (Bound){count + 1, BTLessEqualStrategyNumber, Int64GetDatum(to)};
+		(Bound){count + 1, BTGreaterEqualStrategyNumber, {Int64GetDatum(from)}};
+	bounds[count + 2] =
+		(Bound){count + 1, BTLessEqualStrategyNumber, {Int64GetDatum(to)}};
 	return begin_scan(store, value ? STORE_BY_CLOCK : STORE_BY_DUE, bounds, count + 3);
 }
 
@@ -388,8 +389,8 @@ store_scan_due(Store *store, const Key *value, Awaiting awaits, Timestamp from,
 StoreScan *
 store_scan_range(Store *store, StoreIndex index, Timestamp from, Timestamp to)
 {
-	Bound bounds[] = {{0, BTGreaterEqualStrategyNumber, TimestampGetDatum(from)},
-					  {0, BTLessEqualStrategyNumber, TimestampGetDatum(to)}};
+	Bound bounds[] = {{0, BTGreaterEqualStrategyNumber, {TimestampGetDatum(from)}},
+					  {0, BTLessEqualStrategyNumber, {TimestampGetDatum(to)}}};
 
 	Assert(index == STORE_BY_TEST || index == STORE_BY_START);
 	return begin_scan(store, index, bounds, lengthof(bounds));

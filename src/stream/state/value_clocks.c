@@ -545,6 +545,26 @@ value_clocks_start(ValueClocks *clocks)
 	clocks->prior->curcid = GetCurrentCommandId(false);
 }
 
+/*
+ * A key can get windows with no row having moved its clock, as from a repair.  It needs
+ * one all the same, in order to fall silent.
+ */
+void
+value_clocks_ensure(ValueClocks *clocks, Key value)
+{
+	if (!clocks->has_ticked ||
+		value_clocks_read(clocks, value).now.reading.time != DT_NOBEGIN)
+		return;
+	(void) find(clocks, value, false);
+	if (TupIsNull(clocks->found))
+	{
+		write_clock(clocks, value, no_clock, clocks->now);
+		clocks->next_silence =
+			Min(clocks->next_silence,
+				time_add_interval(clocks->now, clocks->options->idle, 1));
+	}
+}
+
 /* The rows in the order of their times, from some time on; or with no time, all. */
 static IndexScanDesc
 scan_by_time(ValueClocks *clocks, Snapshot snapshot, const Timestamp *waited_from)

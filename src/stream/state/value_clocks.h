@@ -50,6 +50,7 @@ extern void value_clocks_close(ValueClocks *clocks);
 
 extern ValueHistory value_clocks_read(ValueClocks *clocks, Key value);
 extern void value_clocks_observe(ValueClocks *clocks, Key value, Timestamp time);
+extern void value_clocks_ensure(ValueClocks *clocks, Key value);
 extern void value_clocks_start(ValueClocks *clocks);
 extern Timestamp value_clocks_tick(ValueClocks *clocks);
 extern bool value_clocks_take_moved(ValueClocks *clocks, Key *value);

@@ -10,7 +10,8 @@
  * change to any other table reaches just the open windows.
  *
  * Its progress has a "horizon" that is a value of the bound which it goes by: the windows
- * before that are final.
+ * before that are final.  "unsurveyed" is one too: the windows before that may count rows
+ * which the inner streams have never had, as after a new query.
  */
 #include "postgres.h"
 

@@ -257,6 +257,19 @@ step_members(Family *family)
 	progress->rows_in += count_rows_in(family);
 }
 
+/* Does a repair reach windows that may count rows which the members have never had? */
+static bool
+repairs_inherited(const Family *family)
+{
+	const Composite *outer = family->outer;
+	Timestamp from = composite_bounds_of(outer->stream->query, &outer->progress,
+										 family->request.repair)
+						 .start;
+
+	return step_is_repair(&family->request) &&
+		   Max(from, composite_since(outer->stream)) < outer->progress.unsurveyed;
+}
+
 /* Returns how many windows a repair has lowered whose rows were purged. */
 int64
 family_step(Stream *stream, const StepRequest *request)
@@ -269,6 +282,17 @@ family_step(Stream *stream, const StepRequest *request)
 	family.outer = composite_begin(stream, progress, family.shared.snapshot);
 	step_members(&family);
 	lost = composite_update(family.outer, request);
+	if (lost > 0 && repairs_inherited(&family))
+	{
+		if (request->selections != NIL)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg(
+					"cannot repair one key of these windows without losing the purged rows of other keys"),
+				errdetail("They were final before the stream had its present query."),
+				errhint("Give a later from_ts, or repair all keys."));
+		family.lowered += lost;
+	}
 	composite_end(family.outer);
 	snapshot_release(family.shared.snapshot);
 	return family.lowered > 0 ? lost : 0;

@@ -157,8 +157,15 @@ notes_apply(List *notes, const Partitions *partitions, Refusals *refusals)
 		if (note->tag == NOTE_TRUNCATE)
 		{
 			refusals_note_unseen(refusals, "TRUNCATE", no_times);
-			/* A stream that is reset loads again, which is to repair our windows. */
-			if (!OidIsValid(stream_rule(note->table)))
+
+			/*
+			 * A stream that is reset loads again, which is to repair our final windows.
+			 * The open ones must let go of all that it gave them, or they would get it
+			 * twice.
+			 */
+			if (OidIsValid(stream_rule(note->table)))
+				refusals->source_was_reset = true;
+			else
 				purges_mark(refusals->purges, MARK_DELETED, NULL,
 							(Window){DT_NOBEGIN, end_of_final_rows(refusals->settler)});
 		}

@@ -255,9 +255,12 @@ visit_session(void *arg, Fold *computed, KnownWindow *known)
 
 	if (row != NULL && result_is_final(settler->query, row))
 	{
-		if (computed != NULL && settler->query->end_output < 0)
+		bool learns = computed != NULL && settler->query->end_output < 0;
+
+		if (learns)
 			learn_end(settler, known->key, known->bounds, computed->window);
-		pass_final_session(search, known->key, known->bounds.end);
+		pass_final_session(search, known->key,
+						   learns ? computed->window.end : known->bounds.end);
 	}
 	if (computed == NULL ||
 		clock_is_final(settler->clock, computed->key, computed->window))

@@ -89,6 +89,9 @@ refusals_lacks_rows(Refusals *refusals, Scope scope, Key key, Window bounds,
 	bool marked;
 	bool fewer;
 
+	if (scope == SCOPE_OPEN && refusals->source_was_reset)
+		return false;
+
 	/* A purged row within a gap of a session would have been a part of it. */
 	if (kind->merges && scope == SCOPE_LATE)
 		return purges_affect(

@@ -36,6 +36,7 @@ typedef struct Refusals
 	/* What the step's changes have been. */
 	bool counts_only;		   /* see changes.c */
 	bool counts_differ;		   /* may a count be off for another reason than a purge? */
+	bool source_was_reset;	   /* which gives up the purged rows of open windows */
 	bool has_followed_changes; /* that have reached any window? */
 	const char *unseen;		   /* what changed rows without queueing them; or NULL */
 	Window unseen_times;	   /* of rows that it may have added */

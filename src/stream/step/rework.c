@@ -148,7 +148,7 @@ forget_tables(const Stream *stream, Progress *progress)
  * query.
  */
 void
-rework_windows(Oid relid, bool new_tables)
+rework_windows(Oid relid, bool new_tables, const Legacy *legacy)
 {
 	Stream *stream = stream_open(relid);
 	Progress progress = progress_read_latest(&stream->books);
@@ -160,6 +160,8 @@ rework_windows(Oid relid, bool new_tables)
 		store_make_afresh(&stream->books,
 						  aggregation_create(stream->query, stream->estate, NULL));
 	}
+	else if (legacy->purged_before != DT_NOBEGIN)
+		progress.unsurveyed = progress.horizon;
 	if (new_tables)
 		forget_tables(stream, &progress);
 	progress.load_from = progress.load_done = DT_NOBEGIN;
@@ -205,9 +207,10 @@ rework_clocks(Oid relid, Clocking before, bool is_new)
 
 	if (!same_keys || !equal(before.types, after.types) || (is_new && after.keys == NIL))
 	{
+		if (before.keys != NIL || (after.types == NIL && !stream->query->composite))
+			progress.clock = Max(progress.clock, progress.fastest_clock);
 		if (before.keys != NIL)
 		{
-			progress.clock = Max(progress.clock, progress.fastest_clock);
 			progress.horizon = Max(progress.horizon, progress.fastest_horizon);
 			store_drop_clock_index(&stream->books, before.keys);
 		}

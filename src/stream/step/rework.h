@@ -27,7 +27,7 @@ typedef struct Legacy
 extern Clocking rework_clocking(const StreamQuery *query);
 extern Legacy rework_survey(Oid relid);
 
-extern void rework_windows(Oid relid, bool new_tables);
+extern void rework_windows(Oid relid, bool new_tables, const Legacy *legacy);
 extern void rework_clocks(Oid relid, Clocking before, bool is_new);
 extern void rework_inherit(Progress *progress, const Legacy *legacy);
 
