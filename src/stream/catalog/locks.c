@@ -104,6 +104,10 @@ locks_take_together(Oid stream, List *sources, LOCKMODE source_lock)
 
 	add_table(&locking, InvalidOid, NoLock);
 	add_own_tables(&locking, stream);
+
+	/* Readers of the sources hold up this lock too, so it is the one to wait for. */
+	if (source_lock == AccessExclusiveLock && sources != NIL)
+		locking.next = list_length(locking.tables);
 	foreach (source, sources)
 	{
 		foreach (cell, find_all_inheritors(lfirst_oid(source), NoLock, NULL))
