@@ -17,8 +17,8 @@
 
 #include "access/genam.h"
 #include "commands/defrem.h"
-#include "commands/tablecmds.h"
 #include "commands/explain.h"
+#include "commands/tablecmds.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
@@ -130,6 +130,7 @@ typedef int DateTimeErrorExtra;
 #define populate_compact_attribute(desc, attribute) ((void) 0)
 #define flatten_group_exprs(root, query, node) (node)
 #define query_forget_group_rte(query) ((void) 0)
+#define forget_grouping_nulls(root, node) (node)
 
 /* 18 changed these arguments. */
 #define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
@@ -157,6 +158,10 @@ typedef int DateTimeErrorExtra;
 /* 18 split explain.h. */
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+
+/* 18 notes in a Var that a grouping set can make it NULL. */
+#define forget_grouping_nulls(root, node)                                                \
+	remove_nulling_relids(node, bms_make_singleton((root)->group_rtindex), NULL)
 
 static inline void
 query_forget_group_rte(Query *query)

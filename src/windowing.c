@@ -10,6 +10,7 @@
 #include "fmgr.h"
 
 #include "compat.h"
+#include "plan/join.h"
 #include "plan/paths.h"
 #include "stream/base/wake.h"
 #include "stream/capture/capture.h"
@@ -23,6 +24,7 @@ void
 _PG_init(void)
 {
 	paths_init();
+	join_init();
 	capture_init();
 	wake_init();
 	DefineCustomIntVariable("windowing.load_batch_rows",

@@ -17,6 +17,8 @@
 
 #include "engine/aggregate.h"
 #include "engine/general.h"
+#include "engine/holistic.h"
+#include "engine/numeric_sum.h"
 
 /* A part of the state, and how rows reach it. */
 typedef struct Transition
@@ -201,22 +203,34 @@ aggregates_assemble(List *bound, const Implementation *implementations, EState *
 	return aggregates;
 }
 
-/* For a query, whose Aggrefs must combine.  A kernel is used wherever there is one. */
+static Implementation
+implement(Aggref *bound, Spool *spool, EState *estate)
+{
+	Implementation how = {kernel_lookup(bound->aggfnoid)};
+
+	if (!general_combines(bound))
+		return (Implementation){.reducer = holistic_create(bound, spool)};
+	if (how.kernel == NULL)
+		how.reducer = numeric_sum_create(bound, NULL);
+	if (how.kernel == NULL && how.reducer == NULL)
+		how.reducer = general_create(bound, estate, NULL);
+	return how;
+}
+
+/* For a query.  Each Aggref must combine, or else be holistic. */
 Aggregates *
 aggregates_create(List *bound, EState *estate)
 {
 	Implementation *implementations =
 		palloc0(list_length(bound) * sizeof(Implementation));
+	Spool *spool = aggregates_combine(bound) ? NULL : spool_create(estate);
+	Aggregates *aggregates;
 
 	for (int i = 0; i < list_length(bound); i++)
-	{
-		Aggref *aggref = list_nth_node(Aggref, bound, i);
-
-		implementations[i].kernel = kernel_lookup(aggref->aggfnoid);
-		if (implementations[i].kernel == NULL)
-			implementations[i].reducer = general_create(aggref, estate, NULL);
-	}
-	return aggregates_assemble(bound, implementations, estate);
+		implementations[i] = implement(list_nth_node(Aggref, bound, i), spool, estate);
+	aggregates = aggregates_assemble(bound, implementations, estate);
+	aggregates->spool = spool;
+	return aggregates;
 }
 
 /* NULL for an aggregate that runs as a kernel. */

@@ -14,6 +14,7 @@
 
 #include "engine/kernel.h"
 #include "engine/reducer.h"
+#include "engine/spool.h"
 
 /* How an aggregate is run.  One of the two is set. */
 typedef struct Implementation
@@ -32,6 +33,7 @@ typedef struct Aggregates
 	char *scratch; /* to align the flat part of a packed state */
 	EState *estate;
 	bool for_storage; /* does a packed state close with ITEM_END? */
+	Spool *spool;	  /* for a query's holistic aggregates; NULL if it has none */
 
 	int ntransitions;
 	struct Transition *transitions;

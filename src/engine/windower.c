@@ -69,6 +69,7 @@ windower_create(const WindowSpec *spec, const Grouping *grouping, Aggregates *ag
 		windower->merged = accumulator_create(aggregates);
 		windower->prefix = accumulator_create(aggregates);
 		windower->scratch = accumulator_create(aggregates);
+		windower->direct = aggregates->spool != NULL;
 	}
 	else
 	{

@@ -50,7 +50,7 @@ typedef struct Windower
 	Accumulator *prefix;
 	Accumulator *scratch;
 	Pivot pivot;
-	bool direct; /* have suffixes proved too big to keep? */
+	bool direct; /* are suffixes too big to keep? */
 
 	/* For raw rows, which are numbered within the key. */
 	Tuplestorestate *rows;

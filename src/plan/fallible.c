@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "engine/general.h"
+#include "engine/holistic.h"
 #include "engine/kernel.h"
 #include "plan/fallible.h"
 
@@ -213,8 +214,9 @@ transition_can_fail(const Aggref *aggref)
 			break;
 	}
 
-	/* Kernels and our own aggregates fail only when they are finished. */
+	/* Kernels, bags and our own aggregates fail only when they are finished. */
 	return !is_built_in_extreme && kernel_lookup(aggref->aggfnoid) == NULL &&
+		   !holistic_supports(aggref) &&
 		   get_func_namespace(function) != get_namespace_oid("windowing", false);
 }
 

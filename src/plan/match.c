@@ -189,8 +189,9 @@ ungrouped_walker(Node *node, void *context)
 	Collection *collection = context;
 	const WindowedQuery *windowed = collection->windowed;
 
-	if (node == NULL || IsA(node, Aggref) || equal(node, windowed->start) ||
-		equal(node, windowed->end) || list_member(windowed->keys, node))
+	if (node == NULL || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
+		equal(node, windowed->start) || equal(node, windowed->end) ||
+		list_member(windowed->keys, node))
 		return false;
 	if (!IsA(node, Var) && !IsA(node, PlaceHolderVar))
 		return expression_tree_walker(node, ungrouped_walker, context);

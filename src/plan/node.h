@@ -7,7 +7,8 @@
  * and the aggregates' values.  Or it reads raw rows, sorted, and returns each
  * with the bounds added, once for each of its windows.  Or it reads raw rows and
  * sums them itself, if they are in a window that passes WHERE.  Window Filter
- * comes first where needed, to remove the rows that are in no such window.
+ * comes first where needed, to remove the rows that are in no such window.  And
+ * Regroup comes last, if windows are not the groups that the query asks for.
  */
 #ifndef WINDOWING_NODE_H
 #define WINDOWING_NODE_H
@@ -15,6 +16,7 @@
 #include "executor/executor.h"
 #include "nodes/extensible.h"
 
+#include "compat.h"
 #include "engine/aggregate.h"
 #include "engine/grouping.h"
 #include "window/window.h"
@@ -38,8 +40,11 @@ typedef struct NodeSettings
 	int nkeys;
 	Summing summing;
 	int nconditions; /* the leading quals of Windows, which read no aggregate */
+	bool packs;		 /* does Windows return its states packed, for Regroup? */
 	List *order;
 	List *aggregates; /* bound to the input of Panes, or to what Windows computes */
+	List *sets;		  /* for Regroup; see Regrouping */
+	List *groupings;
 } NodeSettings;
 
 typedef struct WindowNode
@@ -55,6 +60,7 @@ typedef struct WindowNode
 
 extern const CustomScanMethods filter_scan_methods;
 extern const CustomScanMethods panes_scan_methods;
+extern const CustomScanMethods regroup_scan_methods;
 extern const CustomScanMethods windows_scan_methods;
 
 extern List *node_settings_to_list(const NodeSettings *settings);
@@ -64,6 +70,9 @@ extern void node_begin(WindowNode *node, EState *estate, int eflags,
 extern bool node_make_spec(WindowNode *node);
 extern void node_rescan_input(WindowNode *node);
 extern TupleTableSlot *node_exec(CustomScanState *state);
+extern void node_explain_call(const CustomScanState *state, Oid generator,
+							  List *arguments, List *ancestors, ExplainState *es);
+extern void node_explain_key(const WindowNode *node, List *ancestors, ExplainState *es);
 
 extern Reader *filter_reader_create(PlanState *state, const NodeSettings *panes);
 

@@ -2,16 +2,16 @@
  * paths.c
  *	  Giving a windowed query the pane plan.
  *
- * When the aggregates combine, the plan is
+ * When the aggregates combine or are holistic (see engine/holistic.c), the plan is
  *
- *		Windows <- [Gather Merge] <- Panes <- the rows
+ *		[Regroup] <- Windows <- [Gather Merge] <- Panes <- the rows
  *
- * and otherwise
+ * with a Regroup if the groups are not just the windows; see regroup.c.  Otherwise it is
  *
- *		GroupAggregate <- Windows <- [Gather Merge] <- Sort <- the rows
+ *		GroupAggregate <- [Sort] <- Windows <- [Gather Merge] <- Sort <- the rows
  *
- * If session() or sliding() is grouped only by an expression of a bound, several windows
- * may fall in one group, so a Sort comes between GroupAggregate and Windows.
+ * with the second Sort if session() or sliding() is grouped only by an expression of a
+ * bound, so that several windows may fall in one group.
  *
  * In any plan, nothing that can fail may be computed for a row that the query does
  * not group: one with no time, or one whose windows all fail WHERE.  Where the
@@ -25,10 +25,10 @@
  *
  * in which Windows sums the rows of just the windows that pass.
  *
- * These replace the planner's own paths rather than compete with them: they are
- * always faster, and for session() and sliding() the only ones that work.  Where
- * we decline, the generator runs as a plain function, which is right for a grid
- * and an error for the others.
+ * These replace the planner's own paths rather than compete with them, since it cannot
+ * tell how many windows there are, and for session() and sliding() has none that works.
+ * For a grid we decline where its own are quicker.  It then joins the rows to their
+ *windows, as join.c lets it, and groups them as it would any others.
  */
 #include "postgres.h"
 
@@ -47,13 +47,25 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "engine/general.h"
+#include "engine/holistic.h"
 #include "plan/fallible.h"
 #include "plan/node.h"
 #include "plan/paths.h"
+#include "plan/regroup.h"
 #include "plan/rows.h"
 
 /* With no statistics, assume that this many rows share a pane. */
 #define DEFAULT_ROWS_PER_PANE 100.0
+
+/* And with lengths that are not constants, that a row is in this many windows. */
+#define DEFAULT_OVERLAP 10.0
+
+/* With fewer rows to a window, merging windows costs more than grouping the rows. */
+#define MIN_ROWS_TO_REGROUP 4
+
+/* With no more windows to a row, hashing all their copies is quicker than one sort. */
+#define MAX_OVERLAP_TO_HASH 4
 
 bool enable_panes = true;
 
@@ -66,7 +78,9 @@ typedef struct PanePlanner
 	List *having;
 	WindowedQuery windowed;
 	NodeSettings settings;
-	bool regroups; /* may a group have several windows? */
+	Node *outputs;			/* all that is computed for a group */
+	Regrouping *regrouping; /* NULL unless there is a Regroup */
+	bool sorts_groups;		/* is there a Sort above Windows? */
 
 	List *keys;			/* with the columns that are only carried along */
 	PathTarget *input;	/* of Panes, or of Sort */
@@ -120,6 +134,15 @@ plan_windows(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	return make_plan(path, tlist, children, &windows_scan_methods);
 }
 
+static Plan *
+plan_regroup(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+			 List *clauses, List *children)
+{
+	return make_plan(path, tlist, children, &regroup_scan_methods);
+}
+
+static const CustomPathMethods regroup_path_methods = {.CustomName = "Regroup",
+													   .PlanCustomPath = plan_regroup};
 static const CustomPathMethods filter_path_methods = {.CustomName = "Window Filter",
 													  .PlanCustomPath = plan_filter};
 static const CustomPathMethods panes_path_methods = {.CustomName = "Panes",
@@ -222,15 +245,19 @@ input_path(const PanePlanner *planner, Path *path)
 	return path;
 }
 
+/* Never called: it names the column of packed states, here and in EXPLAIN. */
+static Expr *
+make_state_column(void)
+{
+	return (Expr *) makeFuncExpr(windowing_function("pane_state", 0, NULL), BYTEAOID, NIL,
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
 static Path *
 panes_path(const PanePlanner *planner, Path *input)
 {
-	/* Never called: it names the state's column, here and in EXPLAIN. */
-	Expr *state =
-		(Expr *) makeFuncExpr(windowing_function("pane_state", 0, NULL), BYTEAOID, NIL,
-							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	List *columns =
-		list_concat_copy(planner->keys, list_make2(planner->windowed.time, state));
+	List *columns = list_concat_copy(
+		planner->keys, list_make2(planner->windowed.time, make_state_column()));
 	Path *path = &make_path(planner, &panes_path_methods, input,
 							target_of(planner->root, columns), columns, NIL)
 					  ->path;
@@ -303,6 +330,39 @@ windows_path(const PanePlanner *planner, Path *input)
 	return path;
 }
 
+static Path *
+regroup_path(const PanePlanner *planner, Path *input)
+{
+	const Regrouping *regrouping = planner->regrouping;
+	PanePlanner regroup = *planner;
+	List *aggregates =
+		list_difference(collect_aggregates(planner->outputs, NIL), regrouping->functions);
+	List *scanned = list_concat(
+		list_concat_copy(regrouping->columns, regrouping->functions), aggregates);
+	CustomPath *custom;
+	Path *path;
+
+	regroup.windowed.arguments = NIL;
+	regroup.settings = (NodeSettings){.generator = planner->windowed.function,
+									  .nkeys = list_length(regrouping->columns),
+									  .order = regrouping->order,
+									  .sets = regrouping->sets,
+									  .groupings = regrouping->groupings};
+	custom = make_path(&regroup, &regroup_path_methods, input,
+					   planner->grouped->reltarget, scanned, planner->having);
+	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path = &custom->path;
+	path->pathkeys =
+		planner->root->parse->groupingSets
+			? NIL
+			: make_order(planner->root, regrouping->columns, regrouping->order);
+	path->startup_cost =
+		input->total_cost + cpu_tuple_cost * input->rows * list_length(regrouping->sets);
+	path->total_cost = path->startup_cost +
+					   (cpu_tuple_cost + path->pathtarget->cost.per_tuple) * path->rows;
+	return path;
+}
+
 /* WHERE may pin every key, and leave nothing to sort by. */
 static Path *
 sort_into_groups(PlannerInfo *root, Path *path)
@@ -341,7 +401,9 @@ add_pane_path(const PanePlanner *planner, Path *path, bool partial)
 	}
 
 	path = windows_path(planner, path);
-	if (planner->regroups)
+	if (planner->regrouping != NULL)
+		path = regroup_path(planner, path);
+	if (planner->sorts_groups)
 		path = sort_into_groups(root, path);
 	if (planner->settings.summing == SUM_IN_PARENT)
 	{
@@ -369,7 +431,7 @@ estimate_panes(PanePlanner *planner)
 	double panes = Max(keys, planner->rows / DEFAULT_ROWS_PER_PANE);
 	WindowSpec spec;
 
-	planner->overlap = 1;
+	planner->overlap = windowed->kind->slide_name ? DEFAULT_OVERLAP : 1;
 	if (match_constant_spec(windowed, true, &spec))
 	{
 		planner->overlap =
@@ -387,11 +449,11 @@ needs_raw_rows(const WindowedQuery *windowed, List *aggregates)
 
 	foreach (cell, aggregates)
 	{
-		if (!IsA(lfirst(cell), Aggref))
+		if (!IsA(lfirst(cell), Aggref) ||
+			!(general_combines(lfirst(cell)) || holistic_supports(lfirst(cell))))
 			return true;
 	}
-	return !aggregates_combine(aggregates) ||
-		   reads_bounds(windowed, (Node *) aggregates) ||
+	return reads_bounds(windowed, (Node *) aggregates) ||
 		   contain_volatile_functions((Node *) aggregates);
 }
 
@@ -410,7 +472,7 @@ choose_summing(const PanePlanner *planner, List *aggregates)
 	List *inputs = NIL;
 	ListCell *cell;
 
-	if (planner->regroups || needs_raw_rows(windowed, aggregates))
+	if (needs_raw_rows(windowed, aggregates))
 		return SUM_IN_PARENT;
 	if (windowed->kind->on_grid || !reads_bounds(windowed, (Node *) planner->quals))
 		return SUM_IN_PANES;
@@ -499,20 +561,17 @@ place_filter(PanePlanner *planner, List *conditions)
 
 /* Decide what each node reads and returns.  "joined" has the input of a stock Agg. */
 static void
-lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
+lay_out_columns(PanePlanner *planner, RelOptInfo *joined, List *aggregates)
 {
 	const WindowedQuery *windowed = &planner->windowed;
 	NodeSettings *settings = &planner->settings;
-	Node *computed =
-		(Node *) list_concat_copy(planner->grouped->reltarget->exprs, planner->having);
-	List *aggregates = collect_aggregates(computed, NIL);
+	Node *computed = planner->outputs;
 	List *bounds = list_make2(windowed->start, windowed->end);
 	List *conditions = planner->quals;
 	List *inputs;
 
 	settings->generator = windowed->function;
 	settings->order = windowed->order;
-	settings->summing = choose_summing(planner, aggregates);
 	if (settings->summing == SUM_IN_PARENT)
 	{
 		planner->keys = windowed->keys;
@@ -523,6 +582,19 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined)
 
 		/* The planner may have promised aggregates an order that ours is not. */
 		forget_presorted(computed, NULL);
+	}
+	else if (planner->regrouping != NULL)
+	{
+		planner->keys = windowed->keys;
+		planner->output =
+			target_of(planner->root, lappend(list_copy(planner->regrouping->computed),
+											 make_state_column()));
+		settings->nconditions = list_length(conditions);
+		settings->packs = true;
+		inputs = lappend(list_copy(planner->keys), windowed->time);
+		planner->scanned =
+			lappend(list_concat_copy(planner->keys, bounds), make_state_column());
+		lay_out_aggregates(planner, aggregates, &inputs);
 	}
 	else
 	{
@@ -560,8 +632,16 @@ is_plannable(PanePlanner *planner, RelOptInfo *joined)
 		!rows_separable(planner->root, windowed))
 		return false;
 	refusal = match_grouping(windowed, planner->root->parse);
-	planner->regroups = refusal == &only_expressions && !windowed->kind->on_grid;
-	if (refusal != NULL && !planner->regroups)
+	planner->sorts_groups = refusal == &only_expressions && !windowed->kind->on_grid;
+	if (refusal != NULL && (windowed->kind->on_grid || planner->sorts_groups))
+	{
+		WindowedQuery by_keys = *windowed;
+
+		planner->regrouping = regroup_match(planner->root, &by_keys, planner->outputs);
+		if (planner->regrouping != NULL)
+			*windowed = by_keys;
+	}
+	if (refusal != NULL && planner->regrouping == NULL && !planner->sorts_groups)
 		return false;
 
 	planner->quals = rows_window_quals(planner->root, windowed, joined);
@@ -569,9 +649,34 @@ is_plannable(PanePlanner *planner, RelOptInfo *joined)
 		   !contain_volatile_functions((Node *) planner->quals);
 }
 
+/* Decide which node aggregates.  Returns false if the planner's own paths are better. */
+static bool
+choose_plan(PanePlanner *planner, List *aggregates)
+{
+	Summing *summing = &planner->settings.summing;
+
+	*summing = choose_summing(planner, aggregates);
+	if (!planner->windowed.kind->on_grid)
+	{
+		if (*summing != SUM_IN_PANES)
+			planner->regrouping = NULL;
+		planner->sorts_groups &= planner->regrouping == NULL;
+		if (planner->sorts_groups)
+			*summing = SUM_IN_PARENT;
+		return true;
+	}
+	if (planner->regrouping != NULL)
+		return *summing == SUM_IN_PANES &&
+			   planner->rows * planner->overlap >= planner->panes * MIN_ROWS_TO_REGROUP;
+	return *summing != SUM_IN_PARENT ||
+		   planner->overlap >
+			   (planner->root->numOrderedAggs > 0 ? 1 : MAX_OVERLAP_TO_HASH);
+}
+
 static bool
 plan_generator(PanePlanner *planner, RelOptInfo *joined)
 {
+	List *aggregates = collect_aggregates(planner->outputs, NIL);
 	RelOptInfo *rows;
 	Path *serial;
 
@@ -586,13 +691,20 @@ plan_generator(PanePlanner *planner, RelOptInfo *joined)
 		return false;
 
 	planner->rows = Max(serial->rows, 1);
-	lay_out_columns(planner, joined);
 	estimate_panes(planner);
+	if (planner->regrouping != NULL)
+		aggregates = list_difference(aggregates, planner->regrouping->functions);
+	if (!choose_plan(planner, aggregates))
+		return false;
+	lay_out_columns(planner, joined, aggregates);
 
 	planner->grouped->pathlist = planner->grouped->partial_pathlist = NIL;
 	add_pane_path(planner, serial, false);
+
+	/* Only the process that has filled a bag can read it. */
 	if (rows != NULL && rows->partial_pathlist != NIL &&
-		planner->grouped->consider_parallel)
+		planner->grouped->consider_parallel &&
+		(planner->settings.summing >= SUM_IN_WINDOWS || aggregates_combine(aggregates)))
 		add_pane_path(planner, linitial(rows->partial_pathlist), true);
 	return true;
 }
@@ -604,7 +716,11 @@ plan_any_generator(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *grouped,
 {
 	for (int i = 1; i < root->simple_rel_array_size; i++)
 	{
-		PanePlanner planner = {.root = root, .grouped = grouped, .having = having};
+		PanePlanner planner = {
+			.root = root,
+			.grouped = grouped,
+			.having = having,
+			.outputs = (Node *) list_concat_copy(grouped->reltarget->exprs, having)};
 		FuncExpr *call;
 
 		if (root->simple_rel_array[i] == NULL || !bms_is_member(i, joined->relids))
@@ -646,6 +762,7 @@ paths_init(void)
 		PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	RegisterCustomScanMethods(&filter_scan_methods);
 	RegisterCustomScanMethods(&panes_scan_methods);
+	RegisterCustomScanMethods(&regroup_scan_methods);
 	RegisterCustomScanMethods(&windows_scan_methods);
 	next_hook = create_upper_paths_hook;
 	create_upper_paths_hook = create_window_paths;

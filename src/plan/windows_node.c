@@ -6,8 +6,6 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -36,9 +34,15 @@ static void
 store_aggregates(WindowsNode *windows, TupleTableSlot *slot, int position)
 {
 	int last = position + windows->node.aggregates->count - 1;
+	Accumulator *merged = windower_merge(windows->windower);
 
-	accumulator_finish(windower_merge(windows->windower), slot->tts_values + position,
-					   slot->tts_isnull + position);
+	if (windows->node.settings.packs)
+	{
+		slot->tts_values[position] = PointerGetDatum(accumulator_pack(merged));
+		slot->tts_isnull[position] = false;
+		return;
+	}
+	accumulator_finish(merged, slot->tts_values + position, slot->tts_isnull + position);
 	if (windows->node.settings.summing == SUM_DEFERRING_ERRORS && !slot->tts_isnull[last])
 		projection_raise_error(slot->tts_values[last]);
 }
@@ -173,44 +177,18 @@ windows_end(CustomScanState *state)
 	ExecEndNode(outerPlanState(state));
 }
 
-static char *
-deparse(void *expression, List *context, const ExplainState *es)
-{
-	return deparse_expression(expression, context, es->verbose, false);
-}
-
-/* Show the generator's call, less any arguments left out, and the key. */
 static void
 windows_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 {
 	const NodeSettings *settings = &((WindowNode *) state)->settings;
 	CustomScan *plan = castNode(CustomScan, state->ss.ps.plan);
-	List *context =
-		set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, ancestors);
-	List *inputs = outerPlan(plan)->targetlist;
-	List *keys = NIL;
-	StringInfoData call;
-	ListCell *cell;
+	Var *time = makeVarFromTargetEntry(
+		OUTER_VAR, list_nth(outerPlan(plan)->targetlist, settings->nkeys));
 
-	initStringInfo(&call);
-	appendStringInfo(
-		&call, "%s(%s", get_func_name(settings->generator),
-		deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, settings->nkeys)),
-				context, es));
-	foreach (cell, (List *) linitial(plan->custom_exprs))
-	{
-		if (!IsA(lfirst(cell), Const) || !lfirst_node(Const, cell)->constisnull)
-			appendStringInfo(&call, ", %s", deparse(lfirst(cell), context, es));
-	}
-	appendStringInfoChar(&call, ')');
-	ExplainPropertyText("Window", call.data, es);
-
-	for (int i = 0; i < list_length(settings->order); i++)
-		keys =
-			lappend(keys, deparse(makeVarFromTargetEntry(OUTER_VAR, list_nth(inputs, i)),
-								  context, es));
-	if (keys != NIL)
-		ExplainPropertyList("Key", keys, es);
+	node_explain_call(state, settings->generator,
+					  lcons(time, list_copy(linitial(plan->custom_exprs))), ancestors,
+					  es);
+	node_explain_key((WindowNode *) state, ancestors, es);
 }
 
 static const CustomExecMethods windows_exec_methods = {

@@ -21,8 +21,8 @@
 #include "utils/fmgroids.h"
 
 #include "engine/general.h"
+#include "engine/numeric_sum.h"
 #include "stream/aggregate/furthest.h"
-#include "stream/aggregate/numeric_sum.h"
 #include "stream/aggregate/reversible.h"
 #include "stream/input/aggregation.h"
 

@@ -6,10 +6,10 @@
 #define WINDOWING_AGGREGATION_H
 
 #include "engine/aggregate.h"
+#include "engine/bag.h"
 #include "engine/grouping.h"
-#include "stream/aggregate/bag.h"
-#include "stream/query/query.h"
 #include "stream/input/zones.h"
+#include "stream/query/query.h"
 
 /* The engine's aggregates start with these two of our own. */
 enum

@@ -2,20 +2,15 @@
  * answer.c
  *	  The results of aggregates that do not combine, from a window's multisets.
  *
- * A distinct count or sum, a percentile or a mode is read off the tree, by the arithmetic
- * of PostgreSQL's own.  If whole rows are kept, PostgreSQL itself aggregates them.
+ * A distinct count or sum, a percentile or a mode is read off the tree.  If whole rows
+ *are kept, PostgreSQL itself aggregates them.
  */
 #include "postgres.h"
 
-#include <math.h>
-
-#include "catalog/pg_type_d.h"
 #include "miscadmin.h"
-#include "utils/array.h"
-#include "utils/fmgrprotos.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "engine/percentile.h"
 #include "stream/base/plans.h"
 #include "stream/output/answer.h"
 
@@ -146,67 +141,10 @@ aggregate_rows(Answerer *answerer, const Multiset *multiset, Window bounds, Row 
 	}
 }
 
-static float8
-checked_fraction(Datum value)
-{
-	float8 fraction = DatumGetFloat8(value);
-
-	if (!(fraction >= 0 && fraction <= 1))
-		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-				errmsg("percentile value %g is not between 0 and 1", fraction),
-				errhint("For the 95th percentile, give 0.95."));
-	return fraction;
-}
-
-/* The multiset has some rows. */
 static Datum
-percentile(const Multiset *multiset, int64 rows, Question question, float8 fraction)
+nth_in_multiset(void *multiset, int64 rank)
 {
-	float8 position = fraction * (float8) (rows - 1);
-	float8 between = position - floor(position);
-	Datum low;
-	Datum high;
-
-	if (question == ASKS_PERCENTILE_DISC)
-		return multiset_nth(multiset, Max((int64) ceil(fraction * (float8) rows), 1) - 1);
-
-	low = multiset_nth(multiset, (int64) floor(position));
-	if (between == 0)
-		return low;
-	high = multiset_nth(multiset, (int64) ceil(position));
-	if (multiset->set->item.storage.by_value)
-		return Float8GetDatum(DatumGetFloat8(low) +
-							  between * (DatumGetFloat8(high) - DatumGetFloat8(low)));
-	return DirectFunctionCall2(
-		interval_pl,
-		DirectFunctionCall2(interval_mul, DirectFunctionCall2(interval_mi, high, low),
-							Float8GetDatum(between)),
-		low);
-}
-
-/* An array of percentiles, with the dimensions and the NULLs of an array of fractions. */
-static Datum
-percentiles(const Multiset *multiset, int64 rows, Question question, ArrayType *fractions,
-			Oid array_type)
-{
-	Oid type = get_element_type(array_type);
-	Storage storage;
-	char alignment;
-	Datum *values;
-	bool *nulls;
-	int count;
-
-	deconstruct_array(fractions, FLOAT8OID, sizeof(float8), true, TYPALIGN_DOUBLE,
-					  &values, &nulls, &count);
-	for (int i = 0; i < count; i++)
-	{
-		if (!nulls[i])
-			values[i] = percentile(multiset, rows, question, checked_fraction(values[i]));
-	}
-	get_typlenbyvalalign(type, &storage.length, &storage.by_value, &alignment);
-	return PointerGetDatum(construct_md_array(
-		values, nulls, ARR_NDIM(fractions), ARR_DIMS(fractions), ARR_LBOUND(fractions),
-		type, storage.length, storage.by_value, alignment));
+	return multiset_nth(multiset, rank);
 }
 
 static Datum
@@ -216,24 +154,24 @@ answer(const Answerer *answerer, int number, const Multiset *multiset,
 	const Aggref *aggref = answerer->aggregation->kept[number].bound;
 	Question question = answerer->questions[number];
 	TreeEntry all = node_summarize(multiset->set, &multiset->root);
-	Datum fraction;
+	NullableDatum fraction;
 
+	if (answerer->fractions[number] != NULL)
+	{
+		fraction.value =
+			ExecEvalExpr(answerer->fractions[number], context, &fraction.isnull);
+		return percentile_compute(
+			aggref,
+			&(Ranking){multiset->set, all.rows, nth_in_multiset, (void *) multiset},
+			question, fraction, isnull);
+	}
 	*isnull = all.rows == 0 && question != ASKS_COUNT;
 	if (*isnull || question == ASKS_COUNT)
 		return Int64GetDatum(all.distinct);
 	if (question == ASKS_SUM)
 		return addition_finish(multiset->set->addition, aggref->aggfnoid, all.sum,
 							   all.distinct);
-	if (question == ASKS_MODE)
-		return multiset_mode(multiset);
-
-	fraction = ExecEvalExpr(answerer->fractions[number], context, isnull);
-	if (*isnull)
-		return (Datum) 0;
-	if (linitial_oid(aggref->aggargtypes) == FLOAT8OID)
-		return percentile(multiset, all.rows, question, checked_fraction(fraction));
-	return percentiles(multiset, all.rows, question, DatumGetArrayTypeP(fraction),
-					   aggref->aggtype);
+	return multiset_mode(multiset);
 }
 
 /*

@@ -15,6 +15,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "engine/ordering.h"
 #include "stream/state/multiset.h"
 
 /*
@@ -31,7 +32,8 @@
 /* One of the two sorted piles. */
 typedef struct Cursor
 {
-	Tuplesortstate *sort; /* NULL at the end */
+	Ordering ordering;
+	bool has_value;
 	Datum value;
 } Cursor;
 
@@ -79,14 +81,9 @@ release(Datum value, const ItemType *type)
 static inline void
 cursor_advance(Cursor *cursor)
 {
-	bool isnull;
-
-	if (cursor->sort != NULL &&
-		!tuplesort_getdatum(cursor->sort, true, true, &cursor->value, &isnull, NULL))
-	{
-		tuplesort_end(cursor->sort);
-		cursor->sort = NULL;
-	}
+	cursor->has_value = ordering_next(&cursor->ordering, &cursor->value);
+	if (!cursor->has_value)
+		ordering_end(&cursor->ordering);
 }
 
 /* Go past a cursor's values that equal that of the change, and count them. */
@@ -95,8 +92,7 @@ cursor_count(Merge *merge, Cursor *cursor)
 {
 	int64 count = 0;
 
-	for (; cursor->sort != NULL && compare(merge, cursor->value, merge->value) == 0;
-		 count++)
+	for (; cursor->has_value && compare(merge, cursor->value, merge->value) == 0; count++)
 	{
 		release(cursor->value, &merge->set->item);
 		cursor_advance(cursor);
@@ -112,16 +108,15 @@ next_change(Merge *merge)
 
 	do
 	{
-		Cursor *first =
-			merge->removed.sort == NULL ||
-					(merge->added.sort != NULL &&
-					 compare(merge, merge->added.value, merge->removed.value) <= 0)
-				? &merge->added
-				: &merge->removed;
+		Cursor *first = !merge->removed.has_value || (merge->added.has_value &&
+													  compare(merge, merge->added.value,
+															  merge->removed.value) <= 0)
+							? &merge->added
+							: &merge->removed;
 
 		if (merge->has_change)
 			release(merge->value, &merge->set->item);
-		merge->has_change = first->sort != NULL;
+		merge->has_change = first->has_value;
 		if (!merge->has_change)
 			break;
 		merge->value = first->value;
@@ -362,8 +357,8 @@ multiset_change(Multiset *multiset, const Bag *bag)
 	merge->memory = CurrentMemoryContext;
 	merge->consistent = true;
 	initStringInfo(&merge->packed);
-	merge->added.sort = pile_sort(&bag->added, multiset->set, spool);
-	merge->removed.sort = pile_sort(&bag->removed, multiset->set, spool);
+	merge->added.ordering = ordering_begin(&bag->added, multiset->set, spool, false);
+	merge->removed.ordering = ordering_begin(&bag->removed, multiset->set, spool, false);
 	cursor_advance(&merge->added);
 	cursor_advance(&merge->removed);
 	next_change(merge);

@@ -21,9 +21,9 @@
 #include "utils/timestamp.h"
 
 #include "engine/general.h"
+#include "engine/numeric_sum.h"
 #include "function/extreme.h"
 #include "stream/aggregate/furthest.h"
-#include "stream/aggregate/numeric_sum.h"
 #include "stream/aggregate/reversible.h"
 #include "stream/state/shape.h"
 #include "stream/step/old_state.h"
@@ -35,16 +35,23 @@ struct OldStates
 	StringInfoData serialized;
 };
 
-/* The query's aggregates must combine. */
+/* The query's aggregates must combine.  The release had only kernels and general ones. */
 OldStates *
 old_states_create(const Aggregation *aggregation, EState *estate)
 {
 	OldStates *states = palloc(sizeof(OldStates));
+	List *bound = aggregation->aggregates->bound;
+	Implementation *how = palloc0(list_length(bound) * sizeof(Implementation));
 
 	Assert(aggregation->query->combines);
 	states->aggregation = aggregation;
-	states->old =
-		accumulator_create(aggregates_create(aggregation->aggregates->bound, estate));
+	for (int i = 0; i < list_length(bound); i++)
+	{
+		how[i].kernel = kernel_lookup(list_nth_node(Aggref, bound, i)->aggfnoid);
+		if (how[i].kernel == NULL)
+			how[i].reducer = general_create(list_nth(bound, i), estate, NULL);
+	}
+	states->old = accumulator_create(aggregates_assemble(bound, how, estate));
 	initStringInfo(&states->serialized);
 	return states;
 }

@@ -11,7 +11,7 @@
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 
-#include "stream/aggregate/addition.h"
+#include "engine/addition.h"
 
 static const Addition additions[] = {
 	{F_SUM_INT2, F_AVG_INT2, NUMERICOID, int2_numeric, numeric_add, numeric_int8},

@@ -3,8 +3,8 @@
  *	  Which values a window must keep, for aggregates that do not combine.
  *
  * A distinct count or sum, a percentile and a mode can each be read off a sorted multiset
- * of their argument; see state/multiset.c.  For any other, such as string_agg(x ORDER BY
- * y), the multiset holds whole rows of inputs.
+ * of their argument; see holistic.c and stream/state/multiset.c.  For any other, such as
+ * string_agg(x ORDER BY y), a stream's multiset holds whole rows of inputs.
  */
 #include "postgres.h"
 
@@ -17,7 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "engine/reducer.h"
-#include "stream/aggregate/value_set.h"
+#include "engine/value_set.h"
 
 Question
 value_set_question(const Aggref *aggref, List *rtable)
@@ -55,6 +55,7 @@ set_order(ValueSet *set, Oid sort_operator, Oid collation)
 	set->order.ssup_cxt = CurrentMemoryContext;
 	set->order.ssup_collation = collation;
 	PrepareSortSupportFromOrderingOp(sort_operator, &set->order);
+	set->words = word_order(set->type, sort_operator);
 }
 
 /*

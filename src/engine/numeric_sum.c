@@ -18,7 +18,7 @@
 #include "utils/numeric.h"
 
 #include "engine/kernel.h"
-#include "stream/aggregate/numeric_sum.h"
+#include "engine/numeric_sum.h"
 
 /*
  * A numeric's digits are in this base.  We take up to this many on each side of the
@@ -165,7 +165,8 @@ take(NumericSum *state, Datum sum, int64 rows, ExprContext *memory)
 	int shift = parts.weight - parts.count + 1 + SMALL_DIGITS;
 
 	find_tally(state, parts.scale, memory)->rows += rows;
-	if (parts.count > 0 && (parts.weight >= SMALL_DIGITS || shift < 0))
+	if (parts.scale > NUMERIC_MAX_RESULT_SCALE ||
+		(parts.count > 0 && (parts.weight >= SMALL_DIGITS || shift < 0)))
 		change_large(state, numeric_add, sum, memory);
 	else if (parts.count > 0)
 	{

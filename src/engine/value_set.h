@@ -8,22 +8,23 @@
 #include "nodes/primnodes.h"
 #include "utils/sortsupport.h"
 
+#include "engine/addition.h"
 #include "engine/item.h"
-#include "stream/aggregate/addition.h"
+#include "engine/words.h"
 
 /* The values that some aggregates need, such as the x of count(DISTINCT x). */
 typedef struct ValueSet
 {
-	int position; /* of its bag among the engine's aggregates */
-	Expr *filter; /* a Var for the column that says which rows count; may be NULL */
-	List
-		*columns; /* the one that has the value, or else one for each of a row's fields */
+	int position;  /* of its bag among a stream's aggregates */
+	Expr *filter;  /* a Var for the column that says which rows count; may be NULL */
+	List *columns; /* that has the value, or one for each of a row's fields */
 	bool makes_rows;
 
 	Oid type;
 	ItemType item;
 	Oid sort_operator;
 	SortSupportData order;
+	WordOrder words;
 
 	const Addition *addition; /* NULL unless the distinct values are to be summed */
 	ItemType sum_item;

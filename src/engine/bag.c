@@ -1,35 +1,26 @@
 /*
  * bag.c
- *	  Values on their way into a window's multiset, or out of it.
+ *	  A window's values, in no order, as a part of its state.
  *
  * A bag is part of a state like any other, so the engine gets each value to its windows
- * by merging panes.  It is emptied before the state is stored; see state/values.c.
+ * by merging panes.  A query then reads its answer from the bag; see holistic.c.  A
+ *stream empties it into a multiset before the state is stored; see stream/state/values.c.
  *
  * A pile is a series of pieces: a value, or the place in the spool of more pieces.  One
- * that outgrows a page moves there, and becomes a single piece.  So a state stays small
- * however many rows it has, and windows that overlap share what their panes have spooled.
+ * that outgrows its share of memory moves there, and becomes a single piece.  So does one
+ * of over a page when it is packed.  A packed state thus stays small however many rows it
+ * has, and windows that overlap share what their panes have spooled.  But only the
+ *process that made it can read it.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/memutils.h"
-#include "utils/tuplesort.h"
 
-#include "stream/aggregate/bag.h"
+#include "engine/bag.h"
 
-#define PIECE_VALUE 'V'
-#define PIECE_SPOOLED 'S'
-
-#define MIN_PILE_BYTES 32
-#define MAX_PILE_BYTES BLCKSZ
-
-typedef struct BagReducer
-{
-	Reducer reducer;
-	const ValueSet *set;
-	Spool *spool;
-	StringInfoData piece;
-} BagReducer;
+#define MIN_PILE_BYTES 64
+#define MAX_PILE_BYTES (1024 * 1024)
+#define MAX_PACKED_BYTES BLCKSZ
 
 static void pile_append(Pile *pile, Bytes pieces, Spool *spool, ExprContext *memory);
 
@@ -43,22 +34,28 @@ append_spooled(Pile *pile, int64 place, Spool *spool, ExprContext *memory)
 }
 
 static void
+move_to_spool(Pile *pile, Spool *spool, ExprContext *memory)
+{
+	int64 place = spool_write(spool, (Bytes){pile->data, pile->length});
+
+	pile->length = 0;
+	append_spooled(pile, place, spool, memory);
+}
+
+static void
 pile_append(Pile *pile, Bytes pieces, Spool *spool, ExprContext *memory)
 {
+	int64 limit = Min(work_mem * INT64CONST(1024) / 8, MAX_PILE_BYTES);
+
 	if (pieces.length == 0)
 		return;
-	if (unlikely(pieces.length > MAX_PILE_BYTES / 2))
+	if (unlikely(pieces.length > limit / 2))
 	{
 		append_spooled(pile, spool_write(spool, pieces), spool, memory);
 		return;
 	}
-	if (unlikely(pile->length + pieces.length > MAX_PILE_BYTES))
-	{
-		int64 place = spool_write(spool, (Bytes){pile->data, pile->length});
-
-		pile->length = 0;
-		append_spooled(pile, place, spool, memory);
-	}
+	if (unlikely(pile->length + pieces.length > limit))
+		move_to_spool(pile, spool, memory);
 	if (unlikely(pile->length + pieces.length > pile->capacity))
 	{
 		pile->capacity =
@@ -84,7 +81,38 @@ bag_add_value(Bag *bag, const ValueSet *set, Spool *spool, Datum value,
 	pfree(piece.data);
 }
 
+/* The commonest case of bag_add(). */
 static void
+add_by_value(BagReducer *reducer, const Batch *batch, char *const *states, int offset,
+			 ExprContext *memory)
+{
+	const Column *column = batch->columns[linitial_int(reducer->set->columns)];
+	const ItemType type = reducer->set->item;
+
+	for (int i = 0; i < batch->count; i++)
+	{
+		RowNumber row = batch->rows[i];
+		Pile *pile = &((Bag *) (states[row] + offset))->added;
+		char spare[PIECE_TAG_BYTES + sizeof(Datum)];
+		bool has_room = pile->length + (int) sizeof(spare) <= pile->capacity;
+		char *piece = likely(has_room) ? pile->data + pile->length : spare;
+		Datum image = 0;
+
+		if (column->nulls[row])
+			continue;
+		piece[0] = PIECE_VALUE;
+		piece[1] = (char) type.tag;
+		store_att_byval(&image, column->values[row], type.storage.length);
+		memcpy(piece + PIECE_TAG_BYTES, &image, sizeof(Datum));
+		if (likely(has_room))
+			pile->length += PIECE_TAG_BYTES + type.storage.length;
+		else
+			pile_append(pile, (Bytes){spare, PIECE_TAG_BYTES + type.storage.length},
+						reducer->spool, memory);
+	}
+}
+
+void
 bag_add(Reducer *self, const Batch *batch, char *const *states, int offset,
 		ExprContext *memory)
 {
@@ -93,6 +121,11 @@ bag_add(Reducer *self, const Batch *batch, char *const *states, int offset,
 	const ItemType *types = set->makes_rows ? set->item.field_types : &set->item;
 	StringInfo piece = &reducer->piece;
 
+	if (set->item.storage.by_value)
+	{
+		add_by_value(reducer, batch, states, offset, memory);
+		return;
+	}
 	for (int i = 0; i < batch->count; i++)
 	{
 		RowNumber row = batch->rows[i];
@@ -115,12 +148,18 @@ bag_add(Reducer *self, const Batch *batch, char *const *states, int offset,
 }
 
 static void
+pack_pile(Reducer *reducer, Pile *pile, StringInfo out, ExprContext *memory)
+{
+	if (pile->length > MAX_PACKED_BYTES)
+		move_to_spool(pile, ((BagReducer *) reducer)->spool, memory);
+	item_pack_bytes(out, ITEM_TRANSIENT, (Bytes){pile->data, pile->length});
+}
+
+void
 bag_pack(Reducer *reducer, void *state, StringInfo out, ExprContext *memory)
 {
-	const Bag *bag = state;
-
-	item_pack_bytes(out, ITEM_TRANSIENT, (Bytes){bag->added.data, bag->added.length});
-	item_pack_bytes(out, ITEM_TRANSIENT, (Bytes){bag->removed.data, bag->removed.length});
+	pack_pile(reducer, &((Bag *) state)->added, out, memory);
+	pack_pile(reducer, &((Bag *) state)->removed, out, memory);
 }
 
 static void
@@ -130,7 +169,7 @@ take_pile(Reducer *reducer, Pile *pile, const char **in, ExprContext *memory)
 				((BagReducer *) reducer)->spool, memory);
 }
 
-static void
+void
 bag_merge(Reducer *reducer, void *state, const char **in, ExprContext *memory)
 {
 	take_pile(reducer, &((Bag *) state)->added, in, memory);
@@ -170,56 +209,4 @@ bag_create(const ValueSet *set, Spool *spool)
 	*reducer = (BagReducer){{&bag_methods}, set, spool};
 	initStringInfo(&reducer->piece);
 	return &reducer->reducer;
-}
-
-/* Sort the values among some pieces, and add the places of any others to a stack. */
-static void
-sort_pieces(Tuplesortstate *sort, const ValueSet *set, Bytes pieces, StringInfo places)
-{
-	const char *in = pieces.data;
-
-	CHECK_FOR_INTERRUPTS();
-	while (in < pieces.data + pieces.length)
-	{
-		if (*in++ == PIECE_VALUE)
-			tuplesort_putdatum(sort, item_unpack_value(&in, &set->item), false);
-		else
-		{
-			pack_bytes(places, in, sizeof(int64));
-			in += sizeof(int64);
-		}
-	}
-}
-
-/* The pile's values, ready to be read in order.  NULL if it has none. */
-Tuplesortstate *
-pile_sort(const Pile *pile, const ValueSet *set, Spool *spool)
-{
-	Tuplesortstate *sort;
-	MemoryContext scratch;
-	MemoryContext caller;
-	StringInfoData places;
-
-	if (pile->length == 0)
-		return NULL;
-	sort = tuplesort_begin_datum(set->type, set->sort_operator, set->order.ssup_collation,
-								 false, work_mem, NULL, TUPLESORT_NONE);
-	initStringInfo(&places);
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "windowing pile",
-									ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
-	sort_pieces(sort, set, (Bytes){pile->data, pile->length}, &places);
-	while (places.len > 0)
-	{
-		int64 place;
-
-		places.len -= sizeof(int64);
-		memcpy(&place, places.data + places.len, sizeof(int64));
-		MemoryContextReset(scratch);
-		sort_pieces(sort, set, spool_read(spool, place), &places);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-	tuplesort_performsort(sort);
-	return sort;
 }

@@ -1,12 +1,14 @@
 /*
  * spool.c
- *	  A temporary file of blocks, for what a step cannot hold in memory.
+ *	  Blocks of bytes that are written once: the first in memory, and the rest in a file.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/buffile.h"
+#include "utils/memutils.h"
 
-#include "stream/aggregate/spool.h"
+#include "engine/spool.h"
 
 /* A BufFile is a series of files of a gigabyte.  A place is a number and an offset. */
 #define OFFSET_BITS 32
@@ -14,17 +16,25 @@
 struct Spool
 {
 	MemoryContext memory;
+	List *held;	   /* the Bytes of those in memory, whose places are -1, -2 and so on */
 	BufFile *file; /* NULL until it is written */
 	int64 end;
 };
 
-static void
-spool_close(Datum arg)
+/* Forget all the blocks. */
+void
+spool_reset(Spool *spool)
 {
-	Spool *spool = (Spool *) DatumGetPointer(arg);
-
 	if (spool->file != NULL)
 		BufFileClose(spool->file);
+	MemoryContextReset(spool->memory);
+	*spool = (Spool){spool->memory};
+}
+
+static void
+spool_close(Datum spool)
+{
+	spool_reset((Spool *) DatumGetPointer(spool));
 }
 
 /* The spool lasts as long as the EState. */
@@ -33,7 +43,8 @@ spool_create(EState *estate)
 {
 	Spool *spool = MemoryContextAllocZero(estate->es_query_cxt, sizeof(Spool));
 
-	spool->memory = estate->es_query_cxt;
+	spool->memory = AllocSetContextCreate(estate->es_query_cxt, "windowing spool",
+										  ALLOCSET_SMALL_SIZES);
 	RegisterExprContextCallback(CreateExprContext(estate), spool_close,
 								PointerGetDatum(spool));
 	return spool;
@@ -47,11 +58,19 @@ seek(Spool *spool, int64 place)
 		elog(ERROR, "could not seek in a temporary file");
 }
 
-/* Returns the block's place. */
-int64
-spool_write(Spool *spool, Bytes bytes)
+static int64
+hold(Spool *spool, Bytes bytes)
 {
-	MemoryContext caller = MemoryContextSwitchTo(spool->memory);
+	Bytes *block = palloc(sizeof(Bytes) + bytes.length);
+
+	*block = (Bytes){memcpy(block + 1, bytes.data, bytes.length), bytes.length};
+	spool->held = lappend(spool->held, block);
+	return -list_length(spool->held);
+}
+
+static int64
+write_to_file(Spool *spool, Bytes bytes)
+{
 	int64 place = spool->end;
 	int number;
 	off_t offset;
@@ -63,6 +82,17 @@ spool_write(Spool *spool, Bytes bytes)
 	BufFileWrite(spool->file, (void *) bytes.data, bytes.length);
 	BufFileTell(spool->file, &number, &offset);
 	spool->end = (int64) number << OFFSET_BITS | offset;
+	return place;
+}
+
+/* Returns the block's place. */
+int64
+spool_write(Spool *spool, Bytes bytes)
+{
+	MemoryContext caller = MemoryContextSwitchTo(spool->memory);
+	bool fits = spool->memory->mem_allocated + bytes.length <= (Size) work_mem * 1024 / 2;
+	int64 place = fits ? hold(spool, bytes) : write_to_file(spool, bytes);
+
 	MemoryContextSwitchTo(caller);
 	return place;
 }
@@ -74,13 +104,15 @@ read_exactly(Spool *spool, void *to, Size length)
 		elog(ERROR, "could not read from a temporary file");
 }
 
-/* The block is in the current memory context. */
+/* A block from the file is in the current memory context. */
 Bytes
 spool_read(Spool *spool, int64 place)
 {
 	int length;
 	char *data;
 
+	if (place < 0)
+		return *(Bytes *) list_nth(spool->held, (int) (-place - 1));
 	seek(spool, place);
 	read_exactly(spool, &length, sizeof(int));
 	data = palloc(length);
