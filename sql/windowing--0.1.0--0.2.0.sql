@@ -191,7 +191,22 @@ COMMENT ON CAST (window_origin AS timestamp) IS 'reads an instant in UTC';
 
 CREATE FUNCTION windowing.expand(internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'windowing_expand' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION windowing.expand(internal) IS 'internal: planner support for shorthands that are not generators';
+COMMENT ON FUNCTION windowing.expand(internal) IS 'internal: planner support for the table forms and window_series';
+
+-- The planner now sees through the table forms.
+ALTER FUNCTION tumble(text, text, interval, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION tumble(anyelement, text, interval, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION tumble(text, text, text, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION hop(text, text, interval, interval, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION hop(anyelement, text, interval, interval, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION hop(text, text, interval, text, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION hop(text, text, text, text, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION cumulate(text, text, interval, interval, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION cumulate(anyelement, text, interval, interval, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION cumulate(text, text, interval, text, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION cumulate(text, text, text, text, text, timestamp) SUPPORT windowing.expand;
+ALTER FUNCTION session(text, text, interval, text[]) SUPPORT windowing.expand;
+ALTER FUNCTION session(anyelement, text, interval, text[]) SUPPORT windowing.expand;
 
 CREATE FUNCTION window_time(count bigint, unit text) RETURNS timestamptz
     AS 'MODULE_PATHNAME', 'windowing_time' LANGUAGE c IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;

@@ -29,6 +29,10 @@ CREATE FUNCTION windowing.support(internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'windowing_support' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION windowing.support IS 'internal: planner support for the generators';
 
+CREATE FUNCTION windowing.expand(internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'windowing_expand' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION windowing.expand(internal) IS 'internal: planner support for the table forms and window_series';
+
 CREATE FUNCTION windowing.pane_state() RETURNS bytea
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN NULL::bytea;
 COMMENT ON FUNCTION windowing.pane_state IS 'internal: stands for a pane''s aggregate states in a plan';
@@ -368,91 +372,104 @@ COMMENT ON AGGREGATE forecast(float8, date, interval)
 CREATE FUNCTION tumble(source text, time_column text, size interval,
                        timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION tumble(text, text, interval, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION tumble(source anyelement, time_column text, size interval,
                        timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION tumble(anyelement, text, interval, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION tumble(source text, time_column text, size text,
                        timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION tumble(text, text, text, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION hop(source text, time_column text, size interval, slide interval,
                     timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION hop(text, text, interval, interval, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION hop(source anyelement, time_column text, size interval, slide interval,
                     timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION hop(anyelement, text, interval, interval, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION hop(source text, time_column text, size interval, slide text,
                     timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION hop(text, text, interval, text, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION hop(source text, time_column text, size text, slide text,
                     timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION hop(text, text, text, text, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION cumulate(source text, time_column text, size interval, step interval,
                          timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION cumulate(text, text, interval, interval, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION cumulate(source anyelement, time_column text, size interval, step interval,
                          timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION cumulate(anyelement, text, interval, interval, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION cumulate(source text, time_column text, size interval, step text,
                          timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION cumulate(text, text, interval, text, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION cumulate(source text, time_column text, size text, step text,
                          timezone text DEFAULT NULL, origin timestamp DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION cumulate(text, text, text, text, text, timestamp)
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION session(source text, time_column text, gap interval,
                         partition_by text[] DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event jsonb)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION session(text, text, interval, text[])
     IS 'each row of a table, with its window';
 
 CREATE FUNCTION session(source anyelement, time_column text, gap interval,
                         partition_by text[] DEFAULT NULL)
     RETURNS TABLE (window_start timestamptz, window_end timestamptz, event anyelement)
-    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_table' LANGUAGE c
+    STABLE CALLED ON NULL INPUT PARALLEL RESTRICTED SUPPORT windowing.expand;
 COMMENT ON FUNCTION session(anyelement, text, interval, text[])
     IS 'each row of a table, with its window';
 
@@ -657,10 +674,6 @@ COMMENT ON CAST (window_origin AS timestamp) IS 'reads an instant in UTC';
 -- Shorthands: overloads that the planner turns into a call to another.  What it adds to that call
 -- is not in the schema "windowing", where a user may have no right to execute functions.
 --
-
-CREATE FUNCTION windowing.expand(internal) RETURNS internal
-    AS 'MODULE_PATHNAME', 'windowing_expand' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION windowing.expand(internal) IS 'internal: planner support for shorthands that are not generators';
 
 CREATE FUNCTION window_time(count bigint, unit text) RETURNS timestamptz
     AS 'MODULE_PATHNAME', 'windowing_time' LANGUAGE c IMMUTABLE CALLED ON NULL INPUT PARALLEL SAFE;

@@ -22,6 +22,7 @@
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "optimizer/prep.h"
 #include "parser/parse_relation.h"
 #include "pgstat.h"
 #include "rewrite/rewriteManip.h"
@@ -59,6 +60,8 @@ typedef int DateTimeErrorExtra;
 /* 16 gave these more to work with. */
 #define make_range(type, lower, upper, empty, errors)                                    \
 	make_range(type, lower, upper, empty)
+#define get_relids_in_jointree(tree, outer_joins, inner_joins)                           \
+	get_relids_in_jointree(tree, inner_joins)
 #define flatten_join_alias_vars(root, query, node) flatten_join_alias_vars(query, node)
 #define generate_join_implied_equalities(root, all, outer, inner, join)                  \
 	generate_join_implied_equalities(root, all, outer, inner)

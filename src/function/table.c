@@ -4,7 +4,8 @@
  *
  * Each runs one query, with the caller's rights, that joins the table to the
  * generator of the same name or labels it with session_of().  The rows go
- * straight to the tuplestore that the function returns.
+ * straight to the tuplestore that the function returns.  As a rule, though, the
+ * planner or a stream takes that query, and the function never runs.
  */
 #include "postgres.h"
 
@@ -12,6 +13,10 @@
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_coerce.h"
+#include "parser/parser.h"
 #include "parser/scansup.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
@@ -42,17 +47,25 @@ typedef struct TableCall
 	ParamListInfo parameters;
 } TableCall;
 
+/* InvalidOid if there is no such table. */
+static Oid
+look_up_table(const char *name)
+{
+	List *names;
+
+	if (!SplitIdentifierString(pstrdup(name), '.', &names) || names == NIL ||
+		list_length(names) > 2)
+		return InvalidOid;
+	return RangeVarGetRelid(
+		makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))),
+		AccessShareLock, true);
+}
+
 static Oid
 table_from_name(const WindowKind *kind, const char *name)
 {
-	List *names;
-	Oid relid = InvalidOid;
+	Oid relid = look_up_table(name);
 
-	if (SplitIdentifierString(pstrdup(name), '.', &names) && names != NIL &&
-		list_length(names) <= 2)
-		relid = RangeVarGetRelid(
-			makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name))),
-			AccessShareLock, true);
 	if (!OidIsValid(relid))
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
@@ -159,10 +172,18 @@ list_keys(const TableCall *call, NullableDatum partition_by)
 	return keys->data;
 }
 
-/* "conversion" comes after each bound. */
-static char *
-grid_query(const TableCall *call, const char *conversion)
+/* What comes after each bound, so that a timestamp is read as UTC. */
+static const char *
+conversion_of(const TableCall *call)
 {
+	return call->time_type == TIMESTAMPTZOID ? "" : "AT TIME ZONE INTERVAL '0'";
+}
+
+static char *
+grid_query(const TableCall *call)
+{
+	const char *conversion = conversion_of(call);
+
 	return psprintf(
 		"SELECT w.window_start %s, w.window_end %s, %s FROM %s t, %s.%s(%s, $1, $2, $3%s) w",
 		conversion, conversion, call->event, call->table, call->schema, call->kind->name,
@@ -175,11 +196,23 @@ session_query(const TableCall *call)
 	bool has_keys = call->keys[0] != '\0';
 
 	return psprintf(
-		"SELECT pg_catalog.lower(w), pg_catalog.upper(w), e "
+		"SELECT pg_catalog.lower(w) %s, pg_catalog.upper(w) %s, e "
 		"FROM (SELECT %s.session_of(%s, $1) OVER (%s %s ORDER BY %s), %s FROM %s t) s (w, e) "
 		"WHERE w IS NOT NULL",
-		call->schema, call->time, has_keys ? "PARTITION BY" : "", call->keys + has_keys,
-		call->time, call->event, call->table);
+		conversion_of(call), conversion_of(call), call->schema, call->time,
+		has_keys ? "PARTITION BY" : "", call->keys + has_keys, call->time, call->event,
+		call->table);
+}
+
+/* The same rows, from a generator. */
+static char *
+grouped_session_query(const TableCall *call)
+{
+	return psprintf(
+		"SELECT w.window_start %s, w.window_end %s, pg_catalog.unnest(pg_catalog.array_agg(%s)) "
+		"FROM %s t, %s.session(%s, $1) w GROUP BY w.window_start, w.window_end%s",
+		conversion_of(call), conversion_of(call), call->event, call->table, call->schema,
+		call->time, call->keys);
 }
 
 /* The generator's own arguments, as parameters.  Lengths may have come as text. */
@@ -247,22 +280,115 @@ function_is_table_form(Oid function)
 		   call_has_address(function, windowing_table_shorthand);
 }
 
-/* A query with a generator that gives the same rows as a call, and its parameters. */
-char *
-table_form_for_stream(Oid function, Oid first_type, const NullableDatum *arguments,
-					  ParamListInfo *parameters)
+/* NULL unless an item of FROM is just a call to a table form. */
+FuncExpr *
+table_form_call(const RangeTblEntry *rte)
 {
-	TableCall call = describe_call(function, first_type, arguments);
-	const char *conversion = call.time_type == TIMESTAMPTZOID ? "" : "AT TIME ZONE 'UTC'";
+	FuncExpr *call;
 
-	*parameters = call.parameters;
-	if (call.kind->on_grid)
-		return grid_query(&call, conversion);
-	return psprintf(
-		"SELECT w.window_start %s, w.window_end %s, pg_catalog.unnest(pg_catalog.array_agg(%s)) "
-		"FROM %s t, %s.session(%s, $1) w GROUP BY w.window_start, w.window_end%s",
-		conversion, conversion, call.event, call.table, call.schema, call.time,
-		call.keys);
+	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 ||
+		rte->funcordinality)
+		return NULL;
+	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	return IsA(call, FuncExpr) && function_is_table_form(call->funcid) ? call : NULL;
+}
+
+/* Does an expression read a column of any level of the query, or hold a subquery? */
+static bool
+reads_rows(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
+			IsA(node, GroupingFunc) || IsA(node, SubLink) || IsA(node, SubPlan) ||
+			expression_tree_walker(node, reads_rows, context));
+}
+
+/* The value of a parameter, or else the expression that will give it. */
+static Expr *
+make_argument(const ParamExternData *parameter, Expr *given)
+{
+	int16 length;
+	bool by_value;
+
+	if (!IsA(given, Const))
+		return (Expr *) coerce_to_target_type(
+			NULL, (Node *) given, exprType((Node *) given), parameter->ptype, -1,
+			COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	get_typlenbyval(parameter->ptype, &length, &by_value);
+	return (Expr *) makeConst(parameter->ptype, -1, get_typcollation(parameter->ptype),
+							  length, parameter->value, parameter->isnull, by_value);
+}
+
+static Node *
+bind_parameters(Node *node, void *arguments)
+{
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, bind_parameters, arguments, 0);
+	if (node != NULL && IsA(node, Param))
+		return copyObject(list_nth(arguments, ((Param *) node)->paramid - 1));
+	return expression_tree_mutator(node, bind_parameters, arguments);
+}
+
+static Query *
+analyze_query(const TableCall *call, const char *source, List *given)
+{
+	Oid types[MAX_WINDOW_ARGUMENTS];
+	List *arguments = NIL;
+
+	for (int i = 0; i < call->parameters->numParams; i++)
+	{
+		types[i] = call->parameters->params[i].ptype;
+		arguments =
+			lappend(arguments, make_argument(&call->parameters->params[i],
+											 list_nth(given, FIRST_WINDOW_ARGUMENT + i)));
+	}
+	return (Query *) bind_parameters((Node *) parse_analyze_fixedparams(
+										 linitial(raw_parser(source, RAW_PARSE_DEFAULT)),
+										 source, types, call->parameters->numParams,
+										 NULL),
+									 arguments);
+}
+
+/*
+ * The query that a simplified call stands for, not yet rewritten.  Returns NULL if that
+ * cannot be told before the statement runs.
+ */
+Query *
+table_form_query(const FuncExpr *function, FormPurpose purpose)
+{
+	int nwindow =
+		call_count_arguments(window_kind_lookup(get_func_name(function->funcid)));
+	NullableDatum values[FUNC_MAX_ARGS] = {0};
+	Oid first_type = exprType(linitial(function->args));
+	TableCall call;
+
+	/* Until it is known, an argument of the generator is checked as if it were NULL. */
+	for (int i = 0; i < list_length(function->args); i++)
+	{
+		const Const *argument = list_nth(function->args, i);
+
+		if (IsA(argument, Const))
+			values[i] = (NullableDatum){argument->constvalue, argument->constisnull};
+		else if (i >= FIRST_WINDOW_ARGUMENT && i < FIRST_WINDOW_ARGUMENT + nwindow &&
+				 !reads_rows((Node *) argument, NULL) &&
+				 !contain_volatile_functions((Node *) argument))
+			values[i].isnull = true;
+		else
+			return NULL;
+	}
+
+	/* A statement may name a table that is not there, and never come to read it. */
+	if (purpose == FORM_FOR_PLAN && first_type == TEXTOID &&
+		(values[0].isnull ||
+		 !OidIsValid(look_up_table(TextDatumGetCString(values[0].value)))))
+		return NULL;
+
+	call = describe_call(function->funcid, first_type, values);
+	return analyze_query(&call,
+						 call.kind->on_grid			  ? grid_query(&call)
+						 : purpose == FORM_FOR_STREAM ? grouped_session_query(&call)
+													  : session_query(&call),
+						 function->args);
 }
 
 Datum
@@ -272,9 +398,8 @@ windowing_table(PG_FUNCTION_ARGS)
 	TableCall call = describe_call(fcinfo->flinfo->fn_oid,
 								   get_fn_expr_argtype(fcinfo->flinfo, 0), fcinfo->args);
 	SPIExecuteOptions options = {.params = call.parameters, .read_only = true};
-	char *query = call.kind->on_grid ? grid_query(&call, "") : session_query(&call);
+	char *query = call.kind->on_grid ? grid_query(&call) : session_query(&call);
 
-	/* Bounds of type timestamp are stored unchanged, which reads them as UTC. */
 	InitMaterializedSRF(fcinfo, 0);
 	options.dest = CreateDestReceiver(DestTuplestore);
 	SetTuplestoreDestReceiverParams(options.dest, result->setResult, CurrentMemoryContext,

@@ -20,7 +20,6 @@
 #include "catalog/pg_proc.h"
 #include "funcapi.h"
 #include "nodes/nodeFuncs.h"
-#include "nodes/supportnodes.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -34,7 +33,6 @@
 #include "window/epoch.h"
 
 PG_FUNCTION_INFO_V1(windowing_shorthand);
-PG_FUNCTION_INFO_V1(windowing_expand);
 
 /* A shorthand's arguments.  Those that it does not have are NULL. */
 typedef struct Arguments
@@ -184,15 +182,4 @@ shorthand_expand(PlannerInfo *root, const FuncExpr *call)
 	expanded->funcid = call_find_sibling(call->funcid, name, list_length(expanded->args),
 										 arguments.types);
 	return expanded;
-}
-
-/* The support function of the shorthands that are not generators. */
-Datum
-windowing_expand(PG_FUNCTION_ARGS)
-{
-	SupportRequestSimplify *request = (SupportRequestSimplify *) PG_GETARG_POINTER(0);
-
-	if (!IsA(request, SupportRequestSimplify))
-		PG_RETURN_POINTER(NULL);
-	PG_RETURN_POINTER(shorthand_expand(request->root, request->fcall));
 }
