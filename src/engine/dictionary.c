@@ -31,6 +31,8 @@ typedef struct Image
 	Size length;
 } Image;
 
+static const Snippet no_snippet = {.length = SIZE_MAX};
+
 static uint64
 capacity(int bits)
 {
@@ -74,7 +76,6 @@ dictionary_create(const Grouping *grouping, MemoryContext memory)
 
 	dictionary->grouping = grouping;
 	dictionary->memory = memory;
-	dictionary->exact = grouping->ncolumns == 1 && grouping->storage[0].by_value;
 	dictionary_resize(dictionary, INITIAL_BITS);
 	return dictionary;
 }
@@ -212,8 +213,17 @@ entry_matches(const Grouping *grouping, const DictionaryEntry *entry, const Batc
 	return true;
 }
 
+/* How a row is told from other keys that have its tag. */
+typedef enum Proof
+{
+	PROOF_BY_TAG, /* there are none */
+	PROOF_BY_SNIPPET,
+	PROOF_BY_VALUES
+} Proof;
+
 static pg_attribute_always_inline DictionaryEntry *
-probe(Dictionary *dictionary, uint64 tag, const Batch *batch, int row, bool exact)
+probe(Dictionary *dictionary, uint64 tag, const Batch *batch, int row, Proof proof,
+	  Snippet snippet)
 {
 	uint64 place = scatter(tag, dictionary->bits);
 	DictionaryEntry *entry;
@@ -221,16 +231,78 @@ probe(Dictionary *dictionary, uint64 tag, const Batch *batch, int row, bool exac
 	while ((entry = dictionary->slots[place].entry) != NULL)
 	{
 		if (likely(dictionary->slots[place].tag == tag) &&
-			(exact || entry_matches(dictionary->grouping, entry, batch, row)))
+			(proof == PROOF_BY_TAG ||
+			 (proof == PROOF_BY_SNIPPET
+				  ? entry->snippet.head == snippet.head &&
+						entry->snippet.tail == snippet.tail &&
+						entry->snippet.length == snippet.length
+				  : entry_matches(dictionary->grouping, entry, batch, row))))
 			return entry;
 		place = (place + 1) & ((UINT64CONST(1) << dictionary->bits) - 1);
 	}
 
 	entry = entry_create(dictionary, batch, row);
+	entry->snippet = snippet;
 	dictionary->slots[place] = (DictionarySlot){tag, entry};
 	if (dictionary->count >= capacity(dictionary->bits))
 		dictionary_resize(dictionary, dictionary->bits + 1);
 	return entry;
+}
+
+/* For a key of one column that is passed by reference, such as a name or a uuid. */
+static pg_attribute_always_inline DictionaryEntry *
+find_by_reference(Dictionary *dictionary, const Batch *batch, int row, Storage storage)
+{
+	struct varlena *copy = NULL;
+	Image image = image_of(batch->columns[0]->values[row], storage, &copy);
+	Snippet snippet = {.length = image.length};
+	DictionaryEntry *entry;
+
+	if (image.length > 2 * sizeof(uint64))
+		entry = probe(dictionary, mix_image(0, image), batch, row, PROOF_BY_VALUES,
+					  no_snippet);
+	else
+	{
+		if (image.length < sizeof(uint64))
+			snippet.head = short_word(image.bytes, image.length);
+		else
+		{
+			memcpy(&snippet.head, image.bytes, sizeof(uint64));
+			memcpy(&snippet.tail, image.bytes + image.length - sizeof(uint64),
+				   sizeof(uint64));
+		}
+		entry = probe(dictionary, mix(mix(image.length, snippet.head), snippet.tail),
+					  batch, row, PROOF_BY_SNIPPET, snippet);
+	}
+	if (unlikely(copy != NULL))
+		pfree(copy);
+	return entry;
+}
+
+static pg_attribute_always_inline void
+find_by_one_column(Dictionary *dictionary, const Batch *batch, DictionaryEntry **found,
+				   Storage storage)
+{
+	const Column *column = batch->columns[0];
+	const RowNumber *rows = batch->rows;
+	int count = batch->count;
+
+	for (int i = 0; i < count; i++)
+	{
+		RowNumber row = rows[i];
+
+		if (unlikely(column->nulls[row]))
+		{
+			if (dictionary->null_key == NULL)
+				dictionary->null_key = entry_create(dictionary, batch, row);
+			found[i] = dictionary->null_key;
+		}
+		else if (storage.by_value)
+			found[i] = probe(dictionary, column->values[row], batch, row, PROOF_BY_TAG,
+							 no_snippet);
+		else
+			found[i] = find_by_reference(dictionary, batch, row, storage);
+	}
 }
 
 /* Set found[i] to the entry for the batch's i'th row, adding entries as needed. */
@@ -247,21 +319,17 @@ dictionary_find(Dictionary *dictionary, const Batch *batch, DictionaryEntry **fo
 		for (int i = 0; i < count; i++)
 			found[i] = dictionary->entries[0];
 	}
-	else if (dictionary->exact)
+	else if (dictionary->grouping->ncolumns == 1)
 	{
-		const Column *column = batch->columns[0];
+		Storage storage = dictionary->grouping->storage[0];
 
-		for (int i = 0; i < count; i++)
-		{
-			if (likely(!column->nulls[rows[i]]))
-				found[i] =
-					probe(dictionary, column->values[rows[i]], batch, rows[i], true);
-			else if (dictionary->null_key != NULL)
-				found[i] = dictionary->null_key;
-			else
-				found[i] = dictionary->null_key =
-					entry_create(dictionary, batch, rows[i]);
-		}
+		/* Each of these calls is compiled to a loop of its own. */
+		if (storage.by_value)
+			find_by_one_column(dictionary, batch, found, (Storage){.by_value = true});
+		else if (storage.length == -1)
+			find_by_one_column(dictionary, batch, found, (Storage){-1, false});
+		else
+			find_by_one_column(dictionary, batch, found, storage);
 	}
 	else
 	{
@@ -270,6 +338,7 @@ dictionary_find(Dictionary *dictionary, const Batch *batch, DictionaryEntry **fo
 		memset(tags, 0, count * sizeof(uint64));
 		compute_tags(dictionary->grouping, batch, tags);
 		for (int i = 0; i < count; i++)
-			found[i] = probe(dictionary, tags[i], batch, rows[i], false);
+			found[i] =
+				probe(dictionary, tags[i], batch, rows[i], PROOF_BY_VALUES, no_snippet);
 	}
 }

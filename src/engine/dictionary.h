@@ -9,6 +9,14 @@
 #include "engine/grouping.h"
 #include "window/window.h"
 
+/* All of up to sixteen bytes. */
+typedef struct Snippet
+{
+	uint64 head;
+	uint64 tail; /* may overlap the head */
+	Size length;
+} Snippet;
+
 typedef struct DictionaryEntry
 {
 	/* For the caller's use, and zero at first. */
@@ -18,6 +26,7 @@ typedef struct DictionaryEntry
 
 	uint32 number; /* in order of arrival */
 	Key key;
+	Snippet snippet; /* if the key is one short value that is passed by reference */
 } DictionaryEntry;
 
 typedef struct Dictionary
@@ -27,8 +36,7 @@ typedef struct Dictionary
 	uint32 count;
 	DictionaryEntry **entries;
 
-	bool exact;				   /* is the key one word, which serves as its own tag? */
-	DictionaryEntry *null_key; /* if so, NULL has no tag */
+	DictionaryEntry *null_key; /* for a key of one column, NULL has no slot */
 	int bits;				   /* there are 2^bits slots */
 	struct DictionarySlot *slots;
 } Dictionary;

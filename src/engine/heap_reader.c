@@ -25,6 +25,10 @@
 
 #define CACHE_LINE_BYTES 64
 
+/* A parallel process takes at most this fraction of the pages that are left, at a time.
+ */
+#define PARALLEL_TURNS 16
+
 typedef struct HeapField
 {
 	Storage storage;
@@ -56,18 +60,18 @@ heap_reader_supports(SeqScanState *scan)
 		   scan->ss.ps.state->es_epq_active == NULL;
 }
 
-/* Walk a tuple from the field "first", which starts at or after "offset". */
-static pg_attribute_always_inline void
-deform_tuple(HeapReader *reader, int row, int first, Size offset, bool regular)
+/* For a tuple that may have NULLs, or lack some fields. */
+static inline void
+deform_tuple(HeapReader *reader, int row)
 {
 	HeapTupleHeader tuple = reader->tuples[row];
 	const char *data = reader->data[row];
-	int present = regular ? reader->nfields
-						  : Min(reader->nfields, (int) HeapTupleHeaderGetNatts(tuple));
-	bool has_nulls = !regular && (tuple->t_infomask & HEAP_HASNULL);
+	int present = Min(reader->nfields, (int) HeapTupleHeaderGetNatts(tuple));
+	bool has_nulls = (tuple->t_infomask & HEAP_HASNULL) != 0;
+	Size offset = 0;
 	int i;
 
-	for (i = first; i < present; i++)
+	for (i = 0; i < present; i++)
 	{
 		const HeapField *field = &reader->fields[i];
 
@@ -109,6 +113,45 @@ deform_fixed_as(HeapReader *reader, const HeapField *field, bool by_value, int l
 		values[row] = fetch_att(reader->data[row] + offset, by_value, length);
 }
 
+/* Take a field from every tuple, at or after where "data" has got to, and go past it. */
+static pg_attribute_always_inline void
+deform_varying_as(HeapReader *reader, const HeapField *field, bool by_value, int length)
+{
+	Datum *values = field->column ? field->column->values : NULL;
+	uintptr_t alignment = field->alignment;
+	int count = reader->batch.count;
+
+	for (int row = 0; row < count; row++)
+	{
+		const char *data = reader->data[row];
+
+		if (length != -1 || !VARATT_NOT_PAD_BYTE(data))
+			data += -(uintptr_t) data & (alignment - 1);
+		if (values != NULL)
+			values[row] = fetch_att(data, by_value, length);
+		reader->data[row] = att_addlength_pointer(data, length, data);
+	}
+}
+
+static void
+deform_varying(HeapReader *reader)
+{
+	for (int row = 0; row < reader->batch.count; row++)
+		reader->data[row] += reader->fixed_end;
+	for (int i = reader->nfixed; i < reader->nfields; i++)
+	{
+		const HeapField *field = &reader->fields[i];
+
+		if (field->storage.length == -1)
+			deform_varying_as(reader, field, false, -1);
+		else if (field->storage.by_value && field->storage.length == sizeof(int64))
+			deform_varying_as(reader, field, true, sizeof(int64));
+		else
+			deform_varying_as(reader, field, field->storage.by_value,
+							  field->storage.length);
+	}
+}
+
 /* No tuple on the page lacks a field that we read, so most have known places. */
 static void
 deform_regular(HeapReader *reader)
@@ -128,10 +171,7 @@ deform_regular(HeapReader *reader)
 							field->storage.length);
 	}
 	if (reader->nfixed < reader->nfields)
-	{
-		for (int row = 0; row < reader->batch.count; row++)
-			deform_tuple(reader, row, reader->nfixed, reader->fixed_end, true);
-	}
+		deform_varying(reader);
 }
 
 /*
@@ -146,6 +186,20 @@ guess_next_page(HeapReader *reader, Buffer buffer)
 
 	reader->last_buffer = buffer;
 	return BufferGetPage(next > 0 && next <= NBuffers ? next : buffer);
+}
+
+/*
+ * Parallel processes that take turns every few pages would each meet almost every pane.
+ * So we ask for longer runs of pages, which get shorter towards the end of the table.
+ */
+static void
+lengthen_turns(const HeapScanDescData *scan)
+{
+	ParallelBlockTableScanWorker turns = scan->rs_parallelworkerdata;
+
+	if (scan->rs_base.rs_parallel != NULL && turns->phsw_nallocated < scan->rs_nblocks)
+		turns->phsw_chunk_size =
+			1 + (uint32) ((scan->rs_nblocks - turns->phsw_nallocated) / PARALLEL_TURNS);
 }
 
 static const Batch *
@@ -175,6 +229,7 @@ heap_reader_read(Reader *base)
 	scan = (HeapScanDesc) node->ss_currentScanDesc;
 	if (!(scan->rs_base.rs_flags & SO_ALLOW_PAGEMODE) || scan->rs_cindex != 0)
 		elog(ERROR, "heap scan is not at the start of a page");
+	lengthen_turns(scan);
 	page = BufferGetPage(scan->rs_cbuf);
 	ahead = guess_next_page(reader, scan->rs_cbuf);
 	count = (int) scan->rs_ntuples;
@@ -188,7 +243,6 @@ heap_reader_read(Reader *base)
 	{
 		HeapTupleHeader tuple = (HeapTupleHeader) PageGetItem(
 			page, PageGetItemId(page, scan->rs_vistuples[row]));
-
 		__builtin_prefetch(ahead + ((char *) tuple - page));
 		reader->tuples[row] = tuple;
 		reader->data[row] = (char *) tuple + tuple->t_hoff;
@@ -201,7 +255,7 @@ heap_reader_read(Reader *base)
 	if (irregular)
 	{
 		for (int row = 0; row < count; row++)
-			deform_tuple(reader, row, 0, 0, false);
+			deform_tuple(reader, row);
 	}
 	else
 		deform_regular(reader);

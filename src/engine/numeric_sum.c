@@ -1,6 +1,6 @@
 /*
  * numeric_sum.c
- *	  sum() and avg() of numeric, in a form that can take rows out again.
+ *	  sum() and avg() of numeric, in a form that is quick, and can take rows out again.
  *
  * A sum shows as many decimal places as the row that has the most: 1.5 + 2.25 is 3.75,
  * and 1.5 again once 2.25 has gone.  So the state counts its rows by their scale.  NaN
@@ -50,7 +50,8 @@ typedef struct NumericSum
 	int128 small;  /* in units of the last of SMALL_SCALE places */
 	Numeric large; /* the other values; may be NULL */
 	int ntallies;
-	Tally *tallies;
+	Tally *tallies; /* while there is just one, it is the next field */
+	Tally first;
 } NumericSum;
 
 typedef struct NumericReducer
@@ -70,6 +71,9 @@ typedef struct Digits
 	int count;
 	const char *digits; /* int16s, which may not be aligned */
 } Digits;
+
+static const int64 powers[] = {1, BASE, (int64) BASE *BASE, (int64) BASE *BASE *BASE,
+							   (int64) BASE *BASE *BASE *BASE};
 
 static inline int16
 read_int16(const char **in)
@@ -102,21 +106,43 @@ take_apart(const struct varlena *numeric)
 	return parts;
 }
 
-static inline Tally *
-find_tally(NumericSum *state, int64 scale, ExprContext *memory)
+static pg_noinline Tally *
+add_tally(NumericSum *state, int64 scale, ExprContext *memory)
 {
 	Size bytes = (state->ntallies + 1) * sizeof(Tally);
 
+	if (state->ntallies == 0)
+		state->tallies = &state->first;
+	else if (state->ntallies == 1)
+		state->tallies = memcpy(MemoryContextAlloc(memory->ecxt_per_tuple_memory, bytes),
+								&state->first, sizeof(Tally));
+	else
+		state->tallies = repalloc(state->tallies, bytes);
+	state->tallies[state->ntallies] = (Tally){scale, 0};
+	return &state->tallies[state->ntallies++];
+}
+
+static inline Tally *
+find_tally(NumericSum *state, int64 scale, ExprContext *memory)
+{
 	for (int i = 0; i < state->ntallies; i++)
 	{
 		if (state->tallies[i].scale == scale)
 			return &state->tallies[i];
 	}
-	state->tallies = state->tallies
-						 ? repalloc(state->tallies, bytes)
-						 : MemoryContextAlloc(memory->ecxt_per_tuple_memory, bytes);
-	state->tallies[state->ntallies] = (Tally){scale, 0};
-	return &state->tallies[state->ntallies++];
+	return add_tally(state, scale, memory);
+}
+
+/* How many rows have some scale. */
+static int64
+count_rows(const NumericSum *state, int64 scale)
+{
+	for (int i = 0; i < state->ntallies; i++)
+	{
+		if (state->tallies[i].scale == scale)
+			return state->tallies[i].rows;
+	}
+	return 0;
 }
 
 static Datum
@@ -154,12 +180,10 @@ add_small(NumericSum *state, int128 value, ExprContext *memory)
 }
 
 /* Add the sum of some rows, which all count as having its scale. */
-static pg_attribute_always_inline void
-take(NumericSum *state, Datum sum, int64 rows, ExprContext *memory)
+void
+numeric_sum_take(void *place, Datum sum, int64 rows, ExprContext *memory)
 {
-	static const int64 powers[] = {1, BASE, (int64) BASE * BASE,
-								   (int64) BASE * BASE * BASE,
-								   (int64) BASE * BASE * BASE * BASE};
+	NumericSum *state = place;
 	struct varlena *numeric = PG_DETOAST_DATUM_PACKED(sum);
 	Digits parts = take_apart(numeric);
 	int shift = parts.weight - parts.count + 1 + SMALL_DIGITS;
@@ -181,10 +205,41 @@ take(NumericSum *state, Datum sum, int64 rows, ExprContext *memory)
 		pfree(numeric);
 }
 
-void
-numeric_sum_take(void *state, Datum sum, int64 rows, ExprContext *memory)
+/* The digit at some place after a short header, from one; or zero past the last. */
+static inline int64
+digit_at(const char *header, int place, int count)
 {
-	take(state, sum, rows, memory);
+	uint16 digit;
+
+	memcpy(&digit, header + Min(place, count) * sizeof(uint16), sizeof(uint16));
+	return (int64) digit & (place - count - 1) >> 31;
+}
+
+/*
+ * Add a value if it is as most in a table are: with both headers short, and few digits.
+ * How many it has varies from row to row, so nothing here branches on that.
+ */
+static inline bool
+take_quickly(NumericSum *state, const char *numeric, ExprContext *memory)
+{
+	const char *in = numeric + VARHDRSZ_SHORT;
+	int count = (VARSIZE_1B(numeric) - (int) (VARHDRSZ_SHORT + sizeof(int16))) / 2;
+	uint16 header;
+	int shift;
+	int64 value;
+
+	if (!VARATT_IS_1B(numeric) || VARATT_IS_1B_E(numeric) || count > SMALL_DIGITS)
+		return false;
+	memcpy(&header, in, sizeof(uint16));
+	shift = (header + 1) & 0x7F; /* one more than the weight */
+	if ((header & 0xC000) != 0x8000 || shift > SMALL_DIGITS)
+		return false;
+
+	value = (digit_at(in, 1, count) * BASE + digit_at(in, 2, count)) * BASE * BASE +
+			digit_at(in, 3, count) * BASE + digit_at(in, 4, count);
+	find_tally(state, (header >> 7) & 0x3F, memory)->rows++;
+	add_small(state, (int128) (header & 0x2000 ? -value : value) * powers[shift], memory);
+	return true;
 }
 
 static void
@@ -196,9 +251,11 @@ numeric_sum_add(Reducer *reducer, const Batch *batch, char *const *states, int o
 	for (int i = 0; i < batch->count; i++)
 	{
 		RowNumber row = batch->rows[i];
+		NumericSum *state = (NumericSum *) (states[row] + offset);
 
-		if (!column->nulls[row])
-			take((NumericSum *) (states[row] + offset), column->values[row], 1, memory);
+		if (!column->nulls[row] &&
+			!take_quickly(state, DatumGetPointer(column->values[row]), memory))
+			numeric_sum_take(state, column->values[row], 1, memory);
 	}
 }
 
@@ -270,8 +327,8 @@ static Datum
 numeric_sum_finish(Reducer *reducer, void *place, bool *isnull, ExprContext *memory)
 {
 	NumericSum *state = place;
-	bool above = find_tally(state, SCALE_INFINITY, memory)->rows > 0;
-	bool below = find_tally(state, SCALE_MINUS_INFINITY, memory)->rows > 0;
+	bool above = count_rows(state, SCALE_INFINITY) > 0;
+	bool below = count_rows(state, SCALE_MINUS_INFINITY) > 0;
 	int64 rows = 0;
 	int64 scale = 0;
 	Datum sum;
@@ -285,7 +342,7 @@ numeric_sum_finish(Reducer *reducer, void *place, bool *isnull, ExprContext *mem
 	*isnull = rows == 0;
 	if (*isnull)
 		return (Datum) 0;
-	if (find_tally(state, SCALE_NAN, memory)->rows > 0 || (above && below))
+	if (count_rows(state, SCALE_NAN) > 0 || (above && below))
 		return numeric_named("NaN");
 	if (above || below)
 		return numeric_named(above ? "Infinity" : "-Infinity");

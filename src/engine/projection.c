@@ -102,6 +102,7 @@ static Expr *
 match_comparison(Term *term, Expr *qual)
 {
 	static const int passes[BTMaxStrategyNumber + 1] = {
+		[InvalidStrategy] = BELOW | ABOVE, /* for <> */
 		[BTLessStrategyNumber] = BELOW,	   [BTLessEqualStrategyNumber] = BELOW | EQUAL,
 		[BTEqualStrategyNumber] = EQUAL,   [BTGreaterEqualStrategyNumber] = EQUAL | ABOVE,
 		[BTGreaterStrategyNumber] = ABOVE,
@@ -110,6 +111,7 @@ match_comparison(Term *term, Expr *qual)
 	Expr *column;
 	Node *constant;
 	Oid type;
+	Oid family;
 	int strategy;
 
 	if (!IsA(qual, OpExpr) || list_length(op->args) != 2)
@@ -126,9 +128,10 @@ match_comparison(Term *term, Expr *qual)
 									 type != DATEOID && type != FLOAT8OID))
 		return NULL;
 
-	strategy = get_op_opfamily_strategy(
-		op->opno, lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
-	if (strategy == InvalidStrategy)
+	family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	strategy = get_op_opfamily_strategy(op->opno, family);
+	if (strategy == InvalidStrategy &&
+		get_op_opfamily_strategy(get_negator(op->opno), family) != BTEqualStrategyNumber)
 		return NULL;
 
 	term->column = bare_column(column);

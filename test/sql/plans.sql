@@ -24,7 +24,7 @@ BEGIN
 END $$;
 \set ECHO all
 
-EXPLAIN (COSTS OFF) SELECT k, window_end, percentile_cont(0.5) WITHIN GROUP (ORDER BY v) FROM e, session(ts, '1 minute') GROUP BY 1, 2;
+EXPLAIN (COSTS OFF) SELECT k, window_end, array_agg(v ORDER BY v) FROM e, session(ts, '1 minute') GROUP BY 1, 2;
 SELECT nodes(format('SELECT %s FROM e, %s', columns, rest)) AS plan, rest FROM (VALUES
     ('count(*)', $$tumble(ts, '1 h') GROUP BY window_end, k + 1$$),
     ('note, count(*)', $$tumble(ts, '1 h') GROUP BY id, window_start$$),

@@ -50,15 +50,25 @@ DECLARE
         'count(f8)', 'sum(f8)', 'avg(f8)', 'min(f8)', 'max(f8)', 'sum(i2)', 'avg(i4)', 'sum(i8)', 'avg(i8)', 'min(i2)', 'max(i4)', 'min(i8)', 'max(ts)',
         'sum(n)::text', 'avg(n)::text', 'sum(n) FILTER (WHERE b)', 'min(n)', 'max(n)', 'max(txt)', 'greatest_text(big)', 'bool_and(b)', 'max(m)', 'sum(added)', 'var_pop(i4)', 'min(hashint4(id))',
         'sum(10 / i4) FILTER (WHERE i4 <> 0)', 'count(*) FILTER (WHERE b)', 'latest(txt, (ts, id))', 'cardinality(array_agg(id))')
-        || CASE WHEN random() < 0.3 THEN some_of(2, 'count(DISTINCT i4)', 'array_agg(id ORDER BY f8, id)', 'lone_sum(i4)',
-                                                 'percentile_disc(0.5) WITHIN GROUP (ORDER BY f8)', format('max(%s - window_start)', time_is)) END, ', ');
+        || CASE WHEN random() < 0.3 THEN some_of(2, 'array_agg(id ORDER BY f8, id)', 'lone_sum(i4)', 'sum(DISTINCT f8)', format('max(%s - window_start)', time_is)) END
+        || CASE WHEN random() < 0.5 THEN some_of(3,
+            'count(DISTINCT i4)', 'count(DISTINCT i8) FILTER (WHERE b)', 'count(DISTINCT f8)', 'count(DISTINCT big)', 'count(DISTINCT n)', 'count(DISTINCT u)',
+            'sum(DISTINCT i2)', 'avg(DISTINCT id % 50)::text', 'mode() WITHIN GROUP (ORDER BY i4 DESC)', 'mode() WITHIN GROUP (ORDER BY txt)',
+            'percentile_cont(0.95) WITHIN GROUP (ORDER BY f8)', $a$percentile_cont('{0.9,0,NULL,0.3}'::float8[]) WITHIN GROUP (ORDER BY id DESC)$a$,
+            'percentile_disc(0.5) WITHIN GROUP (ORDER BY ts)', $a$percentile_disc('{1,0.2}'::float8[]) WITHIN GROUP (ORDER BY n)$a$,
+            'percentile_disc(0.4) WITHIN GROUP (ORDER BY m)') END, ', ');
     source text := pick('plain', 'plain', 'parted', 'secured', 'plain JOIN names USING (i2)', 'parted LEFT JOIN names USING (i2)');
     filter text := array_to_string('true'::text || some_of(2, 'i4 >= 0', 'i2 < 1::int8', 'f8 > 10', $f$f8 <= 'NaN'$f$, 'b', $f$txt <> 'a'$f$, $f$ts < at('00:03')$f$, 'i8 = 1',
                                                            'added = 7', 'i2 IN (SELECT i2 FROM names)', $f$id % 2 = (SELECT 1)$f$), ' AND ');
-    bounds text := CASE kind WHEN 'cumulate' THEN pick('window_end', 'window_start, window_end') ELSE pick('window_start', 'window_end', 'window_start, window_end') END;
-    having_is text := pick('true', 'true', 'count(*) > 2', format($h$%s >= '2025-01-01 00:01'$h$, split_part(bounds, ',', 1)), format($h$%s < '2025-01-01 00:02'$h$, split_part(bounds, ',', 1)));
-    grouped text := array_to_string(keys || bounds, ', ');
-    named_keys text := array_to_string(ARRAY(SELECT k || ' AS k' || n FROM unnest(keys) WITH ORDINALITY u (k, n)) || bounds, ', ');
+    plain_bounds text := CASE kind WHEN 'cumulate' THEN pick('window_end', 'window_start, window_end') ELSE pick('window_start', 'window_end', 'window_start, window_end') END;
+    shape text := CASE WHEN kind IN ('session', 'sliding') THEN pick('windows', 'windows', 'expression') ELSE pick('windows', 'windows', 'expression', 'sets') END;
+    bounds text := CASE shape WHEN 'expression' THEN pick($b$window_end + interval '1 s'$b$, $b$date_trunc('minute', window_start)$b$) ELSE plain_bounds END;
+    bound text := CASE shape WHEN 'expression' THEN bounds ELSE split_part(bounds, ',', 1) END;
+    having_is text := pick('true', 'true', 'count(*) > 2', format($h$%s >= '2025-01-01 00:01'$h$, bound), format($h$%s < '2025-01-01 00:02'$h$, bound));
+    grouped text := format(CASE shape WHEN 'sets' THEN pick('ROLLUP (%2$s%1$s)', 'CUBE (%1$s%3$s)', 'GROUPING SETS ((%2$s%1$s), (%1$s), (%1$s))') ELSE '%2$s%1$s' END,
+                           bounds, array_to_string(keys || ''::text, ', '), array_to_string(''::text || keys, ', '));
+    named_keys text := array_to_string(ARRAY(SELECT k || ' AS k' || n FROM unnest(keys) WITH ORDINALITY u (k, n)) || bounds
+                                       || CASE shape WHEN 'sets' THEN format('GROUPING(%s)', array_to_string(keys || bounds, ', ')) END, ', ');
     rows text := format($r$SELECT *, %s AS t, dense_rank() OVER (ORDER BY %s) AS p FROM %s WHERE %s AND ts IS NOT NULL$r$, time_is, array_to_string(keys || 'true::text'::text, ', '), source, filter);
     ours text := format('SELECT %s, ROW(%s) FROM %s CROSS JOIN %s(%s, %L%s) WHERE %s GROUP BY %s HAVING %s', named_keys, aggregates, source, kind, time_is,
                         size || ' s', CASE WHEN kind IN ('hop', 'cumulate') THEN format(', %L', slide || ' s') END, filter, grouped, having_is);
@@ -93,20 +103,22 @@ BEGIN
         EXECUTE ours;
     END IF;
     PERFORM allow_cache_discards(false);
-    IF plan !~ '"Windows"' THEN
-        RETURN 'no pane plan: ' || ours;
+    IF plan ~ 'Function Scan' THEN
+        RETURN 'a slow plan: ' || ours;
     END IF;
     IF differences(ours, format('WITH r AS MATERIALIZED (%s) SELECT %s, ROW(%s) FROM (%s) x GROUP BY %s HAVING %s', rows, named_keys, aggregates, windowed, grouped, having_is)) > 0 THEN
         RETURN 'different: ' || ours;
     END IF;
-    RETURN 'same ' || CASE WHEN plan ~ '"Panes"' THEN 'with panes' ELSE 'with raw rows' END || CASE WHEN plan ~ 'Gather Merge' THEN ', in parallel' ELSE '' END;
+    RETURN 'same ' || CASE WHEN plan ~ '"Regroup"' THEN 'regrouped' WHEN plan ~ '"Window Join"' THEN 'with a join'
+                           WHEN plan ~ '"Panes"' THEN 'with panes' ELSE 'with raw rows' END
+        || CASE WHEN plan ~ '"Panes"' AND aggregates ~ 'DISTINCT|WITHIN' THEN ', with bags' WHEN plan ~ 'Gather' THEN ', in parallel' ELSE '' END;
 END $$;
 
 CREATE ROLE regress_reader;
 GRANT USAGE ON SCHEMA test TO regress_reader;
 GRANT SELECT ON ALL TABLES IN SCHEMA test TO regress_reader;
 SET ROLE regress_reader;
-SELECT outcome, count(*) > 3 AS often FROM (SELECT random_trial(i) AS outcome FROM generate_series(1, 250) i) t GROUP BY 1 ORDER BY 1;
+SELECT outcome, count(*) > 1 AS often FROM (SELECT random_trial(i) AS outcome FROM generate_series(1, 450) i) t GROUP BY 1 ORDER BY 1;
 RESET ROLE;
 DROP OWNED BY regress_reader;
 DROP ROLE regress_reader;
