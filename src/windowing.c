@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "plan/join.h"
 #include "plan/paths.h"
+#include "stream/base/crew.h"
 #include "stream/base/wake.h"
 #include "stream/capture/capture.h"
 #include "stream/step/load.h"
@@ -31,5 +32,9 @@ _PG_init(void)
 							"Sets the least number of rows in a batch of a first load.",
 							NULL, &load_batch_rows, load_batch_rows, 1, INT_MAX,
 							PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"windowing.max_workers",
+		"Sets the most workers that keep a database's streams current.", NULL,
+		&max_workers, max_workers, 1, 1024, PGC_SUSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("windowing");
 }

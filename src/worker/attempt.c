@@ -38,6 +38,7 @@
 typedef struct Attempt
 {
 	Oid stream;
+	bool may_rest; /* false once we have put off the next try ourselves */
 	ErrorData *error;
 	Failure failure; /* if that came up in a step */
 } Attempt;
@@ -76,6 +77,13 @@ take_up(Oid stream, Bookkeeping *books, Progress *progress)
 	return !(progress_awaits_restore(progress) && restore_is_running());
 }
 
+/* Another worker may have stepped a stream since we found it to be due. */
+static bool
+is_resting(const Attempt *attempt, const Progress *progress)
+{
+	return attempt->may_rest && progress->not_before > GetCurrentTimestamp();
+}
+
 /*
  * A paused stream is due only if it has rows in the shared tables, which are not dumped.
  */
@@ -86,7 +94,7 @@ step(void *arg)
 	Bookkeeping books;
 	Progress progress;
 
-	if (!take_up(attempt->stream, &books, &progress))
+	if (!take_up(attempt->stream, &books, &progress) || is_resting(attempt, &progress))
 		return false;
 	pgstat_report_activity(
 		STATE_RUNNING, psprintf("step of %s", relation_qualified_name(attempt->stream)));
@@ -105,11 +113,13 @@ step(void *arg)
 static bool
 record_start(void *arg)
 {
+	Attempt *attempt = arg;
 	Bookkeeping books;
 	Progress progress;
 
-	if (!take_up(((Attempt *) arg)->stream, &books, &progress))
+	if (!take_up(attempt->stream, &books, &progress) || is_resting(attempt, &progress))
 		return false;
+	attempt->may_rest = false;
 
 	/* A row of ours would get in the way of one that is yet to be restored. */
 	if (progress.paused || !ItemPointerIsValid(&progress.place))
@@ -248,7 +258,7 @@ attempt_work(bool (*work)(void *arg), void *arg)
 int64
 attempt_step(Oid stream, Attempts *attempts)
 {
-	Attempt attempt = {stream};
+	Attempt attempt = {stream, true};
 	ErrorData *unrecorded = NULL;
 
 	attempts->started =

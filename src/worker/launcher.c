@@ -4,7 +4,7 @@
  *
  * It is connected to no database, so it is in the way of nothing.  It stops a
  * worker whose database someone wants to drop, rename or copy, and starts it again
- * afterwards.  It exits when no database has streams.
+ * afterwards.  It adds helpers as crew.c asks, and exits when no database has streams.
  */
 #include "postgres.h"
 
@@ -27,7 +27,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "stream/base/wake.h"
+#include "stream/base/crew.h"
 
 /* DROP DATABASE waits five seconds for others to leave. */
 #define POLL_MS 500
@@ -35,11 +35,13 @@
 
 PGDLLEXPORT void windowing_launcher_main(Datum arg);
 
-/* What we know of each slot's worker. */
+/* What we know of each slot's workers. */
 typedef struct Launch
 {
 	BackgroundWorkerHandle *handle;
 	TimestampTz at;
+	List *helpers; /* their handles, in TopMemoryContext */
+	TimestampTz helper_left_at;
 } Launch;
 
 static Launch launches[MAX_DATABASES];
@@ -132,10 +134,11 @@ is_claimed(Oid database)
 	return LockAcquire(&tag, RowExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL;
 }
 
-static void
-launch_worker(Launch *launch, Oid database)
+/* NULL if no background worker slot is free. */
+static BackgroundWorkerHandle *
+start_process(const char *function, Oid database)
 {
-	static bool complained;
+	BackgroundWorkerHandle *handle = NULL;
 	BackgroundWorker worker = {
 		.bgw_name = "windowing worker",
 		.bgw_type = "windowing worker",
@@ -143,14 +146,33 @@ launch_worker(Launch *launch, Oid database)
 		.bgw_start_time = BgWorkerStart_RecoveryFinished,
 		.bgw_restart_time = BGW_NEVER_RESTART,
 		.bgw_library_name = "windowing",
-		.bgw_function_name = "windowing_worker_main",
 		.bgw_main_arg = ObjectIdGetDatum(database),
 		.bgw_notify_pid = MyProcPid,
 	};
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	bool started = RegisterDynamicBackgroundWorker(&worker, &launch->handle);
 
+	strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
+	(void) RegisterDynamicBackgroundWorker(&worker, &handle);
 	MemoryContextSwitchTo(caller);
+	return handle;
+}
+
+static bool
+has_stopped(BackgroundWorkerHandle *handle)
+{
+	pid_t pid;
+
+	return GetBackgroundWorkerPid(handle, &pid) == BGWH_STOPPED;
+}
+
+static void
+launch_worker(Launch *launch, Oid database)
+{
+	static bool complained;
+	bool started;
+
+	launch->handle = start_process("windowing_worker_main", database);
+	started = launch->handle != NULL;
 	wake_note_starved(!started);
 	if (started)
 		launch->at = GetCurrentTimestamp();
@@ -163,19 +185,62 @@ launch_worker(Launch *launch, Oid database)
 	complained |= !started;
 }
 
+/* Forget the helpers that have left, and stop any beyond some number. */
+static void
+limit_helpers(Launch *launch, int allowed)
+{
+	ListCell *cell;
+
+	foreach (cell, launch->helpers)
+	{
+		BackgroundWorkerHandle *helper = lfirst(cell);
+
+		if (has_stopped(helper))
+		{
+			launch->helpers = foreach_delete_current(launch->helpers, cell);
+			launch->helper_left_at = GetCurrentTimestamp();
+			pfree(helper);
+		}
+		else if (foreach_current_index(cell) >= allowed)
+			TerminateBackgroundWorker(helper);
+	}
+}
+
+/* With no slot free, the workers that there are go on serving all the streams. */
+static void
+tend_helpers(WorkerRegistry *registry, int index, Oid database)
+{
+	Launch *launch = &launches[index];
+	Crew *crew = crew_of_slot(&registry->slots[index]);
+	BackgroundWorkerHandle *helper;
+	MemoryContext caller;
+
+	if (crew == NULL)
+		return;
+	limit_helpers(launch, crew_helpers_allowed(crew));
+	if (list_length(launch->helpers) >= crew_helpers_needed(crew) || registry->starved ||
+		!TimestampDifferenceExceeds(launch->helper_left_at, GetCurrentTimestamp(),
+									RESTART_DELAY_MS))
+		return;
+	helper = start_process("windowing_helper_main", database);
+	if (helper == NULL)
+		return;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	launch->helpers = lappend(launch->helpers, helper);
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 tend_slot(WorkerRegistry *registry, int index)
 {
 	Launch *launch = &launches[index];
 	WakeSlot slot;
-	pid_t pid;
 
 	SpinLockAcquire(&registry->mutex);
 	slot = registry->slots[index];
 	SpinLockRelease(&registry->mutex);
 
-	if (launch->handle != NULL &&
-		GetBackgroundWorkerPid(launch->handle, &pid) == BGWH_STOPPED)
+	if (launch->handle != NULL && has_stopped(launch->handle))
 	{
 		pfree(launch->handle);
 		launch->handle = NULL;
@@ -188,8 +253,11 @@ tend_slot(WorkerRegistry *registry, int index)
 	{
 		if (slot.pid != 0)
 			kill(slot.pid, SIGTERM);
+		limit_helpers(launch, 0);
 	}
-	else if (slot.pid != 0 || launch->handle != NULL)
+	else if (slot.pid != 0)
+		tend_helpers(registry, index, slot.database);
+	else if (launch->handle != NULL)
 		return;
 	else if (!list_member_oid(list_databases(true), slot.database))
 	{

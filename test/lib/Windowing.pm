@@ -10,7 +10,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension);
+our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension slow_down workers);
 
 # A started server with the extension, some more settings, and options for init().
 sub start_server
@@ -66,6 +66,28 @@ sub stop_load
 	my ($load) = @_;
 	$load->{process}->kill_kill;
 	return $load->{output};
+}
+
+# SQL for the number of the database's workers.
+sub workers
+{
+	return q{(SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'windowing worker' AND datname = current_database())};
+}
+
+# Make each step that writes a stream's table take some seconds longer, which brings more workers.
+sub slow_down
+{
+	my ($node, $stream, $seconds, $database) = @_;
+	return sql($node, <<"SQL", $database);
+CREATE OR REPLACE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS \$\$
+BEGIN
+    IF current_setting('test.dawdled', true) IS DISTINCT FROM 'yes' THEN
+        PERFORM set_config('test.dawdled', 'yes', true), pg_sleep(TG_ARGV[0]::float8);
+    END IF;
+    RETURN NEW;
+END \$\$;
+CREATE OR REPLACE TRIGGER dawdle BEFORE INSERT OR UPDATE ON $stream FOR EACH ROW EXECUTE FUNCTION dawdle($seconds);
+SQL
 }
 
 sub has_extension

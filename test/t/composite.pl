@@ -1,14 +1,14 @@
 #!/usr/bin/env perl
 #
-# The worker keeps streams that join and rank, while writers change all their tables and the
+# Several workers keep streams that join and rank, while writers change all their tables and the
 # server crashes.  No write may fail, and each stream must end up equal to its query.
 use strict;
 use warnings;
 
 use Test::More;
-use Windowing qw(start_server sql eventually differences start_load stop_load);
+use Windowing qw(start_server sql eventually differences start_load stop_load slow_down workers);
 
-my $node = start_server('main', "shared_preload_libraries = 'windowing'\n");
+my $node = start_server('main', "shared_preload_libraries = 'windowing'\nwindowing.max_workers = 3\n");
 my %queries = (
 	by_plan => <<'SQL',
 SELECT window_start, plan, sum(amount) AS n
@@ -35,6 +35,7 @@ CREATE INDEX ON orders (customer);
 CREATE INDEX ON lines (of_order);
 SQL
 sql($node, "SELECT windowing.create_stream('$_', \$\$$queries{$_}\$\$, grace => '1 day', changes => 'retracting')") foreach sort keys %queries;
+slow_down($node, 'top_three', 0.1);
 
 # Each statement commits by itself, so a line may come before its order or after.
 my $writes = <<'SQL';
@@ -53,6 +54,7 @@ foreach my $round (1 .. ($ENV{SOAK} ? 20 : 3))
 	my $taken = sql($node, 'SELECT min(rows_in) FROM windowing.streams');
 
 	eventually($node, "SELECT min(rows_in) > $taken + 300 FROM windowing.streams", "all streams take rows in round $round");
+	eventually($node, 'SELECT ' . workers() . ' > 1', 'with several workers');
 	$node->stop('immediate');
 	unlike(stop_load($load), qr/ERROR:/x, 'no write fails');
 	$node->start;

@@ -8,10 +8,10 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
-use Windowing qw(start_server sql eventually differences start_load stop_load);
+use Windowing qw(start_server sql eventually differences start_load stop_load slow_down workers);
 
 my $kills = $ENV{SOAK} ? 240 : 16;
-my $node = start_server('main', "restart_after_crash = on\nwindowing.load_batch_rows = 1000", allows_streaming => 1);
+my $node = start_server('main', "restart_after_crash = on\nwindowing.load_batch_rows = 1000\nwindowing.max_workers = 3", allows_streaming => 1);
 srand 1;
 
 my %queries = (
@@ -47,6 +47,7 @@ sub is_exact
 
 sql($node, 'CREATE TABLE e (id bigserial PRIMARY KEY, k int, ts timestamptz, v int); CREATE INDEX ON e (ts)');
 create_stream($_, $queries{$_}) for sort keys %queries;
+slow_down($node, 'visits', 0.1);
 sql($node, q{INSERT INTO e (k, ts, v) SELECT 1, now() - i * interval '10 ms', 1 FROM generate_series(1, 10000) i});
 
 # A reader outside the database, which knows only the last emission_id that it saw.
@@ -67,7 +68,7 @@ sub pid_of
 {
 	my ($condition) = @_;
 	$node->poll_query_until('postgres', "SELECT count(*) > 0 FROM pg_stat_activity WHERE $condition") or BAIL_OUT("no process with $condition");
-	return sql($node, "SELECT pid FROM pg_stat_activity WHERE $condition LIMIT 1");
+	return sql($node, "SELECT pid FROM pg_stat_activity WHERE $condition ORDER BY random() LIMIT 1");
 }
 
 # SIGKILL makes the postmaster restart everything.
@@ -89,12 +90,14 @@ my @faults = (
 	sub { kill_and_recover(q{application_name = 'pgbench'}) },
 	sub { $node->stop('immediate'); $node->start });
 
+my $kills_among_several = 0;
 foreach my $round (0 .. $kills - 1)
 {
 	create_stream('reloaded', $queries{sums}) if $round % 5 == 0;
 	my $load = start_load($node, $writes, '--client=3', '--rate=200');
 	sleep 0.1 + rand 0.4;
 	read_feed();
+	$kills_among_several++ if sql($node, 'SELECT ' . workers()) > 1;
 	$faults[ $round % @faults ]->();
 	stop_load($load);
 	next if $round % 40 != 39;
@@ -102,6 +105,7 @@ foreach my $round (0 .. $kills - 1)
 }
 is_exact($node, $_, $queries{$_}, "after $kills kills") for sort keys %queries;
 is_exact($node, 'reloaded', $queries{sums}, 'though its loads were cut short');
+cmp_ok($kills_among_several, '>', 0, 'several workers were at it');
 cmp_ok(sql($node, 'SELECT count(*) FROM e'), '>', 10_000 + 20 * $kills, 'the writers did write');
 
 read_feed();

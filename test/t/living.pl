@@ -9,10 +9,10 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
-use Windowing qw(start_server sql eventually differences start_load stop_load has_extension);
+use Windowing qw(start_server sql eventually differences start_load stop_load has_extension slow_down);
 
 my $rounds = $ENV{SOAK} ? 60 : 6;
-my $node = start_server('main', "max_prepared_transactions = 2\nwindowing.load_batch_rows = 2000");
+my $node = start_server('main', "max_prepared_transactions = 2\nwindowing.load_batch_rows = 2000\nwindowing.max_workers = 3");
 
 # Each query has a place for one more column.
 my %queries = (
@@ -36,6 +36,7 @@ sub is_exact
 sql($node, 'CREATE TABLE e (id bigserial PRIMARY KEY, k int, ts timestamptz, v int, w int); CREATE INDEX ON e (ts)');
 sql($node, "SELECT windowing.create_stream('$_', " . query_of($_) . q{, grace => '1 day', changes => 'retracting')}) for sort keys %queries;
 sql($node, q{SELECT windowing.create_stream('totals', $$SELECT k, w.window_start, sum(n) AS n FROM sums, tumble(sums.window_start, '1 min') w GROUP BY 1, 2$$)});
+slow_down($node, 'totals', 0.1);
 
 # Writers read a stream before they write, or refresh it afterwards, so that any order of locks could deadlock.
 my $writes = <<'SQL';

@@ -8,13 +8,13 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep);
-use Windowing qw(start_server sql eventually differences);
+use Windowing qw(start_server sql eventually differences workers);
 
 my $node = start_server('main', "max_prepared_transactions = 2\nautovacuum = off");
 my $query = q{SELECT store, window_start, window_end, count(*), sum(amount) FROM orders, tumble(placed_at, '5 minutes') GROUP BY store, window_start, window_end};
 my $current = 'SELECT ' . differences('SELECT store, window_start, window_end, count, sum FROM sales_5m', $query) . ' = 0';
 my $order = q{INSERT INTO orders VALUES ('north', now(), 5)};
-my $workers = q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'windowing worker' AND datname = current_database()};
+my $workers = 'SELECT ' . workers();
 
 sub state_of { my ($name) = @_; return "(SELECT state FROM windowing.streams WHERE name = '$name')"; }
 

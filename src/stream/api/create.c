@@ -15,6 +15,7 @@
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
 #include "stream/api/existing.h"
+#include "stream/base/crew.h"
 #include "stream/base/extension.h"
 #include "stream/base/wake.h"
 #include "stream/catalog/parse.h"
@@ -76,6 +77,7 @@ create(RangeVar *name, const char *query, const Options *options, bool use_exist
 	}
 	prepare_indexes(own->definition->stream);
 	advise(drafts);
+	crew_expect_stream();
 	wake_at_commit();
 	return own->definition->stream;
 }

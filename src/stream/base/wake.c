@@ -81,6 +81,20 @@ wake_find_slot(Oid database, bool claim)
 	return vacant;
 }
 
+/* This database's slot, or NULL.  Its fields may be read only with the mutex. */
+WakeSlot *
+wake_own_slot(void)
+{
+	WakeSlot *slot;
+
+	if (!try_attach())
+		return NULL;
+	SpinLockAcquire(&registry->mutex);
+	slot = wake_find_slot(MyDatabaseId, false);
+	SpinLockRelease(&registry->mutex);
+	return slot;
+}
+
 /* The launcher is restarted after a crash, and so brings the workers back. */
 static BackgroundWorker
 describe_launcher(void)
@@ -184,13 +198,16 @@ wake_worker_pid(const char **problem)
 	return pid;
 }
 
-/* End this database's worker.  The launcher starts another, with today's library. */
+/* End this database's workers and the launcher.  All come back with today's library. */
 void
 wake_replace_worker(void)
 {
 	const char *problem;
 	int pid = wake_worker_pid(&problem);
 
+	if (pid != 0)
+		(void) kill(pid, SIGTERM);
+	pid = registry ? registry->launcher_pid : 0;
 	if (pid != 0)
 		(void) kill(pid, SIGTERM);
 }

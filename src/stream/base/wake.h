@@ -38,6 +38,7 @@ typedef struct WorkerRegistry
 extern void wake_init(void);
 extern WorkerRegistry *wake_registry(void);
 extern WakeSlot *wake_find_slot(Oid database, bool claim);
+extern WakeSlot *wake_own_slot(void);
 extern void wake_note_starved(bool starved);
 extern void wake_at_commit(void);
 extern void wake_now(void);
