@@ -4,13 +4,14 @@
  *
  * A bag is part of a state like any other, so the engine gets each value to its windows
  * by merging panes.  A query then reads its answer from the bag; see holistic.c.  A
- *stream empties it into a multiset before the state is stored; see stream/state/values.c.
+ * stream empties it into a multiset before the state is stored; see
+ * stream/state/values.c.
  *
  * A pile is a series of pieces: a value, or the place in the spool of more pieces.  One
  * that outgrows its share of memory moves there, and becomes a single piece.  So does one
  * of over a page when it is packed.  A packed state thus stays small however many rows it
  * has, and windows that overlap share what their panes have spooled.  But only the
- *process that made it can read it.
+ * process that made it can read it.
  */
 #include "postgres.h"
 

@@ -25,7 +25,8 @@
 
 #define CACHE_LINE_BYTES 64
 
-/* A parallel process takes at most this fraction of the pages that are left, at a time.
+/*
+ * A parallel process takes at most this fraction of the pages that are left, at a time.
  */
 #define PARALLEL_TURNS 16
 

@@ -15,7 +15,8 @@
 /* Room is left for words_count_distinct(). */
 #define BYTES_FOR_WORD (3 * sizeof(int64))
 
-/* Takes the values that some pieces begin with.  Returns where they end, or NULL if full.
+/*
+ * Takes the values that some pieces begin with.  Returns where they end, or NULL if full.
  */
 typedef const char *(*Gatherer)(Ordering *ordering, const char *in, const char *end);
 

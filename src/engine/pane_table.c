@@ -288,21 +288,28 @@ find_states(PaneTable *table, Batch *batch, RowNumber *rows, char **states, Oid 
 	batch->rows = rows;
 }
 
+/* Make a pane's row in a virtual slot; see pane_table.h. */
+TupleTableSlot *
+pane_to_row(const Grouping *grouping, Key key, Timestamp time, const bytea *packed,
+			TupleTableSlot *slot)
+{
+	int position = grouping->ncolumns;
+
+	key_to_slot(grouping, key, ExecClearTuple(slot));
+	slot->tts_values[position] = time_to_datum(time, grouping->time_type);
+	slot->tts_values[position + 1] = PointerGetDatum(packed);
+	slot->tts_isnull[position] = slot->tts_isnull[position + 1] = false;
+	return ExecStoreVirtualTuple(slot);
+}
+
 static TupleTableSlot *
 pane_to_slot(PaneTable *table, Pane *pane)
 {
-	TupleTableSlot *slot = ExecClearTuple(table->slot);
-	int time = table->grouping->ncolumns;
-
 	pack_start(&table->packed);
 	pack_bytes(&table->packed, &pane->span.last, sizeof(Timestamp));
 	aggregates_pack(table->aggregates, pane->state, &table->packed, table->memory);
-
-	key_to_slot(table->grouping, pane->entry->key, slot);
-	slot->tts_values[time] = time_to_datum(pane->span.first, table->grouping->time_type);
-	slot->tts_values[time + 1] = PointerGetDatum(pack_finish(&table->packed));
-	slot->tts_isnull[time] = slot->tts_isnull[time + 1] = false;
-	return ExecStoreVirtualTuple(slot);
+	return pane_to_row(table->grouping, pane->entry->key, pane->span.first,
+					   pack_finish(&table->packed), table->slot);
 }
 
 static void

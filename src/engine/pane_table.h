@@ -22,6 +22,8 @@ typedef struct PaneStatistics
 	int64 peak_bytes;
 } PaneStatistics;
 
+extern TupleTableSlot *pane_to_row(const Grouping *grouping, Key key, Timestamp time,
+								   const bytea *packed, TupleTableSlot *slot);
 extern PaneTable *pane_table_create(const WindowSpec *spec, const Grouping *grouping,
 									Aggregates *aggregates);
 extern void pane_table_add(PaneTable *table, const Batch *batch);

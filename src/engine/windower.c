@@ -335,6 +335,24 @@ windower_next(Windower *windower)
 	return true;
 }
 
+/*
+ * In place of the key's windows from the current one on, take their panes in turn.
+ * Returns a state that is valid until the next call, and sets a time that is in its pane;
+ * or NULL.
+ */
+const bytea *
+windower_next_pane(Windower *windower, Timestamp *time)
+{
+	Span span;
+
+	Assert(windower->rows == NULL && windower->spec->kind->on_grid &&
+		   !windower->spec->kind->disjoint);
+	if (!fetch_pane(windower, windower->framer.head, &span))
+		return NULL;
+	*time = span.first;
+	return held(windower, windower->framer.head++)->state;
+}
+
 /* For raw rows: the current window's next one, or NULL. */
 TupleTableSlot *
 windower_next_row(Windower *windower)

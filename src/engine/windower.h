@@ -71,6 +71,7 @@ extern Windower *windower_create(const WindowSpec *spec, const Grouping *groupin
 extern void windower_sum_rows(Windower *windower, Projection *inputs);
 extern bool windower_next(Windower *windower);
 extern Accumulator *windower_merge(Windower *windower);
+extern const bytea *windower_next_pane(Windower *windower, Timestamp *time);
 extern TupleTableSlot *windower_next_row(Windower *windower);
 extern void windower_destroy(Windower *windower);
 

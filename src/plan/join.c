@@ -41,7 +41,8 @@ is_bound(const WindowedQuery *windowed, const Node *node)
 		   column->varattno > 0;
 }
 
-/* Add to those scanned the columns that an expression reads.  Returns true if it cannot.
+/*
+ * Add to those scanned the columns that an expression reads.  Returns true if it cannot.
  */
 static bool
 lacks_column(Node *node, void *context)
@@ -93,7 +94,8 @@ find_place(Expr *column, const Plan *input, Index generator)
 	return ((Var *) column)->varattno == START_ATTNUM ? PLACE_START : PLACE_END;
 }
 
-/* A path's custom_private has the call, two numbers, the scanned columns and the quals.
+/*
+ * A path's custom_private has the call, two numbers, the scanned columns and the quals.
  */
 static Plan *
 plan_join(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,

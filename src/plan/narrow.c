@@ -7,8 +7,8 @@
  * "windowing", where the user may have no right to execute functions.
  *
  * The planner simplifies a function in FROM twice.  By the second time it has merged
- *views and subqueries into the query, and has made a list of each WHERE and ON, but has
- *not yet looked into those.  That is when we add to them.
+ * views and subqueries into the query, and has made a list of each WHERE and ON, but has
+ * not yet looked into those.  That is when we add to them.
  */
 #include "postgres.h"
 
@@ -112,8 +112,10 @@ is_fixed(Node *node)
 		   !contain_subplans(node) && !contain_volatile_functions(node);
 }
 
-/* A table form reads a timestamp as UTC.  If a bound is read so, give its limit as one
- * too. */
+/*
+ * A table form reads a timestamp as UTC.  If a bound is read so, give its limit as one
+ * too.
+ */
 static void
 undo_utc(Node **bound, Expr **limit)
 {
@@ -191,8 +193,10 @@ narrow_quals(PlannerInfo *root, const WindowedQuery *windowed, Node **quals, Nod
 											 eval_const_expressions(root, lfirst(cell)));
 }
 
-/* Does a part of the join tree have the table, and the generator with no outer join
- * above? */
+/*
+ * Does a part of the join tree have the table, and the generator with no outer join
+ * above?
+ */
 static bool
 joins_both(Node *jointree, const WindowedQuery *windowed, const Var *time)
 {

@@ -28,7 +28,7 @@
  * These replace the planner's own paths rather than compete with them, since it cannot
  * tell how many windows there are, and for session() and sliding() has none that works.
  * For a grid we decline where its own are quicker.  It then joins the rows to their
- *windows, as join.c lets it, and groups them as it would any others.
+ * windows, as join.c lets it, and groups them as it would any others.
  */
 #include "postgres.h"
 

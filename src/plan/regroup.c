@@ -16,7 +16,8 @@
 #include "compat.h"
 #include "plan/regroup.h"
 
-/* Sort what the query groups by into keys and the rest.  Returns false if that cannot be.
+/*
+ * Sort what the query groups by into keys and the rest.  Returns false if that cannot be.
  */
 static bool
 find_columns(PlannerInfo *root, WindowedQuery *windowed, Regrouping *regrouping)
@@ -48,7 +49,8 @@ find_columns(PlannerInfo *root, WindowedQuery *windowed, Regrouping *regrouping)
 		}
 	}
 
-	/* Keys that are equal may look different, so only bounds can go into an expression.
+	/*
+	 * Keys that are equal may look different, so only bounds can go into an expression.
 	 */
 	return collect_ungrouped(
 			   &(WindowedQuery){.start = windowed->start, .end = windowed->end},

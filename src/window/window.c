@@ -207,3 +207,16 @@ pane_cache_find(PaneCache *cache, Timestamp time)
 	}
 	return pair[0];
 }
+
+/* Where the window before one on a grid ends, which makes that one the next to end. */
+Timestamp
+window_previous_end(const WindowSpec *spec, Window window)
+{
+	if (spec->kind->disjoint)
+		return window.start;
+	if (spec->kind->shares_starts)
+		return grid_floor(&spec->cuts, window.end - 1).instant;
+	return Min(
+		grid_add(&spec->starts, grid_floor(&spec->starts, window.start - 1), spec->size),
+		window.end);
+}

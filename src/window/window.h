@@ -108,6 +108,7 @@ extern void window_spec_init(WindowSpec *spec, const WindowKind *kind,
 extern void window_check_overlap(const WindowSpec *spec);
 extern bool window_next_holding(const WindowSpec *spec, Timestamp time,
 								WindowCursor *cursor);
+extern Timestamp window_previous_end(const WindowSpec *spec, Window window);
 extern int64 window_longest(const WindowSpec *spec);
 extern Window window_reach(const WindowSpec *spec, Window times);
 extern void window_check_range(Window window);

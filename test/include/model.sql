@@ -512,7 +512,8 @@ CREATE VIEW model_rows AS
            is_final,
            w AS whole_window,
            passes(having_clause, list) AS passes_having,
-           is_final OR emit = 'continuous' OR (emit = 'on_time' AND clock_of(key) >= window_end) AS is_due,
+           is_final OR emit = 'continuous' OR (emit = 'on_time' AND clock_of(key) >= window_end)
+               OR (emit = 'current' AND clock_of(key) >= window_end - CASE kind WHEN 'tumble' THEN 10 ELSE 4 END) AS is_due,
            is_final AND has_passed(kind, may_expire, window_end)
                AND (NOT chained OR window_start < highest_chain_horizon) AS may_be_gone,
            is_final AND has_passed(kind, must_expire, window_end) AS must_be_gone

@@ -45,7 +45,7 @@ INSERT INTO choices (setting, candidates) VALUES
     ('purges', '{true, false, false}'),
     ('retention', '{NULL, NULL, 6, 30}'),
     ('close_when', '{NULL, NULL, n >= 3, total > 120}'),
-    ('emit', '{continuous, on_time, on_time, on_time, final}'),
+    ('emit', '{continuous, on_time, on_time, on_time, final, current, current}'),
     ('early', '{NULL, new_rows >= 1, new_rows >= 3, new_rows >= 12, total > 60}'),
     ('changes', '{NULL, accumulating, retracting, discarding}'),
     ('first_load', '{0, 60}'),
@@ -64,6 +64,7 @@ CREATE FUNCTION is_allowed(setting text, value text, others jsonb) RETURNS boole
         THEN others->>'kind' <> 'session' OR (others->>'late_deletes' = 'true' AND others->>'purges' = 'false')
     WHEN setting = 'chained' AND value = 'true' THEN others->>'bounds' <> 'end'
     WHEN setting = 'close_when' AND value IS NOT NULL THEN others->>'kind' NOT IN ('session', 'sliding') -- closed_sessions.sql has its own model
+    WHEN setting = 'emit' AND value = 'current' THEN others->>'kind' NOT IN ('session', 'sliding')
     WHEN setting = 'early' AND value IS NOT NULL THEN others->>'emit' = 'on_time'
     WHEN setting = 'changes' AND value = 'discarding' THEN others->>'kind' <> 'sliding'
 END, true);

@@ -199,9 +199,12 @@ BEGIN
         CALL change_sources(0, CASE WHEN plot = 'repaired' THEN 0 ELSE 5 END); -- The feed leaves out windows that load as final.
     END IF;
 
-    emit := CASE WHEN plot = 'open' THEN 'continuous' ELSE pick('continuous', 'continuous', 'on_time', 'final') END;
+    emit := CASE WHEN plot = 'open' THEN 'continuous' ELSE pick('continuous', 'continuous', 'on_time', 'final', 'current') END;
     BEGIN
         query := compose_query(options, plot = 'joined');
+        IF emit = 'current' AND (query ~ '(session|sliding)[(]' OR to_regclass('upstream') IS NOT NULL) THEN
+            emit := 'on_time';
+        END IF;
         INSERT INTO story VALUES (format('%s, emit => %L: %s', options, emit, query));
         EXECUTE format('CREATE TABLE wanted AS %s WITH NO DATA', query);
         EXECUTE format('SELECT windowing.create_stream(''s'', %L, paused => true, changes => ''retracting'', emit => %L%s)',

@@ -52,6 +52,18 @@ SELECT wake_at > now() + '50 min' FROM s_windowing_progress;
 DROP TABLE s;
 TRUNCATE e;
 
+-- A step of a hop that is not continuous does not visit the 1,440 windows that hold its row.
+SELECT windowing.refresh(windowing.create_stream(emit, $$SELECT k, window_end, count(*) FROM e, hop(ts, '1 day', '1 min') GROUP BY 1, 2$$,
+                                                 emit => emit, idle => '1 day', paused => true))
+FROM unnest('{on_time, current}'::text[]) emit;
+INSERT INTO e SELECT 1, at('00:00') + i * interval '1 min' FROM generate_series(0, 1500) i;
+SELECT format($$SELECT windowing.refresh('on_time'), windowing.refresh('current');
+                INSERT INTO e VALUES (1, at('00:00') + %s * interval '1 min')$$, i)
+FROM generate_series(1501, 1504) i \gexec
+SELECT reads_of($$refresh('on_time')$$) < 100, reads_of($$refresh('current')$$) < 100;
+DROP TABLE on_time, "current";
+TRUNCATE e;
+
 -- Keys that cannot be hashed are not compared each with each.  This type counts its comparisons.
 CREATE SEQUENCE comparisons;
 SET client_min_messages = warning;

@@ -75,8 +75,8 @@ advise(List *drafts)
 	ListCell *draft;
 	ListCell *cell;
 
-	if (options->emit != EMIT_CONTINUOUS && options->idle == NULL &&
-		!own->query->processing_time && own->query->has_clock)
+	if ((options->emit == EMIT_ON_TIME || options->emit == EMIT_FINAL) &&
+		options->idle == NULL && !own->query->processing_time && own->query->has_clock)
 		ereport(
 			NOTICE,
 			errmsg(

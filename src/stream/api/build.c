@@ -353,7 +353,10 @@ build_pass_on_options(List *drafts)
 		*options = *given;
 		for (size_t k = 0; k < lengthof(unset); k++)
 			options->values[unset[k]].isnull = true;
-		options->values[OPTION_EMIT].isnull = given->emit != EMIT_FINAL;
+		options->values[OPTION_EMIT].isnull =
+			given->emit != EMIT_FINAL &&
+			!list_member_oid(sources_oids(own->query->sources),
+							 draft->definition->stream);
 		options->values[OPTION_SINCE] =
 			(NullableDatum){TimestampTzGetDatum(since), since == DT_NOBEGIN};
 		if (given->retention != NULL)

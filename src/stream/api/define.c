@@ -42,6 +42,15 @@ forbid(bool condition, const char *message, const char *hint)
 				errhint("%s", hint));
 }
 
+static void
+check_emit(const Options *options, const StreamQuery *query)
+{
+	forbid(options->emit == EMIT_CURRENT && !query->composite &&
+			   !query->spec.kind->on_grid,
+		   "emit => 'current' is not for session() or sliding()",
+		   "Their windows do not end in turn. Use 'continuous'.");
+}
+
 /* Fill in the defaults that depend on the query, and refuse what has no meaning. */
 void
 define_complete_options(Options *options, const StreamQuery *query)
@@ -59,6 +68,7 @@ define_complete_options(Options *options, const StreamQuery *query)
 		options->has_early && options->emit != EMIT_ON_TIME,
 		"early needs emit => 'on_time'",
 		"With 'continuous' every change is emitted already, and with 'final' none is.");
+	check_emit(options, query);
 	forbid(
 		query->composite &&
 			(options_have_conditions(options) || options->changes == FEED_DISCARDING),
@@ -241,6 +251,24 @@ choose_clocks(List *drafts)
 	}
 }
 
+/* In a composite stream, it is the inner streams that show only their current windows. */
+static void
+check_current(List *drafts)
+{
+	ListCell *cell;
+
+	foreach (cell, ((Draft *) llast(drafts))->query->sources)
+		forbid(!stream_is_inner(((Source *) lfirst(cell))->relid),
+			   "emit => 'current' needs a generator, and not a stream's table",
+			   "Set it on that stream.");
+	foreach (cell, drafts)
+	{
+		const Draft *draft = lfirst(cell);
+
+		check_emit(&draft->definition->options, draft->query);
+	}
+}
+
 /* Store the definitions.  "given" says which options are new; NULL stands for all. */
 void
 define_store(List *drafts, const bool *given)
@@ -255,6 +283,8 @@ define_store(List *drafts, const bool *given)
 			local_from_instant(local_zone(query_bound_type(query)), options->since));
 	define_complete_options(options, query);
 	build_pass_on_options(drafts);
+	if (options->emit == EMIT_CURRENT && query->composite)
+		check_current(drafts);
 	if (given == NULL || given[OPTION_CLOCK_BY])
 		choose_clocks(drafts);
 	if (options->changes != FEED_NONE && definition->parts[PART_FEED] == NULL)

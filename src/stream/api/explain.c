@@ -26,6 +26,7 @@
 #include "stream/catalog/parse.h"
 #include "stream/input/scan.h"
 #include "stream/query/tree.h"
+#include "stream/state/pending.h"
 
 PG_FUNCTION_INFO_V1(windowing_explain);
 
@@ -140,6 +141,10 @@ explain_windows(Explanation *explanation, const StreamQuery *query)
 			period_to_cstring(spec->size), sets);
 	else if (spec->kind->slide_name == NULL)
 		say(explanation, "Windows that a row touches: 1%s", sets);
+	else if (pending_suits(query, &explanation->options))
+		say(explanation,
+			"Windows that a row touches: those that are shown, and a pane for the rest%s",
+			sets);
 	else
 		say(explanation, "Windows that a row touches: up to %lld%s",
 			(long long) (spec->size.months > 0 && spec->slide.months > 0

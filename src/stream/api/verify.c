@@ -71,11 +71,8 @@ verifier_init(Verifier *verifier)
 static bool
 is_emitted(const Clock *clock, Key key, Window window, const Row *stored)
 {
-	if (clock->options->emit == EMIT_CONTINUOUS || clock_is_final(clock, key, window) ||
-		(stored != NULL && result_is_final(clock->query, stored)))
-		return true;
-	return clock->options->emit == EMIT_ON_TIME &&
-		   clock_has_reached_end(clock, key, window);
+	return clock_shows(clock, key, window) || clock_is_final(clock, key, window) ||
+		   (stored != NULL && result_is_final(clock->query, stored));
 }
 
 /* "stored" and "expected" are NULL for a window that the table or the query lacks. */

@@ -189,8 +189,8 @@ choose_bounds(const Stream *stream, const Progress *progress, Window range,
 	return (Window){
 		Max(Max(bounds.start, since),
 			composite_intact_from(query, progress, outer_tables(query, snapshot))),
-		Min(bounds.end, composite_shown_before(stream->options,
-											   composite_frontier(query, progress)))};
+		Min(bounds.end, composite_surely_shown_before(
+							stream->options, composite_frontier(query, progress)))};
 }
 
 void

@@ -21,7 +21,8 @@ local_zone(Oid bound_type)
 	return bound_type == TIMESTAMPOID ? session_timezone : NULL;
 }
 
-/* The instant at which the clocks jump forward stands for the first time that they skip.
+/*
+ * The instant at which the clocks jump forward stands for the first time that they skip.
  */
 static inline Timestamp
 local_from_instant(const pg_tz *zone, TimestampTz instant)

@@ -69,8 +69,9 @@ static int
 decode_choice(Options *options, OptionId option, const char *const *choices, int unset)
 {
 	char *given = option_text(options, option);
+	StringInfoData listed;
 
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; choices[i] != NULL; i++)
 	{
 		if (given ? pg_strcasecmp(given, choices[i]) == 0 : i == unset)
 		{
@@ -79,11 +80,19 @@ decode_choice(Options *options, OptionId option, const char *const *choices, int
 			return i;
 		}
 	}
-	if (given != NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid value for %s: \"%s\"", specs[option].name, given),
-				errhint("Use '%s', '%s' or '%s'.", choices[0], choices[1], choices[2]));
-	return unset;
+	if (given == NULL)
+		return unset;
+
+	initStringInfo(&listed);
+	for (int i = 0; choices[i] != NULL; i++)
+		appendStringInfo(&listed, "%s'%s'",
+						 i == 0			  ? ""
+						 : choices[i + 1] ? ", "
+										  : " or ",
+						 choices[i]);
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for %s: \"%s\"", specs[option].name, given),
+			errhint("Use %s.", listed.data));
 }
 
 static const Interval *
@@ -135,13 +144,14 @@ options_decode(Options *options)
 	options->min_interval = decode_interval(options, OPTION_MIN_INTERVAL);
 	options->on_late =
 		decode_choice(options, OPTION_ON_LATE,
-					  (const char *[]){"record", "drop", "repair"}, LATE_RECORD);
-	options->emit = decode_choice(options, OPTION_EMIT,
-								  (const char *[]){"continuous", "on_time", "final"},
-								  EMIT_CONTINUOUS);
+					  (const char *[]){"record", "drop", "repair", NULL}, LATE_RECORD);
+	options->emit =
+		decode_choice(options, OPTION_EMIT,
+					  (const char *[]){"continuous", "on_time", "final", "current", NULL},
+					  EMIT_CONTINUOUS);
 	options->changes = decode_choice(
 		options, OPTION_CHANGES,
-		(const char *[]){"accumulating", "discarding", "retracting"}, FEED_NONE);
+		(const char *[]){"accumulating", "discarding", "retracting", NULL}, FEED_NONE);
 
 	options->late_deletes = !values[OPTION_LATE_DELETES].isnull &&
 							DatumGetBool(values[OPTION_LATE_DELETES].value);

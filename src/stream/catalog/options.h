@@ -45,7 +45,8 @@ typedef enum EmitPolicy
 {
 	EMIT_CONTINUOUS,
 	EMIT_ON_TIME,
-	EMIT_FINAL
+	EMIT_FINAL,
+	EMIT_CURRENT
 } EmitPolicy;
 
 /* These numbers are stored; see Progress. */

@@ -389,6 +389,16 @@ aggregation_subtract(const Aggregation *aggregation, bytea **state, const bytea 
 	return true;
 }
 
+/* The state of some rows of which nothing is known but their number. */
+bytea *
+aggregation_doubtful_state(const Aggregation *aggregation, int64 rows)
+{
+	accumulator_reset(aggregation->merger);
+	*(int64 *) accumulator_part(aggregation->merger, COUNT_OF_ROWS) = rows;
+	*(int64 *) accumulator_part(aggregation->merger, COUNT_OF_DOUBTFUL) = 1;
+	return state_copy(accumulator_pack(aggregation->merger));
+}
+
 /* Every state starts with the hidden counts.  NULL is that of no rows. */
 static int64
 hidden_count(const bytea *state, int which)

@@ -76,6 +76,7 @@ extern Aggregation *aggregation_create(const StreamQuery *query, EState *estate,
 extern Aggregates *aggregation_compile(const Aggregation *aggregation, EState *estate);
 extern bool aggregation_subtract(const Aggregation *aggregation, bytea **state,
 								 const bytea *added, const bytea *removed);
+extern bytea *aggregation_doubtful_state(const Aggregation *aggregation, int64 rows);
 extern bytea *aggregation_merge(const Aggregation *aggregation, const bytea *state,
 								const bytea *other);
 extern bytea *state_copy(const bytea *state);

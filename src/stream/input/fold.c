@@ -69,6 +69,17 @@ fold_state(Fold *fold)
 	return state;
 }
 
+/* As windower_next_pane(). */
+const bytea *
+fold_next_pane(Fold *fold, Timestamp *time)
+{
+	MemoryContext caller = MemoryContextSwitchTo(fold->memory);
+	const bytea *state = windower_next_pane(fold->windower, time);
+
+	MemoryContextSwitchTo(caller);
+	return state;
+}
+
 void
 fold_destroy(Fold *fold)
 {

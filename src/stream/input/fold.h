@@ -24,6 +24,7 @@ extern Fold *fold_create(const Aggregation *aggregation, bool counts_only);
 extern void fold_add(Fold *fold, const Batch *batch);
 extern bool fold_next(Fold *fold);
 extern bytea *fold_state(Fold *fold);
+extern const bytea *fold_next_pane(Fold *fold, Timestamp *time);
 extern void fold_destroy(Fold *fold);
 
 #endif

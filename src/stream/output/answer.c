@@ -3,7 +3,7 @@
  *	  The results of aggregates that do not combine, from a window's multisets.
  *
  * A distinct count or sum, a percentile or a mode is read off the tree.  If whole rows
- *are kept, PostgreSQL itself aggregates them.
+ * are kept, PostgreSQL itself aggregates them.
  */
 #include "postgres.h"
 

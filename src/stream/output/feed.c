@@ -48,7 +48,7 @@ feed_append(Feed *feed, const Row *values, bool final, int64 sequence, const cha
 	emission[FEED_SEQUENCE] = Int64GetDatum(sequence);
 	emission[FEED_TYPE] = CStringGetTextDatum(type);
 	emission[FEED_WEIGHT] = Int32GetDatum(weight);
-	target_insert(target_get(feed->targets, PART_FEED), row);
+	(void) target_insert(target_get(feed->targets, PART_FEED), row);
 }
 
 static int

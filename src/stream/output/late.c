@@ -192,7 +192,7 @@ write_record(LateWriter *writer, Image image, NullableDatum time, const char *re
 		drain_unpack_partner(layout, image, writer->captured);
 		set_data(writer, record, !removed);
 	}
-	target_insert(target_get(writer->log->targets, PART_LATE), record);
+	(void) target_insert(target_get(writer->log->targets, PART_LATE), record);
 }
 
 /* Whoever chose to drop late rows did not ask to be kept in the dark about these. */
@@ -245,10 +245,10 @@ late_record_operation(LateWriter *writer, const char *operation, Timestamp time,
 {
 	late_count(writer);
 	if (is_recorded(writer, reason))
-		target_insert(target_get(writer->log->targets, PART_LATE),
-					  begin_record(writer, operation,
-								   (NullableDatum){TimestampGetDatum(time), false},
-								   reason));
+		(void) target_insert(target_get(writer->log->targets, PART_LATE),
+							 begin_record(writer, operation,
+										  (NullableDatum){TimestampGetDatum(time), false},
+										  reason));
 }
 
 /* The targets of the stream that has the late table. */

@@ -224,7 +224,7 @@ finish_window(Writing *writing)
 					  row);
 		row.values[query_final_column(writer->query)] = BoolGetDatum(writing->final);
 		if (action == ACTION_ADD)
-			target_insert(target_get(writer->targets, PART_RESULT), row);
+			(void) target_insert(target_get(writer->targets, PART_RESULT), row);
 		if (writing->is_fed)
 			emit(writing, &row, action == ACTION_CLOSE ? "closed" : type,
 				 action != ACTION_CLOSE);

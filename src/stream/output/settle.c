@@ -27,7 +27,7 @@ settler_window_of_row(Settler *settler, Key key, Window bounds, bool final)
 
 /* The window's row in the table, which becomes the one to update or delete; or NULL. */
 const Row *
-settler_find_row(Settler *settler, const OpenWindow *window)
+settler_find_row(Settler *settler, OpenWindow *window)
 {
 	Target *table;
 	Row identity;
@@ -37,8 +37,7 @@ settler_find_row(Settler *settler, const OpenWindow *window)
 	table = target_get(settler->targets, PART_RESULT);
 	identity = result_create_row(settler->query);
 	result_identify(settler->query, window->key, window->shown_as, identity);
-	target_seek(table, identity);
-	return target_next_match(table);
+	return target_find(table, identity, &window->place);
 }
 
 /* Take a window out of the table and the feed, if it is in them. */
@@ -74,7 +73,7 @@ settler_emission_type(const Settler *settler, const OpenWindow *window, bool has
 
 /* Find a window's old row and make its new one.  Returns false if it is to have none. */
 static bool
-make_row(Settler *settler, const OpenWindow *window, Row row, const Row **old)
+make_row(Settler *settler, OpenWindow *window, Row row, const Row **old)
 {
 	int ncolumns = query_final_column(settler->query);
 	bool frozen = window_is(window, WINDOW_FROZEN);
@@ -137,7 +136,7 @@ emit(Settler *settler, OpenWindow *window, bool final, bool fired)
 		window_note_in_feed(window, false, 0);
 
 	if (old == NULL)
-		target_insert(target_get(settler->targets, PART_RESULT), row);
+		window->place = target_insert(target_get(settler->targets, PART_RESULT), row);
 	else if (differs || final != was_final)
 		target_update(target_get(settler->targets, PART_RESULT), row);
 
@@ -190,9 +189,7 @@ window_fire(Settler *settler, OpenWindow *window, Firing firing)
 bool
 window_is_showing(const Settler *settler, const OpenWindow *window)
 {
-	return settler->options->emit == EMIT_CONTINUOUS ||
-		   (settler->options->emit == EMIT_ON_TIME &&
-			clock_has_reached_end(settler->clock, window->key, window->bounds));
+	return clock_shows(settler->clock, window->key, window->bounds);
 }
 
 /* Is anything emitted when the clock reaches a window's end? */
@@ -200,7 +197,7 @@ static bool
 emits_on_time(const Settler *settler)
 {
 	return settler->options->emit == EMIT_ON_TIME ||
-		   (settler->options->emit == EMIT_CONTINUOUS && settler->feed.mode != FEED_NONE);
+		   (settler->options->emit != EMIT_FINAL && settler->feed.mode != FEED_NONE);
 }
 
 /* Has a window that is to be showing anything to tell the table or the feed? */
@@ -278,8 +275,11 @@ wait_until_due(Settler *settler, OpenWindow *window)
 	settler->earliest_open = Min(settler->earliest_open, window->bounds.start);
 	window->test_at = next_test(settler, window);
 	clock_note_open(settler->clock, window->key);
-	if (emits_on_time(settler) &&
-		!clock_has_reached_end(settler->clock, window->key, window->bounds))
+	if (settler->options->emit == EMIT_CURRENT && !window_is_showing(settler, window))
+		wait_for(settler, window, AWAITS_CLOCK,
+				 clock_shows_from(settler->clock, window->bounds));
+	else if (emits_on_time(settler) &&
+			 !clock_has_reached_end(settler->clock, window->key, window->bounds))
 		wait_for(settler, window, AWAITS_CLOCK, window->bounds.end);
 	else
 		wait_for(settler, window, AWAITS_HORIZON,
@@ -408,9 +408,10 @@ settle_all(Settler *settler)
 static void
 settle_passed(Settler *settler, const Key *value, Reading from, KeyClock to)
 {
+	pending_release_due(settler->pending, value, from.time, to.time);
 	settle_each(settler, store_scan_due(settler->store, value, AWAITS_HORIZON,
 										from.horizon, to.horizon));
-	if (emits_on_time(settler))
+	if (emits_on_time(settler) || settler->options->emit == EMIT_CURRENT)
 		settle_each(settler, store_scan_due(settler->store, value, AWAITS_CLOCK,
 											from.time, to.time));
 }

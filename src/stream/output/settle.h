@@ -10,6 +10,7 @@
 #include "stream/output/feed.h"
 #include "stream/state/clock.h"
 #include "stream/state/kind.h"
+#include "stream/state/pending.h"
 #include "stream/state/request.h"
 
 /* All that a window's changes go to, for the length of a step. */
@@ -20,6 +21,7 @@ typedef struct Settler
 	const KindRules *rules;
 	Clock *clock;
 	Store *store;
+	Pending *pending; /* NULL for a kind whose windows do not overlap */
 	Requests *requests;
 	Targets *targets;
 	ResultMaker *results;
@@ -59,7 +61,7 @@ settler_takes_rows(const Settler *settler, Key key, Window bounds)
 
 extern OpenWindow *settler_window_of_row(Settler *settler, Key key, Window bounds,
 										 bool final);
-extern const Row *settler_find_row(Settler *settler, const OpenWindow *window);
+extern const Row *settler_find_row(Settler *settler, OpenWindow *window);
 extern const char *settler_emission_type(const Settler *settler, const OpenWindow *window,
 										 bool has_news);
 

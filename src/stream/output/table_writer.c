@@ -166,7 +166,8 @@ fill_slot(TableWriter *writer, Row row)
 	ExecStoreVirtualTuple(writer->written);
 }
 
-void
+/* Returns where the row is, which is invalid if a trigger has skipped it. */
+ItemPointerData
 table_writer_insert(TableWriter *writer, Row row)
 {
 	EState *estate = writer->context->estate;
@@ -183,6 +184,7 @@ table_writer_insert(TableWriter *writer, Row row)
 	}
 	fill_slot(writer, row);
 	ExecSimpleRelationInsert(writer->info, estate, slot);
+	return slot->tts_tid;
 }
 
 /* The version of a row that is to be changed; NULL if it is gone. */
@@ -225,7 +227,7 @@ table_writer_update(TableWriter *writer, TupleTableSlot *found, Row row)
 
 	if (old == NULL)
 	{
-		table_writer_insert(writer, row);
+		(void) table_writer_insert(writer, row);
 		return;
 	}
 	memcpy(slot->tts_values, old->tts_values, old->tts_nvalid * sizeof(Datum));

@@ -23,7 +23,7 @@ typedef struct WritingContext
 extern TableWriter *table_writer_create(WritingContext *context, Relation table,
 										Relation root, List *columns, List *unchanged);
 extern void table_writer_begin_statement(TableWriter *writer, CmdType command);
-extern void table_writer_insert(TableWriter *writer, Row row);
+extern ItemPointerData table_writer_insert(TableWriter *writer, Row row);
 extern void table_writer_update(TableWriter *writer, TupleTableSlot *found, Row row);
 extern void table_writer_delete(TableWriter *writer, TupleTableSlot *found);
 extern void table_writer_finish(TableWriter *writer);

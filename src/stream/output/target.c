@@ -20,6 +20,7 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -43,6 +44,10 @@ typedef struct Leaf
 	IndexScanDesc seek;
 	TableWriter *writer;
 	TupleTableSlot *found;
+
+	/* For following hints. */
+	IndexFetchTableData *fetch; /* NULL until used */
+	BlockNumber blocks;			/* that the table had then */
 } Leaf;
 
 struct Target
@@ -207,9 +212,11 @@ end_change(Target *target)
 	target->live = snapshot_take_live();
 }
 
-void
+/* Returns a hint for target_find(). */
+int64
 target_insert(Target *target, Row row)
 {
+	ItemPointerData tid;
 	MemoryContext caller = enter_memory(target);
 	int leaf = find_leaf(target, row);
 
@@ -222,8 +229,10 @@ target_insert(Target *target, Row row)
 								 query_bound_type(target->targets->query))),
 			errhint(
 				"Make one, or a default partition. The stream then goes on, and nothing is lost."));
-	table_writer_insert(begin_change(target, get_leaf(target, leaf), CMD_INSERT), row);
+	tid = table_writer_insert(begin_change(target, get_leaf(target, leaf), CMD_INSERT),
+							  row);
 	MemoryContextSwitchTo(caller);
+	return ItemPointerIsValid(&tid) ? itemptr_encode(&tid) : 0;
 }
 
 /* Delete the row last found. */
@@ -249,7 +258,7 @@ target_update(Target *target, Row row)
 	if (find_leaf(target, row) != target->current->position)
 	{
 		target_delete(target);
-		target_insert(target, row);
+		(void) target_insert(target, row);
 	}
 	else
 		table_writer_update(begin_change(target, target->current, CMD_UPDATE),
@@ -469,6 +478,80 @@ target_next_match(Target *target)
 	return leaf ? next_row(target, leaf, leaf->seek, ForwardScanDirection) : NULL;
 }
 
+/* Find the live version of the row that an index entry would lead to. */
+static bool
+fetch_chain(const Target *target, Leaf *leaf, ItemPointerData tid)
+{
+	if (leaf->fetch == NULL)
+	{
+		leaf->fetch = table_index_fetch_begin(leaf->table);
+		leaf->blocks = RelationGetNumberOfBlocks(leaf->table);
+	}
+	return ItemPointerIsValid(&tid) && ItemPointerGetBlockNumber(&tid) < leaf->blocks &&
+		   table_index_fetch_tuple(leaf->fetch, &tid, target->live, leaf->found,
+								   &(bool){false}, NULL);
+}
+
+/* Is the row last found one that the scan keys look for? */
+static bool
+matches_keys(Target *target)
+{
+	for (int i = 0; i < list_length(target->indexed); i++)
+	{
+		ScanKey key = &target->keys[i];
+		int column = list_nth_int(target->indexed, i);
+
+		if (target->row.nulls[column] != ((key->sk_flags & SK_ISNULL) != 0) ||
+			(!target->row.nulls[column] &&
+			 !DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation,
+											 target->row.values[column],
+											 key->sk_argument))))
+			return false;
+	}
+	return true;
+}
+
+static const Row *
+find_by_index(Target *target, Leaf *leaf, int64 *hint)
+{
+	ItemPointer tid;
+
+	seek(target, target->keys, list_length(target->indexed));
+	while ((tid = index_getnext_tid(leaf->seek, ForwardScanDirection)) != NULL)
+	{
+		*hint = itemptr_encode(tid);
+		if (index_fetch_heap(leaf->seek, leaf->found))
+			return found_row(target, leaf);
+	}
+	return NULL;
+}
+
+/*
+ * The one row that agrees with a given one in the columns of a unique index; or NULL.
+ *
+ * The hint is where the index last led, which as a rule stays so while the row is
+ * updated. It saves a search, but may be anything at all, and is put right if it is
+ * wrong.
+ */
+const Row *
+target_find(Target *target, Row row, int64 *hint)
+{
+	MemoryContext caller = enter_memory(target);
+	const Row *found = NULL;
+	ItemPointerData tid;
+
+	itemptr_decode(&tid, *hint);
+	if (set_keys(target, row))
+	{
+		if (fetch_chain(target, target->sought, tid))
+			found = found_row(target, target->sought);
+		if (found == NULL || !matches_keys(target))
+			found = find_by_index(target, target->sought, hint);
+	}
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
 /*
  * The next row of target_scan(), or NULL.  A default partition has those of several
  * slices.
@@ -532,6 +615,8 @@ static void
 leaf_finish(const Target *target, Leaf *leaf)
 {
 	end_scan(&leaf->seek);
+	if (leaf->fetch != NULL)
+		table_index_fetch_end(leaf->fetch);
 	if (leaf->index != NULL)
 		index_close(leaf->index, NoLock);
 	ExecClearTuple(leaf->found);

@@ -35,6 +35,7 @@ extern void targets_announce(const Targets *targets);
 extern Target *target_get(Targets *targets, DefinitionPart part);
 
 /* A row that these return is valid, and is the one to change, until another is found. */
+extern const Row *target_find(Target *target, Row row, int64 *hint);
 extern void target_seek(Target *target, Row row);
 extern void target_seek_within(Target *target, Row row, Window times);
 extern const Row *target_next_match(Target *target);
@@ -44,7 +45,7 @@ extern const Row *target_next(Target *target);
 extern const Row *target_fetch(Target *target, Place place, Snapshot snapshot);
 extern Place target_place(const Target *target);
 
-extern void target_insert(Target *target, Row row);
+extern int64 target_insert(Target *target, Row row);
 extern void target_update(Target *target, Row row);
 extern void target_delete(Target *target);
 

@@ -68,7 +68,8 @@ spots_of(const Tracing *tracing, Node *node, const SubLink *sublink)
 			tracing, (Node *) linitial_node(CaseWhen, ((CaseExpr *) node)->args)->result,
 			sublink);
 
-	/* And this is a column of FULL JOIN ... USING.  In coalesce(c, 1), a 1 may be no c.
+	/*
+	 * And this is a column of FULL JOIN ... USING.  In coalesce(c, 1), a 1 may be no c.
 	 */
 	foreach (cell, IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
 	{

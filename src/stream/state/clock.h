@@ -7,8 +7,8 @@
 
 #include "stream/catalog/options.h"
 #include "stream/catalog/progress.h"
-#include "stream/query/query.h"
 #include "stream/input/input.h"
+#include "stream/query/query.h"
 #include "stream/state/source_clocks.h"
 
 /*
@@ -156,6 +156,32 @@ static inline bool
 clock_has_reached_end(const Clock *clock, Key key, Window window)
 {
 	return clock_of_key(clock, key).time >= window.end;
+}
+
+/* The time from which the options have the table show an open window. */
+static inline Timestamp
+clock_shows_from(const Clock *clock, Window window)
+{
+	switch (clock->options->emit)
+	{
+		case EMIT_CONTINUOUS:
+			return DT_NOBEGIN;
+		case EMIT_CURRENT:
+			return window_previous_end(&clock->query->spec, window);
+		case EMIT_ON_TIME:
+			return window.end;
+		default:
+			return DT_NOEND;
+	}
+}
+
+static inline bool
+clock_shows(const Clock *clock, Key key, Window window)
+{
+	Timestamp from = clock_shows_from(clock, window);
+
+	return from == DT_NOBEGIN ||
+		   (from != DT_NOEND && clock_of_key(clock, key).time >= from);
 }
 
 extern List *clock_tables(const StreamQuery *query);

@@ -170,6 +170,15 @@ window_lose_state(OpenWindow *window, bool for_good)
 		window_go_stale(window);
 }
 
+/* Count some more rows, whose state is lost.  "for_good" is as above. */
+void
+window_add_lost_rows(OpenWindow *window, int64 rows, bool for_good)
+{
+	window_lose_state(window, for_good);
+	window->new_rows += rows;
+	window->rows += rows;
+}
+
 /* Take a state that was recomputed from the source; NULL if that has no rows for it. */
 void
 window_replace_state(OpenWindow *window, bytea *state)

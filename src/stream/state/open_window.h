@@ -39,7 +39,11 @@ typedef enum Awaiting
 {
 	AWAITS_CLOCK = 1,
 	AWAITS_HORIZON = 2,
-	AWAITS_RETENTION = 3 /* it is final, and kept only because its row lacks its end */
+	AWAITS_RETENTION = 3, /* it is final, and kept only because its row lacks its end */
+
+	/* These two are no windows; see pending.c. */
+	AWAITS_RELEASE = 4, /* a key's carry */
+	AWAITS_CARRY = 5	/* a pane */
 } Awaiting;
 
 typedef struct OpenWindow
@@ -55,6 +59,7 @@ typedef struct OpenWindow
 	int64 rows; /* that the source should have for it; below zero if unknown */
 	int flags;
 	Window shown_as;
+	int64 place; /* of its row, as a hint for target_find() */
 
 	/* What conditions read. */
 	int64 emissions;
@@ -73,6 +78,12 @@ static inline bool
 window_is(const OpenWindow *window, WindowFlag flag)
 {
 	return (window->flags & flag) != 0;
+}
+
+static inline bool
+window_is_pending(const OpenWindow *window)
+{
+	return window->awaits >= AWAITS_RELEASE;
 }
 
 /* Call for a row that has gone into a state which window_add_state() will be given. */
@@ -103,6 +114,7 @@ extern void window_set_delta(OpenWindow *window, const OpenWindow *delta);
 extern void window_forget_delta(OpenWindow *window);
 extern void window_swap_contents(OpenWindow *window, OpenWindow *other);
 extern void window_lose_state(OpenWindow *window, bool for_good);
+extern void window_add_lost_rows(OpenWindow *window, int64 rows, bool for_good);
 extern void window_replace_state(OpenWindow *window, bytea *state);
 extern void window_prefer(OpenWindow *window, OpenWindow *other);
 extern void window_absorb(OpenWindow *window, const OpenWindow *other,

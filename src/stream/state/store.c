@@ -3,6 +3,7 @@
  *	  The windows that a stream is keeping track of: its state table.
  *
  * It has a row for each window that is open, and for a few that are final; see settle.c.
+ * It may have some that are no windows; see pending.c.
  * The key's columns have their own types, so any type that can be a key will do, and a
  * dump treats them as it does the result's.  No column that a new row changes is indexed,
  * a session's bounds aside, so most updates touch no index.
@@ -31,6 +32,7 @@
 #include "stream/base/system.h"
 #include "stream/state/store.h"
 
+/* Those that a new row changes are together, as only that stretch goes to the WAL. */
 enum
 {
 	STATE_START,
@@ -38,13 +40,14 @@ enum
 	STATE_DUE,
 	STATE_SHOWN_START,
 	STATE_SHOWN_END,
-	STATE_EMISSIONS,
-	STATE_NEW_ROWS,
-	STATE_WAITING_SINCE,
+	STATE_PLACE,
 	STATE_TEST_AT,
-	STATE_ROWS,
 	STATE_GROVE,
 	STATE_DELTA_GROVE,
+	STATE_NEW_ROWS,
+	STATE_WAITING_SINCE,
+	STATE_EMISSIONS,
+	STATE_ROWS,
 	STATE_AWAITS,
 	STATE_FLAGS,
 	STATE_STATE,
@@ -64,6 +67,7 @@ static const struct
 	[STATE_DUE] = {"due", INT8OID}, /* it may be past the last timestamp */
 	[STATE_SHOWN_START] = {"shown_start", TIMESTAMPTZOID},
 	[STATE_SHOWN_END] = {"shown_end", TIMESTAMPTZOID},
+	[STATE_PLACE] = {"shown_at", INT8OID},
 	[STATE_EMISSIONS] = {"emissions", INT8OID},
 	[STATE_NEW_ROWS] = {"new_rows", INT8OID},
 	[STATE_WAITING_SINCE] = {"waiting_since", TIMESTAMPTZOID},
@@ -84,6 +88,8 @@ struct StoreScan
 	Store *store;
 	Snapshot snapshot;
 	IndexScanDesc scan; /* NULL until a scan of a key is first used */
+	bool by_key;		/* if so, it passes over either windows or what is pending ... */
+	bool pending;		/* ... and gives the latter if this is set */
 };
 
 struct Store
@@ -102,9 +108,10 @@ struct Store
 	Row row;
 	Row old_row;
 
-	ScanKeyData key_search[INDEX_MAX_KEYS];
+	ScanKeyData key_search[INDEX_MAX_KEYS + 1];
 	StoreScan key_scan;
 	StoreScan prior_key_scan;
+	StoreScan pending_scan;
 };
 
 static TupleDesc
@@ -178,8 +185,9 @@ store_open(const Bookkeeping *books, const Aggregation *aggregation, Snapshot pr
 	store->found = table_slot_create(store->table, NULL);
 	store->row = row_create(store->desc->natts);
 	store->old_row = row_create(store->desc->natts);
-	store->key_scan = (StoreScan){store, SnapshotSelf, NULL};
-	store->prior_key_scan = (StoreScan){store, prior, NULL};
+	store->key_scan = (StoreScan){store, SnapshotSelf, NULL, true};
+	store->prior_key_scan = (StoreScan){store, prior, NULL, true};
+	store->pending_scan = (StoreScan){store, SnapshotSelf, NULL, true, true};
 	return store;
 }
 
@@ -217,6 +225,8 @@ store_close(Store *store)
 		index_endscan(store->key_scan.scan);
 	if (store->prior_key_scan.scan != NULL)
 		index_endscan(store->prior_key_scan.scan);
+	if (store->pending_scan.scan != NULL)
+		index_endscan(store->pending_scan.scan);
 	stop_maintaining(store);
 	for (int i = 0; i < STORE_INDEXES; i++)
 	{
@@ -259,31 +269,35 @@ store_need_index(Store *store, StoreIndex which)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Only a scan of what is pending heeds "last_end": it may have many windows to pass. */
 static StoreScan *
-seek(StoreScan *scan, Key key, Timestamp least_end)
+seek(StoreScan *scan, Key key, Timestamp least_end, Timestamp last_end)
 {
 	Store *store = scan->store;
+	ScanKey search = store->key_search;
 	int nkeys = store->aggregation->grouping->ncompared;
+	int nconditions = nkeys + (scan->pending ? 2 : 1);
 	MemoryContext caller = MemoryContextSwitchTo(store->memory);
 
 	if (scan->scan == NULL)
 	{
 		Relation index = get_index(store, STORE_BY_KEY);
 
-		for (int i = 0; i <= nkeys; i++)
-			scan_key_for_index(&store->key_search[i], index, i,
-							   i < nkeys ? BTEqualStrategyNumber
-										 : BTGreaterEqualStrategyNumber);
+		for (int i = 0; i < nkeys; i++)
+			scan_key_for_index(&search[i], index, i, BTEqualStrategyNumber);
+		scan_key_for_index(&search[nkeys], index, nkeys, BTGreaterEqualStrategyNumber);
+		scan_key_for_index(&search[nkeys + 1], index, nkeys, BTLessEqualStrategyNumber);
 		scan->scan =
-			index_beginscan(store->table, index, scan->snapshot, NULL, nkeys + 1, 0);
+			index_beginscan(store->table, index, scan->snapshot, NULL, nconditions, 0);
 	}
 	for (int i = 0; i < nkeys; i++)
 	{
-		store->key_search[i].sk_argument = key.values[i];
-		store->key_search[i].sk_flags = key.nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0;
+		search[i].sk_argument = key.values[i];
+		search[i].sk_flags = key.nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0;
 	}
-	store->key_search[nkeys].sk_argument = TimestampGetDatum(least_end);
-	index_rescan(scan->scan, store->key_search, nkeys + 1, NULL, 0);
+	search[nkeys].sk_argument = TimestampGetDatum(least_end);
+	search[nkeys + 1].sk_argument = TimestampGetDatum(last_end);
+	index_rescan(scan->scan, search, nconditions, NULL, 0);
 	MemoryContextSwitchTo(caller);
 	return scan;
 }
@@ -292,14 +306,21 @@ seek(StoreScan *scan, Key key, Timestamp least_end)
 StoreScan *
 store_seek(Store *store, Key key, Timestamp least_end)
 {
-	return seek(&store->key_scan, key, least_end);
+	return seek(&store->key_scan, key, least_end, DT_NOEND);
 }
 
 /* The same, as they were before the step.  They are only to be looked at. */
 StoreScan *
 store_seek_prior(Store *store, Key key, Timestamp least_end)
 {
-	return seek(&store->prior_key_scan, key, least_end);
+	return seek(&store->prior_key_scan, key, least_end, DT_NOEND);
+}
+
+/* A key's pending panes, in order of end, and then its carry. */
+StoreScan *
+store_seek_pending(Store *store, Key key, Timestamp least_end, Timestamp last_end)
+{
+	return seek(&store->pending_scan, key, least_end, last_end);
 }
 
 /* NULL if there is no such window. */
@@ -330,7 +351,7 @@ begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
 {
 	MemoryContext caller = MemoryContextSwitchTo(store->memory);
 	Relation index = get_index(store, which);
-	StoreScan *scan = palloc(sizeof(StoreScan));
+	StoreScan *scan = palloc0(sizeof(StoreScan));
 	ScanKeyData keys[INDEX_MAX_KEYS + 1];
 
 	Assert(nbounds <= (int) lengthof(keys));
@@ -348,13 +369,31 @@ begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
 	return scan;
 }
 
+/* With all that is pending. */
 StoreScan *
 store_scan_all(Store *store)
 {
 	return begin_scan(store, STORE_BY_DUE, NULL, 0);
 }
 
-/* All but those that await retention, of which there may be any number. */
+/* A key's pending panes that end by some time, in order. */
+StoreScan *
+store_scan_pending(Store *store, Key key, Timestamp last_end)
+{
+	int count = store->aggregation->grouping->ncompared;
+	Bound bounds[INDEX_MAX_KEYS];
+	StoreScan *scan;
+
+	for (int i = 0; i < count; i++)
+		bounds[i] = (Bound){i, BTEqualStrategyNumber, {key.values[i], key.nulls[i]}};
+	bounds[count] =
+		(Bound){count, BTLessEqualStrategyNumber, {TimestampGetDatum(last_end)}};
+	scan = begin_scan(store, STORE_BY_KEY, bounds, count + 1);
+	scan->by_key = scan->pending = true;
+	return scan;
+}
+
+/* The windows, less those that await retention, of which there may be any number. */
 StoreScan *
 store_scan_open(Store *store)
 {
@@ -399,7 +438,8 @@ store_scan_range(Store *store, StoreIndex index, Timestamp from, Timestamp to)
 void
 store_end_scan(StoreScan *scan)
 {
-	Assert(scan != &scan->store->key_scan && scan != &scan->store->prior_key_scan);
+	Assert(scan != &scan->store->key_scan && scan != &scan->store->prior_key_scan &&
+		   scan != &scan->store->pending_scan);
 	index_endscan(scan->scan);
 	snapshot_release(scan->snapshot);
 	pfree(scan);
@@ -449,6 +489,7 @@ window_from_tuple(Store *store, HeapTuple tuple)
 		.flags = DatumGetInt16(row.values[STATE_FLAGS]),
 		.shown_as = {DatumGetTimestamp(row.values[STATE_SHOWN_START]),
 					 DatumGetTimestamp(row.values[STATE_SHOWN_END])},
+		.place = DatumGetInt64(row.values[STATE_PLACE]),
 		.emissions = DatumGetInt64(row.values[STATE_EMISSIONS]),
 		.new_rows = DatumGetInt64(row.values[STATE_NEW_ROWS]),
 		.waiting_since = DatumGetTimestampTz(row.values[STATE_WAITING_SINCE]),
@@ -467,17 +508,29 @@ window_from_tuple(Store *store, HeapTuple tuple)
 	return window;
 }
 
+static bool
+is_passed_over(const StoreScan *scan, TupleTableSlot *row)
+{
+	return scan->by_key &&
+		   (DatumGetInt16(slot_getattr(row, STATE_AWAITS + 1, &(bool){false})) >=
+			AWAITS_RELEASE) != scan->pending;
+}
+
 /* The window is made in the current memory context, which need not outlive it. */
 OpenWindow *
 store_next(StoreScan *scan)
 {
 	Store *store = scan->store;
 	MemoryContext caller = MemoryContextSwitchTo(store->memory);
-	bool found = index_getnext_slot(scan->scan, ForwardScanDirection, store->found);
 	OpenWindow *window;
+	bool found;
 
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		found = index_getnext_slot(scan->scan, ForwardScanDirection, store->found);
+	} while (found && is_passed_over(scan, store->found));
 	MemoryContextSwitchTo(caller);
-	CHECK_FOR_INTERRUPTS();
 	if (!found)
 		return NULL;
 	window = window_from_tuple(store, ExecFetchSlotHeapTuple(store->found, false, NULL));
@@ -521,6 +574,7 @@ fill_row(const Store *store, const OpenWindow *window, Row row)
 	row.values[STATE_DUE] = Int64GetDatum(window->due);
 	row.values[STATE_SHOWN_START] = TimestampGetDatum(window->shown_as.start);
 	row.values[STATE_SHOWN_END] = TimestampGetDatum(window->shown_as.end);
+	row.values[STATE_PLACE] = Int64GetDatum(window->place);
 	row.values[STATE_EMISSIONS] = Int64GetDatum(window->emissions);
 	row.values[STATE_NEW_ROWS] = Int64GetDatum(window->new_rows);
 	row.values[STATE_WAITING_SINCE] = TimestampTzGetDatum(window->waiting_since);
@@ -638,7 +692,7 @@ read_without_states(const Bookkeeping *books, const Grouping *grouping, TupleDes
 
 /*
  * Make the table again for a new query with the same keys.  The open windows come out
- * stale.
+ * stale, and nothing is pending, so all that are open must be made again.
  */
 void
 store_make_afresh(Bookkeeping *books, const Aggregation *aggregation)
@@ -663,7 +717,8 @@ store_make_afresh(Bookkeeping *books, const Aggregation *aggregation)
 		window->stored = NULL;
 		if (window->rows != 0)
 			window_lose_state(window, false);
-		store_write(store, window);
+		if (!window_is_pending(window))
+			store_write(store, window);
 		MemoryContextSwitchTo(caller);
 	}
 	store_close(store);

@@ -35,14 +35,17 @@ extern void store_need_index(Store *store, StoreIndex which);
 extern bool store_is_blank(const Store *store);
 extern void store_close(Store *store);
 
-/* Each of these starts the one scan of a key over again. */
+/* Each of these starts a scan of a key over again, which need not be ended. */
 extern StoreScan *store_seek(Store *store, Key key, Timestamp least_end);
 extern StoreScan *store_seek_prior(Store *store, Key key, Timestamp least_end);
+extern StoreScan *store_seek_pending(Store *store, Key key, Timestamp least_end,
+									 Timestamp last_end);
 extern OpenWindow *store_find(Store *store, Key key, Window bounds);
 
 /* These must be ended, and do not see later changes. */
 extern StoreScan *store_scan_all(Store *store);
 extern StoreScan *store_scan_open(Store *store);
+extern StoreScan *store_scan_pending(Store *store, Key key, Timestamp last_end);
 extern StoreScan *store_scan_due(Store *store, const Key *value, Awaiting awaits,
 								 Timestamp from, Timestamp to);
 extern StoreScan *store_scan_range(Store *store, StoreIndex index, Timestamp from,

@@ -98,6 +98,7 @@ adopt_windows(Progress *progress, Settler *settler)
 					   false, -1))
 		return;
 
+	(void) pending_flush(settler->pending, NULL);
 	if (progress_awaits_restore(progress) && !settler->query->combines)
 		sort_values_afresh(settler);
 	progress->written_on = progress_server(progress->stream);
@@ -192,11 +193,15 @@ adopt_zones(Progress *progress, Settler *settler, Zones *zones, Purges *purges)
 {
 	const StreamQuery *query = settler->query;
 	bool changed = zones_hash_rules(zones) != progress->zone_rules;
+	bool had_panes;
 
 	zones_note(zones, query->spec.zone);
 	if (!changed || !progress->loaded || !query->spec.kind->on_grid)
 		return false;
-	if (!query->per_row && !move_windows(settler, purges) &&
+
+	/* Pending panes were cut by the old rules too. */
+	had_panes = pending_flush(settler->pending, NULL);
+	if (!query->per_row && !move_windows(settler, purges) && !had_panes &&
 		!horizon_is_near_an_end(settler))
 		return false;
 	if (query->processing_time)

@@ -5,7 +5,7 @@
  * Each route has a fold, and the three are read side by side.  A window first takes its
  * new rows, which it always can.  It then adds the new images of its updates and
  * subtracts the old ones, in one go, so that the order of the step's changes does not
- * matter.
+ * matter.  If a key has only new rows, those for its later windows may be left pending.
  */
 #include "postgres.h"
 
@@ -23,6 +23,11 @@ struct Changes
 	bool counts_only; /* have every window recomputed, and aggregate no row here */
 	MemoryContext memory;
 	Fold *folds[ROUTES]; /* NULL for one with no rows, or none left */
+
+	/* The key in hand, if the stream can have pending rows. */
+	MemoryContext key_memory; /* NULL until there is one */
+	Key key_in_hand;
+	bool is_revised;
 
 	/* The window in hand, and what it has yet to take. */
 	CachedKey *key; /* NULL if there is none */
@@ -163,6 +168,39 @@ is_in_hand(const Changes *changes, const Fold *fold)
 		   key_compare(changes->aggregation->grouping, window->key, fold->key) == 0;
 }
 
+static bool
+is_at_key(const Fold *fold, Key key)
+{
+	return fold != NULL && key_compare(fold->aggregation->grouping, fold->key, key) == 0;
+}
+
+/* On coming to a key, give its windows the pending rows that they need. */
+static void
+meet_key(Changes *changes, const Fold *fold)
+{
+	const Grouping *grouping = changes->aggregation->grouping;
+	MemoryContext caller;
+
+	if (changes->key_memory == NULL)
+		changes->key_memory =
+			AllocSetContextCreate(changes->memory, "windowing key", ALLOCSET_SMALL_SIZES);
+	else if (is_at_key(fold, changes->key_in_hand))
+		return;
+
+	MemoryContextReset(changes->key_memory);
+	caller = MemoryContextSwitchTo(changes->key_memory);
+	changes->key_in_hand = key_create(grouping);
+	key_copy(grouping, changes->key_in_hand, fold->key);
+	MemoryContextSwitchTo(caller);
+
+	changes->is_revised = is_at_key(changes->folds[ROUTE_REVISED], fold->key) ||
+						  is_at_key(changes->folds[ROUTE_REMOVED], fold->key);
+	if (changes->is_revised)
+		(void) pending_flush(changes->settler->pending, &fold->key);
+	else
+		pending_release(changes->settler->pending, fold->key);
+}
+
 /*
  * The folds give windows in order, so the cache need hold just one.  It must wait to see
  * the next, though, because a stored session can link two runs of new rows.
@@ -170,17 +208,25 @@ is_in_hand(const Changes *changes, const Fold *fold)
 void
 changes_apply(Changes *changes)
 {
+	Pending *pending = changes->settler->pending;
 	Route route;
 
 	for (route = 0; route < ROUTES; route++)
 		advance(changes, route);
 	for (; (route = next_route(changes)) != ROUTES; advance(changes, route))
 	{
-		const Fold *fold = changes->folds[route];
+		Fold *fold = changes->folds[route];
 		CachedWindow *cached;
 
 		if (!settler_takes_rows(changes->settler, fold->key, fold->window))
 			continue;
+		if (pending != NULL)
+			meet_key(changes, fold);
+		if (!changes->is_revised && pending_takes(pending, fold->key, fold->window))
+		{
+			pending_add(pending, fold);
+			continue;
+		}
 		if (!is_in_hand(changes, fold))
 		{
 			finish_window(changes);

@@ -54,6 +54,14 @@ composite_shown_before(const Options *options, Frontier frontier)
 										   : DT_NOEND;
 }
 
+/* The same, less any windows that only its inner streams know to be current or not. */
+Timestamp
+composite_surely_shown_before(const Options *options, Frontier frontier)
+{
+	return options->emit == EMIT_CURRENT ? frontier.ended
+										 : composite_shown_before(options, frontier);
+}
+
 static int64
 longest_window(const StreamQuery *query, const Progress *progress)
 {

@@ -23,6 +23,7 @@ extern int64 composite_update(Composite *composite, const StepRequest *request);
 extern void composite_end(Composite *composite);
 
 extern Frontier composite_frontier(const StreamQuery *query, const Progress *progress);
+extern Timestamp composite_surely_shown_before(const Options *options, Frontier frontier);
 extern Timestamp composite_shown_before(const Options *options, Frontier frontier);
 extern Timestamp composite_intact_from(const StreamQuery *query, const Progress *progress,
 									   List *tables);

@@ -121,7 +121,10 @@ lookups_doubt_windows(const Bookkeeping *books, const Progress *progress,
 	doubts.removed->may_widen = true;
 	drain_peek(books, progress, snapshot, input->layout, note_removed, &doubts);
 	if (!regions_are_empty(doubts.removed))
+	{
+		(void) pending_flush(settler->pending, NULL);
 		make_stale(&doubts, settler);
+	}
 	MemoryContextDelete(doubts.removed->memory);
 	evaluator_destroy(doubts.evaluator);
 }

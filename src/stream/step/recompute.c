@@ -375,6 +375,8 @@ add_request(Recompute *recompute, Regions *regions, const Request *request)
 	Settler *settler = recompute->settler;
 	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
 
+	if (recompute->scope != SCOPE_LATE)
+		(void) pending_flush(settler->pending, request->key);
 	if (recompute->pairing.sources->recent != NULL && request->key == NULL &&
 		recompute->scope != SCOPE_LATE)
 		renew_recent(recompute, request->times);

@@ -59,7 +59,7 @@ static void
 check_open_windows(const Stream *stream, const Aggregation *aggregation, Purges *purges)
 {
 	Store *store = store_open(&stream->books, aggregation, NULL);
-	StoreScan *scan = store_scan_open(store);
+	StoreScan *scan = store_scan_all(store);
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);

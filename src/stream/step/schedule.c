@@ -132,8 +132,9 @@ next_due(Settler *settler)
 		store_scan_due(settler->store, NULL, AWAITS_CLOCK, DT_NOBEGIN, DT_NOEND));
 	OpenWindow *final = first_of(
 		store_scan_due(settler->store, NULL, AWAITS_HORIZON, DT_NOBEGIN, DT_NOEND));
+	Timestamp release = pending_next_due(settler->pending);
 
-	return Min(on_time ? on_time->due : DT_NOEND,
+	return Min(Min(on_time ? on_time->due : DT_NOEND, release),
 			   final ? time_add_interval(final->due, settler->options->grace, 1)
 					 : DT_NOEND);
 }
@@ -190,7 +191,8 @@ schedule_next(Progress *progress, Settler *settler)
 	List *downstream = triggers_streams_over(progress->stream);
 	TimestampTz now = settler->clock->now;
 
-	progress->has_windows = first_of(store_scan_open(settler->store)) != NULL;
+	progress->has_windows = first_of(store_scan_open(settler->store)) != NULL ||
+							pending_next_due(settler->pending) != DT_NOEND;
 	progress->wake_at = now;
 	progress->not_before = DT_NOBEGIN;
 	if (progress->loaded)

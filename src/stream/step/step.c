@@ -72,6 +72,7 @@ make_settler(Step *step)
 		.earliest_written = DT_NOEND,
 		.earliest_open = DT_NOEND,
 	};
+	settler->pending = pending_open(settler->store, settler->clock, step->aggregation);
 	settler->results =
 		result_maker_create(store_forest(settler->store), stream->options->since);
 	settler->comparer = comparer_create(stream->query, settler->results);
@@ -152,6 +153,7 @@ take_queue(Step *step, Refusals *refusals)
 
 	refusals->counts_only = progress->counts_only || step->request->counts_only;
 	refusals->counts_differ = progress->rebuild || step->bounds_moved;
+	pending_begin_step(settler->pending, refusals->counts_only, settler->requests);
 	if (progress->rebuild || (settler->query->keeps_recent && !progress->has_recent))
 		requests_add(settler->requests, SCOPE_OPEN, NULL,
 					 (Window){clock_least(settler->clock).prior_horizon, DT_NOEND});
@@ -376,17 +378,21 @@ begin_step(Step *step)
 	step->purges = purges_open(&step->progress, step->aggregation);
 }
 
-/* Every row that the stream has seen is behind the clock, or in a stored window. */
+/* Every row that the stream has seen is behind the clock, or in a window or a pane. */
 static Timestamp
 find_end_of_rows(Settler *settler)
 {
-	StoreScan *scan = store_scan_open(settler->store);
+	StoreScan *scan = settler->pending ? store_scan_all(settler->store)
+									   : store_scan_open(settler->store);
 	MemoryContext caller = MemoryContextSwitchTo(settler->scratch);
 	Timestamp end = time_add(clock_most(settler->clock).time, 1);
 	OpenWindow *window;
 
 	for (; (window = store_next(scan)) != NULL; MemoryContextReset(settler->scratch))
-		end = Max(end, window_extent(&settler->query->spec, window->bounds).end);
+	{
+		if (window->awaits != AWAITS_RELEASE)
+			end = Max(end, window_extent(&settler->query->spec, window->bounds).end);
+	}
 	MemoryContextSwitchTo(caller);
 	store_end_scan(scan);
 	return end;

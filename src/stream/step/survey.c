@@ -23,7 +23,7 @@ typedef struct Survey
  * Would the state that the source gives, which may be NULL, take something from a window?
  */
 bool
-survey_would_lower(Settler *settler, const OpenWindow *window, const Fold *computed,
+survey_would_lower(Settler *settler, OpenWindow *window, const Fold *computed,
 				   bytea *state)
 {
 	OpenWindow *after =

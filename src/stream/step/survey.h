@@ -9,8 +9,8 @@
 #include "stream/state/purges.h"
 #include "stream/step/reread.h"
 
-extern bool survey_would_lower(Settler *settler, const OpenWindow *window,
-							   const Fold *computed, bytea *state);
+extern bool survey_would_lower(Settler *settler, OpenWindow *window, const Fold *computed,
+							   bytea *state);
 extern void survey_run(Progress *progress, Settler *settler, const Sources *sources,
 					   Purges *purges);
 
