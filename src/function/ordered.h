@@ -10,9 +10,7 @@
 static inline void
 ordered_check_same(const WindowSpec *first, const WindowSpec *now, const char *function)
 {
-	if (first->size.usecs != now->size.usecs || first->size.months != now->size.months ||
-		first->slide.usecs != now->slide.usecs ||
-		first->slide.months != now->slide.months)
+	if (!period_equal(first->size, now->size) || !period_equal(first->slide, now->slide))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("the intervals given to %s() differ between rows", function),

@@ -67,6 +67,12 @@ floor_mod(int64 value, int64 divisor)
 }
 
 static inline bool
+period_equal(Period a, Period b)
+{
+	return a.months == b.months && a.usecs == b.usecs;
+}
+
+static inline bool
 period_is_calendar(Period period)
 {
 	return period.usecs % USECS_PER_DAY == 0;

@@ -40,6 +40,7 @@ typedef struct Launch
 {
 	BackgroundWorkerHandle *handle;
 	TimestampTz at;
+	bool starved;  /* has this pass found no background worker slot for it? */
 	List *helpers; /* their handles, in TopMemoryContext */
 	TimestampTz helper_left_at;
 } Launch;
@@ -173,7 +174,7 @@ launch_worker(Launch *launch, Oid database)
 
 	launch->handle = start_process("windowing_worker_main", database);
 	started = launch->handle != NULL;
-	wake_note_starved(!started);
+	launch->starved = !started;
 	if (started)
 		launch->at = GetCurrentTimestamp();
 	else if (!complained)
@@ -240,6 +241,7 @@ tend_slot(WorkerRegistry *registry, int index)
 	slot = registry->slots[index];
 	SpinLockRelease(&registry->mutex);
 
+	launch->starved = false;
 	if (launch->handle != NULL && has_stopped(launch->handle))
 	{
 		pfree(launch->handle);
@@ -304,6 +306,8 @@ windowing_launcher_main(Datum arg)
 
 	for (;;)
 	{
+		bool starved = false;
+
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
 		{
@@ -315,7 +319,11 @@ windowing_launcher_main(Datum arg)
 		if (!registry->searched)
 			try_every_database(registry);
 		for (int i = 0; i < MAX_DATABASES; i++)
+		{
 			tend_slot(registry, i);
+			starved |= launches[i].starved;
+		}
+		wake_note_starved(starved);
 		CommitTransactionCommand();
 		if (retire_if_idle(registry))
 			return;

@@ -283,7 +283,7 @@ windowing_helper_main(Datum arg)
 		may_help(registry, first_worker) &&
 		!TimestampDifferenceExceeds(needed_at, GetCurrentTimestamp(), HELPER_PATIENCE_MS))
 	{
-		if (crew == NULL || crew_helpers_needed(crew) > 0)
+		if (crew == NULL || pg_atomic_read_u32(&crew->held_up) > 0)
 		{
 			(void) make_round();
 			needed_at = GetCurrentTimestamp();

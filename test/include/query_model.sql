@@ -202,7 +202,7 @@ BEGIN
     emit := CASE WHEN plot = 'open' THEN 'continuous' ELSE pick('continuous', 'continuous', 'on_time', 'final', 'current') END;
     BEGIN
         query := compose_query(options, plot = 'joined');
-        IF emit = 'current' AND (query ~ '(session|sliding)[(]' OR to_regclass('upstream') IS NOT NULL) THEN
+        IF emit = 'current' AND error_of(format('SELECT windowing.explain(%L, emit => ''current'')', query)) ~ '^22023 emit' THEN
             emit := 'on_time';
         END IF;
         INSERT INTO story VALUES (format('%s, emit => %L: %s', options, emit, query));

@@ -61,6 +61,11 @@ SELECT format($$SELECT windowing.refresh('on_time'), windowing.refresh('current'
                 INSERT INTO e VALUES (1, at('00:00') + %s * interval '1 min')$$, i)
 FROM generate_series(1501, 1504) i \gexec
 SELECT reads_of($$refresh('on_time')$$) < 100, reads_of($$refresh('current')$$) < 100;
+
+-- Nor does releasing one window pass over all the panes after it.
+INSERT INTO e SELECT 2, now() + interval '2 days' + i * interval '1 min' FROM generate_series(1, 3000) i;
+SELECT windowing.refresh('on_time');
+SELECT reads_of($$advance('on_time', now() + '10 days')$$) < 30 * 3000;
 DROP TABLE on_time, "current";
 TRUNCATE e;
 

@@ -94,8 +94,38 @@ SELECT error_of($$ SELECT windowing.refresh('huge_sums') $$);
 DELETE FROM huge WHERE x > 2;
 SELECT refreshed('huge_sums');
 
+-- That costs no other key the rows that it has had purged.  Each window of "good" keeps the 100.
+CREATE TABLE parts (k text, ts timestamptz, x float8) PARTITION BY RANGE (ts);
+CREATE TABLE early_part PARTITION OF parts FOR VALUES FROM (at('10:00')) TO (at('10:10'));
+CREATE TABLE later_part PARTITION OF parts FOR VALUES FROM (at('10:10')) TO (MAXVALUE);
+SELECT windowing.create_stream('part_sums', $$ SELECT k, window_end, sum(x), stddev(x) > 0 AS varies FROM parts, hop(ts, '1 hour', '10 min') GROUP BY 1, 2 $$,
+                               emit => 'current', paused => true);
+INSERT INTO parts VALUES ('good', at('10:05'), 100), ('good', at('10:15'), 1);
+SELECT windowing.refresh('part_sums');
+DROP TABLE early_part;
+INSERT INTO parts VALUES ('bad', at('10:16'), 1e200), ('bad', at('10:16'), -1e200);
+DELETE FROM parts WHERE k = 'bad';
+SELECT windowing.erase('part_sums', '{"k": "bad"}'), windowing.advance('part_sums', at('12:00'));
+SELECT listed('part_sums');
+
+-- On processing time nothing can be recomputed, so a call that meets such a row just fails.
+CREATE TABLE arrivals (k text, x float8);
+SELECT windowing.create_stream('arrived', $$ SELECT k, window_end, stddev(x) FROM arrivals, tumble(now(), '1 day') GROUP BY 1, 2 $$, paused => true);
+INSERT INTO arrivals VALUES ('bad', 1e200), ('bad', -1e200);
+SELECT error_of($$ SELECT windowing.erase('arrived', '{"k": "bad"}') $$);
+
+-- Windows of two sizes can be joined by their end.
+SELECT windowing.create_stream('both_sizes', $$
+    SELECT window_end, a.sum AS short, b.sum AS long
+    FROM (SELECT window_end, sum(amount) FROM sales, hop(ts, '10 min', '10 min') GROUP BY 1) a
+    JOIN (SELECT window_end, sum(amount) FROM sales, hop(ts, '1 hour', '10 min') GROUP BY 1) b USING (window_end) $$, emit => 'current', paused => true);
+SELECT refreshed('both_sizes');
+
 -- It is refused where windows do not end in turn, and where another stream decides what is shown.
 SELECT error_of(format($$ SELECT windowing.create_stream('s', %L, emit => 'current') $$, query))
 FROM (VALUES ($$ SELECT window_start, count(*) FROM sales, session(ts, '1 hour') GROUP BY 1 $$),
              ($$ SELECT window_start, count(*) FROM sales, sliding(ts, '1 hour') GROUP BY 1 $$),
+             ($$ SELECT window_start, count(*) FROM (SELECT window_start, window_end FROM sales, cumulate(ts, '1 hour', '10 min') GROUP BY 1, 2) c GROUP BY 1 $$),
+             ($$ SELECT window_start FROM (SELECT window_start FROM sales, hop(ts, '30 min', '10 min') GROUP BY 1) a
+                 JOIN (SELECT window_start FROM sales, hop(ts, '1 hour', '10 min') GROUP BY 1) b USING (window_start) $$),
              ($$ SELECT window_end, count FROM last_week WHERE count > 1 $$)) v(query);

@@ -42,13 +42,47 @@ forbid(bool condition, const char *message, const char *hint)
 				errhint("%s", hint));
 }
 
-static void
-check_emit(const Options *options, const StreamQuery *query)
+/* Do two parts' windows with one value of the division become current at one time? */
+static bool
+turn_together(const StreamQuery *a, const StreamQuery *b, bool by_end)
 {
-	forbid(options->emit == EMIT_CURRENT && !query->composite &&
-			   !query->spec.kind->on_grid,
-		   "emit => 'current' is not for session() or sliding()",
-		   "Their windows do not end in turn. Use 'continuous'.");
+	if (a->composite || b->composite || (a != b && (a->per_row || b->per_row)))
+		return false;
+	return period_equal(a->spec.slide, b->spec.slide) && a->spec.zone == b->spec.zone &&
+		   (by_end ||
+			(period_equal(a->spec.size, b->spec.size) && !b->spec.kind->shares_starts));
+}
+
+/* In a composite stream, it is the inner streams that show only their current windows. */
+void
+define_check_current(List *drafts)
+{
+	const StreamQuery *own = ((Draft *) llast(drafts))->query;
+	const StreamQuery *first = NULL;
+	ListCell *cell;
+
+	foreach (cell, own->composite ? own->sources : NIL)
+		forbid(!stream_is_inner(((Source *) lfirst(cell))->relid),
+			   "emit => 'current' needs a generator, and not a stream's table",
+			   "Set it on that stream.");
+	foreach (cell, drafts)
+	{
+		const Draft *draft = lfirst(cell);
+		bool is_read =
+			list_member_oid(sources_oids(own->sources), draft->definition->stream);
+
+		forbid(!draft->query->composite && !draft->query->spec.kind->on_grid &&
+				   (draft->query == own || is_read),
+			   "emit => 'current' is not for session() or sliding()",
+			   "Their windows do not end in turn. Use 'continuous'.");
+		if (!is_read)
+			continue;
+		first = first ? first : draft->query;
+		forbid(
+			!turn_together(first, draft->query, own->division.by_end),
+			"emit => 'current' needs the windows that a query combines to end together",
+			"Rank or join them by window_end, and give them all the same slide.");
+	}
 }
 
 /* Fill in the defaults that depend on the query, and refuse what has no meaning. */
@@ -68,7 +102,6 @@ define_complete_options(Options *options, const StreamQuery *query)
 		options->has_early && options->emit != EMIT_ON_TIME,
 		"early needs emit => 'on_time'",
 		"With 'continuous' every change is emitted already, and with 'final' none is.");
-	check_emit(options, query);
 	forbid(
 		query->composite &&
 			(options_have_conditions(options) || options->changes == FEED_DISCARDING),
@@ -251,24 +284,6 @@ choose_clocks(List *drafts)
 	}
 }
 
-/* In a composite stream, it is the inner streams that show only their current windows. */
-static void
-check_current(List *drafts)
-{
-	ListCell *cell;
-
-	foreach (cell, ((Draft *) llast(drafts))->query->sources)
-		forbid(!stream_is_inner(((Source *) lfirst(cell))->relid),
-			   "emit => 'current' needs a generator, and not a stream's table",
-			   "Set it on that stream.");
-	foreach (cell, drafts)
-	{
-		const Draft *draft = lfirst(cell);
-
-		check_emit(&draft->definition->options, draft->query);
-	}
-}
-
 /* Store the definitions.  "given" says which options are new; NULL stands for all. */
 void
 define_store(List *drafts, const bool *given)
@@ -283,8 +298,8 @@ define_store(List *drafts, const bool *given)
 			local_from_instant(local_zone(query_bound_type(query)), options->since));
 	define_complete_options(options, query);
 	build_pass_on_options(drafts);
-	if (options->emit == EMIT_CURRENT && query->composite)
-		check_current(drafts);
+	if (options->emit == EMIT_CURRENT)
+		define_check_current(drafts);
 	if (given == NULL || given[OPTION_CLOCK_BY])
 		choose_clocks(drafts);
 	if (options->changes != FEED_NONE && definition->parts[PART_FEED] == NULL)

@@ -9,6 +9,7 @@
 #include "stream/catalog/progress.h"
 
 extern void define_complete_options(Options *options, const StreamQuery *query);
+extern void define_check_current(List *drafts);
 extern List *define_clock_sources(List *drafts);
 extern void define_check_sources(List *drafts);
 extern void define_store(List *drafts, const bool *given);

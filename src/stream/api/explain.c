@@ -318,6 +318,8 @@ explain(void *arg)
 	explanation->drafts = build_family(own);
 	define_check_sources(explanation->drafts);
 	define_complete_options(&explanation->options, own->query);
+	if (explanation->options.emit == EMIT_CURRENT)
+		define_check_current(explanation->drafts);
 	build_choose_reads(explanation->drafts, true);
 
 	foreach (cell, explanation->drafts)

@@ -44,16 +44,10 @@ refuse(const Draft *old, const char *detail)
 }
 
 static bool
-same_periods(Period a, Period b)
-{
-	return a.months == b.months && a.usecs == b.usecs;
-}
-
-static bool
 same_windows(const StreamQuery *a, const StreamQuery *b)
 {
-	return a->spec.kind == b->spec.kind && same_periods(a->spec.size, b->spec.size) &&
-		   same_periods(a->spec.slide, b->spec.slide) && a->spec.zone == b->spec.zone &&
+	return a->spec.kind == b->spec.kind && period_equal(a->spec.size, b->spec.size) &&
+		   period_equal(a->spec.slide, b->spec.slide) && a->spec.zone == b->spec.zone &&
 		   a->spec.origin == b->spec.origin && a->per_row == b->per_row;
 }
 

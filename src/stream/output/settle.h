@@ -21,7 +21,7 @@ typedef struct Settler
 	const KindRules *rules;
 	Clock *clock;
 	Store *store;
-	Pending *pending; /* NULL for a kind whose windows do not overlap */
+	Pending *pending; /* NULL unless the windows suit that */
 	Requests *requests;
 	Targets *targets;
 	ResultMaker *results;

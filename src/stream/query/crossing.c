@@ -390,9 +390,8 @@ static bool
 grids_are_equal(const WindowSpec *a, const WindowSpec *b)
 {
 	return a != NULL && b != NULL && a->kind == b->kind && a->zone == b->zone &&
-		   a->origin == b->origin && a->size.months == b->size.months &&
-		   a->size.usecs == b->size.usecs && a->slide.months == b->slide.months &&
-		   a->slide.usecs == b->slide.usecs;
+		   a->origin == b->origin && period_equal(a->size, b->size) &&
+		   period_equal(a->slide, b->slide);
 }
 
 /* Find out if all the parts are on one grid. */

@@ -18,7 +18,7 @@
  *		next window	  |---------------|			its carry has the first five
  *		the one after	|---------------|		and then all six
  *
- * Nothing else knows of any of this.  Whatever is to change or recompute windows other
+ * Whatever is to change or recompute windows other
  * than by adding rows first flushes their keys, and then finds every window in the store.
  *
  * Panes and carries are rows of the state table.  A carry's next window is in its
@@ -30,6 +30,7 @@
 
 #include "engine/pane_table.h"
 #include "engine/windower.h"
+#include "stream/base/guard.h"
 #include "stream/state/pending.h"
 #include "stream/state/trace.h"
 
@@ -45,7 +46,8 @@ struct Pending
 
 	bool takes_rows;
 	uint32 carries_begun;
-	bool distrusts;		/* are the windows of the panes to be recomputed instead? */
+	bool is_wary;	/* may a pending row be one that breaks an aggregate? */
+	bool distrusts; /* has one, for the key in hand?  Its windows are then recomputed */
 	Requests *requests; /* for those windows; NULL to leave that until they are due */
 };
 
@@ -53,7 +55,9 @@ struct Pending
 typedef struct PaneSource
 {
 	Pending *pending;
-	StoreScan *scan;
+	StoreScan *scan; /* NULL in a rehearsal, which deletes nothing ... */
+	List *copies;	 /* ... and takes these */
+	int taken;
 	MemoryContext memory; /* reset for each pane */
 	TupleTableSlot *slot;
 } PaneSource;
@@ -118,6 +122,29 @@ window_ending_after(const Pending *pending, Timestamp time)
 	return cursor.window;
 }
 
+typedef struct Merge
+{
+	const Aggregation *aggregation;
+	const bytea *states[2];
+} Merge;
+
+static void
+rehearse_merge(void *arg)
+{
+	const Merge *merge = arg;
+
+	(void) aggregation_merge(merge->aggregation, merge->states[0], merge->states[1]);
+}
+
+static bool
+can_take(const Pending *pending, const OpenWindow *window, const bytea *state)
+{
+	Merge merge = {pending->aggregation, {window->state, state}};
+
+	return state_count_doubtful(state) == 0 && !window_is(window, WINDOW_FROZEN) &&
+		   !(pending->is_wary && guard_call(rehearse_merge, &merge, BLAME_ROW) != NULL);
+}
+
 /* Add a state to a window that was not live before this step, and leave it unsettled. */
 static void
 give(Pending *pending, Key key, Window bounds, const bytea *state)
@@ -139,7 +166,7 @@ give(Pending *pending, Key key, Window bounds, const bytea *state)
 	{
 		trace_aggregating(true);
 		window->key = key;
-		if (state_count_doubtful(state) > 0 || window_is(window, WINDOW_FROZEN))
+		if (!can_take(pending, window, state))
 			window_add_lost_rows(window, state_count_rows(state),
 								 clock->query->processing_time);
 		else
@@ -172,10 +199,13 @@ take_pane(void *arg)
 	const Grouping *grouping = &source->pending->grouping;
 	TupleTableSlot *slot = ExecClearTuple(source->slot);
 	MemoryContext caller = MemoryContextSwitchTo(source->memory);
-	OpenWindow *pane;
+	OpenWindow *pane = NULL;
 
 	MemoryContextReset(source->memory);
-	pane = store_next(source->scan);
+	if (source->scan != NULL)
+		pane = store_next(source->scan);
+	else if (source->taken < list_length(source->copies))
+		pane = list_nth(source->copies, source->taken++);
 	if (pane != NULL)
 	{
 		const bytea *state = state_of_pane(source->pending, pane);
@@ -186,28 +216,59 @@ take_pane(void *arg)
 		pack_bytes(packed, &time, sizeof(Timestamp));
 		pack_bytes(packed, VARDATA(state), (int) (VARSIZE(state) - VARHDRSZ));
 		pane_to_row(grouping, pane->key, time, pack_finish(packed), slot);
-		store_delete(source->pending->store, pane);
+		if (source->scan != NULL)
+			store_delete(source->pending->store, pane);
 	}
 	MemoryContextSwitchTo(caller);
 	return slot;
+}
+
+static Windower *
+begin_windows(PaneSource *source)
+{
+	const Pending *pending = source->pending;
+	const Grouping *grouping = &pending->grouping;
+
+	source->memory = AllocSetContextCreate(CurrentMemoryContext, "windowing pane",
+										   ALLOCSET_DEFAULT_SIZES);
+	source->slot = MakeSingleTupleTableSlot(
+		grouping_extend(grouping, 2, (Oid[]){grouping->time_type, BYTEAOID}),
+		&TTSOpsVirtual);
+	return windower_create(pending->spec, grouping, pending->aggregation->aggregates,
+						   take_pane, source);
+}
+
+static void
+rehearse_windows(void *source)
+{
+	Windower *windower = begin_windows(source);
+
+	while (windower_next(windower))
+		(void) windower_merge(windower);
+	windower_destroy(windower);
+}
+
+/* The panes are read beforehand, since a scan cannot go on in a subtransaction. */
+static bool
+can_merge_panes(Pending *pending, Key key)
+{
+	StoreScan *scan = store_scan_pending(pending->store, key, END_TIMESTAMP);
+	PaneSource source = {pending};
+	OpenWindow *pane;
+
+	while ((pane = store_next(scan)) != NULL)
+		source.copies = lappend(source.copies, pane);
+	store_end_scan(scan);
+	return guard_call(rehearse_windows, &source, BLAME_ROW) == NULL;
 }
 
 /* Add the panes that end by some time to all their windows from a carry's next on. */
 static void
 flush_panes(Pending *pending, const OpenWindow *carry, Timestamp last_end)
 {
-	const Aggregation *aggregation = pending->aggregation;
-	const Grouping *grouping = &pending->grouping;
-	PaneSource source = {
-		pending,
-		store_scan_pending(pending->store, carry->key, Min(last_end, END_TIMESTAMP)),
-		AllocSetContextCreate(CurrentMemoryContext, "windowing pane",
-							  ALLOCSET_DEFAULT_SIZES),
-		MakeSingleTupleTableSlot(
-			grouping_extend(grouping, 2, (Oid[]){grouping->time_type, BYTEAOID}),
-			&TTSOpsVirtual)};
-	Windower *windower = windower_create(pending->spec, grouping, aggregation->aggregates,
-										 take_pane, &source);
+	PaneSource source = {pending, store_scan_pending(pending->store, carry->key,
+													 Min(last_end, END_TIMESTAMP))};
+	Windower *windower = begin_windows(&source);
 
 	while (windower_next(windower))
 	{
@@ -316,7 +377,9 @@ store_carry(Pending *pending, OpenWindow *carry)
 static void
 flush_carry(Pending *pending, OpenWindow *carry)
 {
+	pending->distrusts = pending->is_wary && !can_merge_panes(pending, carry->key);
 	flush_panes(pending, carry, DT_NOEND);
+	pending->distrusts = false;
 	store_delete(pending->store, carry);
 }
 
@@ -429,7 +492,7 @@ pending_begin_step(Pending *pending, bool counts_only, Requests *requests)
 						  !clock_has_closed_windows(pending->clock);
 	if (pending->takes_rows)
 		return;
-	pending->distrusts = counts_only;
+	pending->is_wary = counts_only;
 	pending->requests = requests;
 	(void) pending_flush(pending, NULL);
 }

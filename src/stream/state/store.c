@@ -111,7 +111,7 @@ struct Store
 	ScanKeyData key_search[INDEX_MAX_KEYS + 1];
 	StoreScan key_scan;
 	StoreScan prior_key_scan;
-	StoreScan pending_scan;
+	StoreScan bounded_scan;
 };
 
 static TupleDesc
@@ -187,7 +187,7 @@ store_open(const Bookkeeping *books, const Aggregation *aggregation, Snapshot pr
 	store->old_row = row_create(store->desc->natts);
 	store->key_scan = (StoreScan){store, SnapshotSelf, NULL, true};
 	store->prior_key_scan = (StoreScan){store, prior, NULL, true};
-	store->pending_scan = (StoreScan){store, SnapshotSelf, NULL, true, true};
+	store->bounded_scan = (StoreScan){store, SnapshotSelf, NULL, true};
 	return store;
 }
 
@@ -225,8 +225,8 @@ store_close(Store *store)
 		index_endscan(store->key_scan.scan);
 	if (store->prior_key_scan.scan != NULL)
 		index_endscan(store->prior_key_scan.scan);
-	if (store->pending_scan.scan != NULL)
-		index_endscan(store->pending_scan.scan);
+	if (store->bounded_scan.scan != NULL)
+		index_endscan(store->bounded_scan.scan);
 	stop_maintaining(store);
 	for (int i = 0; i < STORE_INDEXES; i++)
 	{
@@ -269,14 +269,15 @@ store_need_index(Store *store, StoreIndex which)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Only a scan of what is pending heeds "last_end": it may have many windows to pass. */
+/* Only the bounded scan heeds "last_end", which spares it the rows that it passes over.
+ */
 static StoreScan *
 seek(StoreScan *scan, Key key, Timestamp least_end, Timestamp last_end)
 {
 	Store *store = scan->store;
 	ScanKey search = store->key_search;
 	int nkeys = store->aggregation->grouping->ncompared;
-	int nconditions = nkeys + (scan->pending ? 2 : 1);
+	int nconditions = nkeys + (scan == &store->bounded_scan ? 2 : 1);
 	MemoryContext caller = MemoryContextSwitchTo(store->memory);
 
 	if (scan->scan == NULL)
@@ -320,17 +321,19 @@ store_seek_prior(Store *store, Key key, Timestamp least_end)
 StoreScan *
 store_seek_pending(Store *store, Key key, Timestamp least_end, Timestamp last_end)
 {
-	return seek(&store->pending_scan, key, least_end, last_end);
+	store->bounded_scan.pending = true;
+	return seek(&store->bounded_scan, key, least_end, last_end);
 }
 
 /* NULL if there is no such window. */
 OpenWindow *
 store_find(Store *store, Key key, Window bounds)
 {
-	StoreScan *scan = store_seek(store, key, bounds.end);
+	StoreScan *scan = seek(&store->bounded_scan, key, bounds.end, bounds.end);
 	OpenWindow *window;
 
-	while ((window = store_next(scan)) != NULL && window->bounds.end == bounds.end)
+	scan->pending = false;
+	while ((window = store_next(scan)) != NULL)
 	{
 		if (window->bounds.start == bounds.start)
 			return window;
@@ -439,7 +442,7 @@ void
 store_end_scan(StoreScan *scan)
 {
 	Assert(scan != &scan->store->key_scan && scan != &scan->store->prior_key_scan &&
-		   scan != &scan->store->pending_scan);
+		   scan != &scan->store->bounded_scan);
 	index_endscan(scan->scan);
 	snapshot_release(scan->snapshot);
 	pfree(scan);

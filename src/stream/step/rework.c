@@ -71,7 +71,9 @@ check_open_windows(const Stream *stream, const Aggregation *aggregation, Purges 
 			(stream->query->processing_time || window_is(window, WINDOW_PURGED) ||
 			 purges_affect(purges, &window->key,
 						   window_extent(&stream->query->spec, window->bounds), false)))
-			refuse(stream, window->bounds);
+			refuse(stream, window_is_pending(window)
+							   ? window_reach(&stream->query->spec, window->bounds)
+							   : window->bounds);
 	}
 	MemoryContextSwitchTo(caller);
 	store_end_scan(scan);

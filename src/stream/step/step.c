@@ -127,7 +127,7 @@ take_over(Step *step)
 	if (query->processing_time)
 	{
 		progress->loaded = true;
-		progress->rebuild = progress->counts_only = false;
+		progress->rebuild = false;
 	}
 	else if (recovering && progress->loaded)
 		recover_from_sources(settler, &step->sources);
@@ -151,7 +151,8 @@ take_queue(Step *step, Refusals *refusals)
 	Settler *settler = &step->settler;
 	Timestamp earliest;
 
-	refusals->counts_only = progress->counts_only || step->request->counts_only;
+	refusals->counts_only = (progress->counts_only || step->request->counts_only) &&
+							!settler->query->processing_time;
 	refusals->counts_differ = progress->rebuild || step->bounds_moved;
 	pending_begin_step(settler->pending, refusals->counts_only, settler->requests);
 	if (progress->rebuild || (settler->query->keeps_recent && !progress->has_recent))
