@@ -2,7 +2,8 @@
  * addition.c
  *	  The arithmetic of sum(DISTINCT) and avg(DISTINCT).
  *
- * Each node of a multiset has the sum of the distinct values under it, which is added up
+ * A query adds up a window's distinct values as it finds them.  In a stream, each node of
+ * a multiset has the sum of the distinct values under it, which is added up
  * afresh when the node changes.  Nothing is subtracted, so floats lose no precision.
  */
 #include "postgres.h"

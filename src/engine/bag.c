@@ -50,12 +50,13 @@ pile_append(Pile *pile, Bytes pieces, Spool *spool, ExprContext *memory)
 
 	if (pieces.length == 0)
 		return;
-	if (unlikely(pieces.length > limit / 2))
+	if (unlikely(pieces.length > limit / 2) && spool_mode(spool) != SPOOL_NEVER)
 	{
 		append_spooled(pile, spool_write(spool, pieces), spool, memory);
 		return;
 	}
-	if (unlikely(pile->length + pieces.length > limit))
+	if (unlikely(pile->length + pieces.length > limit) &&
+		spool_mode(spool) != SPOOL_NEVER)
 		move_to_spool(pile, spool, memory);
 	if (unlikely(pile->length + pieces.length > pile->capacity))
 	{
@@ -151,8 +152,11 @@ bag_add(Reducer *self, const Batch *batch, char *const *states, int offset,
 static void
 pack_pile(Reducer *reducer, Pile *pile, StringInfo out, ExprContext *memory)
 {
-	if (pile->length > MAX_PACKED_BYTES)
-		move_to_spool(pile, ((BagReducer *) reducer)->spool, memory);
+	Spool *spool = ((BagReducer *) reducer)->spool;
+
+	if (pile->length >
+		(spool_mode(spool) == SPOOL_EAGERLY ? MIN_PILE_BYTES : MAX_PACKED_BYTES))
+		move_to_spool(pile, spool, memory);
 	item_pack_bytes(out, ITEM_TRANSIENT, (Bytes){pile->data, pile->length});
 }
 

@@ -25,9 +25,7 @@
 
 #define CACHE_LINE_BYTES 64
 
-/*
- * A parallel process takes at most this fraction of the pages that are left, at a time.
- */
+/* At one go, a parallel process takes at most this fraction of the pages left. */
 #define PARALLEL_TURNS 16
 
 typedef struct HeapField

@@ -19,7 +19,20 @@ struct Spool
 	List *held;	   /* the Bytes of those in memory, whose places are -1, -2 and so on */
 	BufFile *file; /* NULL until it is written */
 	int64 end;
+	Spooling mode;
 };
+
+Spooling
+spool_mode(const Spool *spool)
+{
+	return spool->mode;
+}
+
+void
+spool_set_mode(Spool *spool, Spooling mode)
+{
+	spool->mode = mode;
+}
 
 /* Forget all the blocks. */
 void

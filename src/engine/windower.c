@@ -156,6 +156,25 @@ keep_accumulated(Windower *windower, Accumulator *accumulator)
 	return keep_state(windower, VARDATA(packed), VARSIZE(packed) - VARHDRSZ);
 }
 
+/* Count a pane's finished state.  If the ring is getting full, any bags go to the spool.
+ */
+static void
+hold_state(Windower *windower, HeldPane *pane)
+{
+	Spool *spool = windower->scratch->aggregates->spool;
+
+	if (spool != NULL && windower->held_bytes > (Size) work_mem * 1024 / 4)
+	{
+		accumulator_reset(windower->scratch);
+		accumulator_merge(windower->scratch, VARDATA(pane->state));
+		pfree(pane->state);
+		spool_set_mode(spool, SPOOL_EAGERLY);
+		pane->state = keep_accumulated(windower, windower->scratch);
+		spool_set_mode(spool, SPOOL_AS_USUAL);
+	}
+	windower->held_bytes += VARSIZE(pane->state);
+}
+
 /* Add the input row to a pane.  From the second on, states gather in "scratch". */
 static void
 absorb(Windower *windower, HeldPane *pane, int64 absorbed)
@@ -197,7 +216,10 @@ extend_ring(Windower *windower)
 		HeldPane *passed = held(windower, windower->first);
 
 		if (passed->state != NULL)
+		{
+			windower->held_bytes -= VARSIZE(passed->state);
 			pfree(passed->state);
+		}
 		if (passed->suffix != NULL)
 			pfree(passed->suffix);
 	}
@@ -234,6 +256,8 @@ load_pane(Windower *windower)
 		pfree(pane->state);
 		pane->state = keep_accumulated(windower, windower->scratch);
 	}
+	if (windower->rows == NULL)
+		hold_state(windower, pane);
 }
 
 static bool
@@ -270,6 +294,7 @@ start_key(Windower *windower)
 
 	windower->started = windower->ahead_in_key = true;
 	windower->first = windower->end = windower->summed = 0;
+	windower->held_bytes = 0;
 	windower->pivot = (Pivot){0};
 	clear_rows(windower);
 	framer_start(&windower->framer, windower->spec, fetch_pane, windower);
@@ -413,6 +438,24 @@ sum_pane(Windower *windower, HeldPane *pane)
 	}
 	windower->rows_passed = pane->end_row;
 	pane->state = keep_accumulated(windower, sum);
+	hold_state(windower, pane);
+}
+
+/* The spool forgets nothing, so it must not get a copy of the panes for each window. */
+static void
+merge_one_by_one(Windower *windower)
+{
+	Spool *spool = windower->merged->aggregates->spool;
+
+	if (spool != NULL)
+		spool_set_mode(spool, SPOOL_NEVER);
+	for (int64 i = windower->framer.head; i < windower->framer.tail; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		accumulator_merge(windower->merged, VARDATA(held(windower, i)->state));
+	}
+	if (spool != NULL)
+		spool_set_mode(spool, SPOOL_AS_USUAL);
 }
 
 /* The current window's state, which is the caller's until the next. */
@@ -433,11 +476,7 @@ windower_merge(Windower *windower)
 
 	if (few || windower->direct)
 	{
-		for (int64 i = framer->head; i < framer->tail; i++)
-		{
-			CHECK_FOR_INTERRUPTS();
-			accumulator_merge(windower->merged, VARDATA(held(windower, i)->state));
-		}
+		merge_one_by_one(windower);
 		return windower->merged;
 	}
 

@@ -29,6 +29,7 @@ typedef struct Windower
 	const WindowSpec *spec;
 	const Grouping *grouping;
 	MemoryContext lifetime;
+	Size held_bytes;		  /* of the states of the panes in the ring */
 	MemoryContext key_memory; /* for the key and its panes */
 	PaneCache bounds;
 	Framer framer;

@@ -14,6 +14,7 @@
 
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "optimizer/clauses.h"
 #include "optimizer/planmain.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/syscache.h"
@@ -56,8 +57,12 @@ find_query(PlannerInfo *root, const RangeTblEntry *rte)
 		return NULL;
 
 	query = linitial_node(Query, QueryRewrite(query));
+
+	/* The planner has decided about parallel plans, and did not see inside any view. */
+	if (root->glob->parallelModeOK && max_parallel_hazard(query) != PROPARALLEL_SAFE)
+		return NULL;
 	record_plan_function_dependency(root, call->funcid);
-	root->glob->dependsOnRole |= query->hasRowSecurity;
+	root->glob->dependsOnRole = true;
 	return query;
 }
 

@@ -20,6 +20,7 @@
 #include "plan/join.h"
 #include "plan/match.h"
 #include "plan/paths.h"
+#include "plan/rows.h"
 
 static set_join_pathlist_hook_type next_hook;
 
@@ -51,6 +52,10 @@ lacks_column(Node *node, void *context)
 
 	if (node == NULL)
 		return false;
+
+	/* EXPLAIN could not trace the fields of an anonymous row through our node. */
+	if (IsA(node, Var) && ((Var *) node)->vartype == RECORDOID)
+		return true;
 	if (is_bound(&planner->windowed, node) ||
 		list_member(planner->rows->reltarget->exprs, node))
 	{
@@ -198,8 +203,8 @@ add_join_paths(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *outer,
 	if (call == NULL)
 		return;
 
-	foreach (cell, list_concat_copy(inner->baserestrictinfo, extra->restrictlist))
-		planner.quals = lappend(planner.quals, lfirst_node(RestrictInfo, cell)->clause);
+	planner.quals = rows_order_quals(
+		root, list_concat_copy(inner->baserestrictinfo, extra->restrictlist));
 	if ((planner.is_left && planner.quals != NIL) ||
 		lacks_column(
 			(Node *) list_make3(joined->reltarget->exprs, planner.quals, call->args),

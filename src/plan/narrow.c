@@ -233,6 +233,9 @@ narrow_generator(PlannerInfo *root, Index generator, const FuncExpr *given)
 	Epoch epoch;
 	Var *time;
 
+	/* Such a call has been through the planner already, and gives no constant bounds. */
+	if (contain_subplans((Node *) call.args))
+		return;
 	call.args = (List *) eval_const_expressions(
 		root, flatten_join_alias_vars(root, query, (Node *) call.args));
 	match_generator(&windowed, generator, &call);

@@ -24,6 +24,7 @@ typedef struct RegroupNode
 	TupleTableSlot *ahead; /* sorted but not used; empty at the end */
 	Tuplesortstate *sort;  /* NULL until filled */
 	Accumulator *group;
+	MemoryContext group_memory; /* for the key, and for the state while it is renewed */
 	Key key;
 } RegroupNode;
 
@@ -81,15 +82,31 @@ regroup_fill(RegroupNode *regroup)
 	(void) read_ahead(regroup);
 }
 
+/* Some combine functions leave garbage behind, which a long run must not pile up. */
+static void
+renew_group(RegroupNode *regroup)
+{
+	bytea *packed = accumulator_pack(regroup->group);
+	char *copy = MemoryContextAlloc(regroup->group_memory, VARSIZE(packed));
+
+	memcpy(copy, packed, VARSIZE(packed));
+	accumulator_reset(regroup->group);
+	accumulator_merge(regroup->group, VARDATA(copy));
+	pfree(copy);
+}
+
 static void
 merge_run(RegroupNode *regroup)
 {
 	const Grouping *groups = regroup->groups;
 	const TupleTableSlot *row = regroup->ahead;
+	MemoryContext states = regroup->group->memory->ecxt_per_tuple_memory;
+	Size allowance = (Size) work_mem * 1024 / 4;
 	MemoryContext caller;
 
 	accumulator_reset(regroup->group);
-	caller = MemoryContextSwitchTo(regroup->group->memory->ecxt_per_tuple_memory);
+	MemoryContextReset(regroup->group_memory);
+	caller = MemoryContextSwitchTo(regroup->group_memory);
 	key_copy(groups, regroup->key, key_of_slot(row));
 	MemoryContextSwitchTo(caller);
 	do
@@ -97,6 +114,11 @@ merge_run(RegroupNode *regroup)
 		if (!row->tts_isnull[groups->ncolumns])
 			accumulator_merge(regroup->group, VARDATA_ANY(DatumGetPointer(
 												  row->tts_values[groups->ncolumns])));
+		if (states->mem_allocated > allowance)
+		{
+			renew_group(regroup);
+			allowance = Max(allowance, 2 * states->mem_allocated);
+		}
 	} while (read_ahead(regroup) &&
 			 key_compare(groups, regroup->key, key_of_slot(row)) == 0);
 }
@@ -147,6 +169,8 @@ regroup_begin(CustomScanState *state, EState *estate, int eflags)
 	regroup->copy = ExecInitExtraTupleSlot(estate, desc, &TTSOpsVirtual);
 	regroup->ahead = ExecInitExtraTupleSlot(estate, desc, &TTSOpsMinimalTuple);
 	regroup->group = accumulator_create(regroup->node.aggregates);
+	regroup->group_memory = AllocSetContextCreate(CurrentMemoryContext, "windowing group",
+												  ALLOCSET_SMALL_SIZES);
 	regroup->key = key_create(regroup->groups);
 }
 

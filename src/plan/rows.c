@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_statistic.h"
+#include "optimizer/cost.h"
 #include "optimizer/geqo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/restrictinfo.h"
@@ -44,6 +45,38 @@ rows_separable(PlannerInfo *root, const WindowedQuery *windowed)
 	return true;
 }
 
+static bool
+goes_before(PlannerInfo *root, RestrictInfo *a, RestrictInfo *b)
+{
+	QualCost costs[2];
+
+	cost_qual_eval_node(&costs[0], (Node *) a, root);
+	cost_qual_eval_node(&costs[1], (Node *) b, root);
+	return a->security_level != b->security_level
+			   ? a->security_level < b->security_level
+			   : costs[0].per_tuple < costs[1].per_tuple;
+}
+
+/* The clauses of some RestrictInfos, cheapest first, as the planner would test them. */
+List *
+rows_order_quals(PlannerInfo *root, List *conditions)
+{
+	List *ordered = NIL;
+	ListCell *cell;
+
+	foreach (cell, conditions)
+	{
+		int place = list_length(ordered);
+
+		while (place > 0 && goes_before(root, lfirst(cell), list_nth(ordered, place - 1)))
+			place--;
+		ordered = list_insert_nth(ordered, place, lfirst(cell));
+	}
+	foreach (cell, ordered)
+		lfirst(cell) = lfirst_node(RestrictInfo, cell)->clause;
+	return ordered;
+}
+
 /*
  * The conditions that would be lost with the generator.  Those that read no
  * column at all are among them, as they wait for the topmost join.
@@ -54,16 +87,12 @@ rows_window_quals(PlannerInfo *root, const WindowedQuery *windowed, RelOptInfo *
 	RelOptInfo *generator = root->simple_rel_array[windowed->generator];
 	Relids others = bms_difference(joined->relids, generator->relids);
 	List *conditions = list_concat_copy(generator->baserestrictinfo, generator->joininfo);
-	List *quals = NIL;
-	ListCell *cell;
 
 	if (!bms_is_empty(others))
 		conditions =
 			list_concat(conditions, generate_join_implied_equalities(
 										root, joined->relids, others, generator, NULL));
-	foreach (cell, conditions)
-		quals = lappend(quals, lfirst_node(RestrictInfo, cell)->clause);
-	return quals;
+	return rows_order_quals(root, conditions);
 }
 
 /* Search again for a join that the planner skipped, hiding the joins that it made. */

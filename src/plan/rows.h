@@ -10,6 +10,7 @@
 #include "plan/match.h"
 
 extern bool rows_separable(PlannerInfo *root, const WindowedQuery *windowed);
+extern List *rows_order_quals(PlannerInfo *root, List *conditions);
 extern List *rows_window_quals(PlannerInfo *root, const WindowedQuery *windowed,
 							   RelOptInfo *joined);
 extern RelOptInfo *rows_relation(PlannerInfo *root, const WindowedQuery *windowed,

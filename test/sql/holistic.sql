@@ -48,6 +48,15 @@ SELECT outcome, count(*) FROM checks GROUP BY 1;
 SET work_mem = '64kB';
 SELECT outcome, count(*) FROM checks GROUP BY 1;
 
+-- Windows of a thousand small panes take no more room, in memory or on disk, than their values do.
+SET temp_file_limit = '8MB';
+SELECT count(*), sum(n) FROM (
+    SELECT count(DISTINCT id::int8) AS n FROM large, hop(at('00:00') + id * interval '1 s', '10000 s', '10 s') GROUP BY window_start) w;
+RESET temp_file_limit;
+
+-- A group of many windows is the same when its state is renewed on the way.
+SELECT (SELECT stddev(id::numeric) FROM large, tumble(at('00:00') + id * interval '1 s', '5 s') GROUP BY window_start::date) = stddev(id::numeric) FROM large;
+
 -- A plan that is run again starts with nothing left over.
 SELECT most, (SELECT count(DISTINCT id) FROM large, tumble(at('10:00'), '1 h') WHERE id <= most GROUP BY window_start) FROM unnest('{20000,10,30000}'::int[]) most;
 RESET work_mem;

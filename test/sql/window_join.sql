@@ -94,3 +94,19 @@ UPDATE e SET ts = window_end FROM tumble(NULL::e, 'ts', '1 h') WHERE (event).id 
 
 -- With no rows, a grand total still has its group.
 SELECT window_start, count(*), count(DISTINCT k) FROM e, tumble(ts, '1 day') WHERE zone = 'nowhere' OR k + 0 > 9 GROUP BY ROLLUP (window_start);
+
+-- As in any plan, a cheap condition guards a costly one that is written before it.
+CREATE FUNCTION per_second(since interval) RETURNS numeric LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 1 / extract(epoch FROM since); END';
+CREATE TABLE seconds AS SELECT at('10:00') + i * interval '1 s' AS ts, i, i::text AS digits FROM generate_series(0, 7199) i;
+SELECT count(*) FROM seconds, tumble(ts, '1 h') WHERE per_second(ts - window_start) > 0 AND ts > window_start;
+
+-- A size from a subquery beside another generator, and a field of an anonymous row.
+SELECT count(*) FROM seconds, tumble(ts, (SELECT interval '1 min' * (i + 1))) a, tumble(ts, '1 h') b WHERE i > 0;
+SELECT error_of($$ EXPLAIN VERBOSE SELECT (r).f1, window_start FROM (SELECT ts, ROW(i, digits) r FROM seconds OFFSET 0) s, tumble(ts, '1 h') $$);
+
+-- A table form over a view does not bring the view's functions into a parallel plan.
+CREATE FUNCTION careful(t text) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN t::int; EXCEPTION WHEN OTHERS THEN RETURN NULL; END';
+CREATE VIEW numbers AS SELECT ts, careful(digits) AS n FROM seconds WHERE digits LIKE '%777%';
+SET parallel_setup_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SELECT window_start, sum((event).n) FROM tumble(NULL::numbers, 'ts', '1 day') GROUP BY 1;

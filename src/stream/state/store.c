@@ -269,7 +269,8 @@ store_need_index(Store *store, StoreIndex which)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Only the bounded scan heeds "last_end", which spares it the rows that it passes over.
+/*
+ * Only the bounded scan heeds "last_end", which spares it the rows that it passes over.
  */
 static StoreScan *
 seek(StoreScan *scan, Key key, Timestamp least_end, Timestamp last_end)
