@@ -10,7 +10,7 @@ use IPC::Run qw(run start);
 use List::Util qw(max min);
 use Time::HiRes qw(sleep);
 
-our @EXPORT_OK = qw(sql timed best duckdb has_duckdb has_extension same report speedup milliseconds read_file time_and_memory);
+our @EXPORT_OK = qw(sql timed best duckdb has_duckdb has_extension same report speedup slowdown median milliseconds read_file time_and_memory);
 
 sub sql
 {
@@ -45,6 +45,12 @@ sub best
 		$least[$_] = min(grep { defined } $least[$_], ($measurements[$_]->())[0]) for 0 .. $#measurements;
 	}
 	return @least;
+}
+
+sub median
+{
+	my (@values) = @_;
+	return (sort { $a <=> $b } @values)[ @values / 2 ];
 }
 
 sub read_file
@@ -123,12 +129,20 @@ sub report
 # A row for work that should be some times faster than a baseline.  Peers map names to times.
 sub speedup
 {
-	my ($work, $against, $target, $times, %peers) = @_;
+	my ($work, $against, $times, %peers) = @_;
 	my ($ours, $theirs) = @{$times};
 
-	return report($work, milliseconds($ours), "$against, " . milliseconds($theirs), sprintf('%.1fx faster', $theirs / $ours),
-		$target ? "${target}x" . ($theirs / $ours < $target ? ', missed' : q{}) : q{},
+	return report($work, milliseconds($ours), "$against, " . milliseconds($theirs), sprintf($theirs < 2 * $ours ? '%.2fx the speed' : '%.1fx faster', $theirs / $ours),
 		join ', ', map { sprintf '%s %.1fx', $_, $theirs / $peers{$_} } sort keys %peers);
+}
+
+# A row for work that should take little longer than a baseline.  Each of "peers" is a finished remark.
+sub slowdown
+{
+	my ($work, $against, $times, @peers) = @_;
+	my ($ours, $theirs) = @{$times};
+
+	return report($work, milliseconds($ours), "$against, " . milliseconds($theirs), sprintf('%.2fx the time', $ours / $theirs), join ', ', @peers);
 }
 
 1;

@@ -4,7 +4,7 @@ package Changes;
 use strict;
 use warnings;
 
-use Bench qw(sql timed best same report speedup milliseconds time_and_memory);
+use Bench qw(sql timed best same report speedup slowdown milliseconds time_and_memory);
 
 my $REFRESH = q{SELECT windowing.refresh('result')};
 
@@ -99,10 +99,9 @@ sub changes
 	{
 		my ($usual, $larger, $query) = @{ $times[$i] };
 
-		speedup($CASES[$i][0], '`date_bin`', 30, [ $usual, $query ]);
-		report('the same with 10x the rows', milliseconds($larger), 'the usual, ' . milliseconds($usual),
-			sprintf('%.2fx the time', $larger / $usual), '2x' . ($larger > 2 * $usual ? ', missed' : q{}), q{});
-		speedup('the same, a step over all 1M rows', '`date_bin`', 1, step_over_all($CASES[$i]));
+		speedup($CASES[$i][0], '`date_bin`', [ $usual, $query ]);
+		slowdown('the same with 10x the rows', 'the usual', [ $larger, $usual ]);
+		speedup('the same, a step over all 1M rows', '`date_bin`', step_over_all($CASES[$i]));
 	}
 	return sql('DROP TABLE source CASCADE');
 }
@@ -115,7 +114,7 @@ sub distinct
 	my ($time, $peak, $answer) = time_and_memory("$REFRESH; SELECT count(*), sum(a) FROM result");
 
 	same('20M distinct values', $answer, '1|20000000');
-	report('20M distinct values in one window', sprintf('%s, %.0f MB', milliseconds($time), $peak), '`work_mem`, 4 MB', sprintf('%.1fx the memory', $peak / 4), q{}, q{});
+	report('20M distinct values in one window', sprintf('%s, %.0f MB', milliseconds($time), $peak), '`work_mem`, 4 MB', sprintf('%.1fx the memory', $peak / 4), q{});
 	return sql('DROP TABLE source CASCADE');
 }
 

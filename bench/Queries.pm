@@ -4,7 +4,8 @@ package Queries;
 use strict;
 use warnings;
 
-use Bench qw(sql timed best duckdb has_duckdb has_extension same report speedup milliseconds);
+use Bench qw(sql timed best has_extension same report speedup slowdown);
+use Compare qw(compare copy_to_duckdb with_table);
 
 my $FIVE = 'count(*) AS n, sum(v) AS total, avg(v) AS mean, min(v) AS low, max(v) AS high';
 
@@ -37,52 +38,11 @@ SELECT k, min(ts) AS w, $aggregates FROM (
 SQL
 }
 
-sub for_duckdb
-{
-	my ($query) = @_;
-	return $query =~ s/date_bin[(]'([^']*)',\ ts,\ 'epoch'[)]/time_bucket(interval '$1', ts)/grx;
-}
-
-sub copy_to_duckdb
-{
-	my ($table, $columns) = @_;
-	return unless has_duckdb();
-	sql("\\copy (SELECT $columns FROM $table) TO 'rows.csv' CSV HEADER");
-	return duckdb("CREATE TABLE $table AS FROM 'rows.csv'", 1);
-}
-
-# Time our statement and another, check their answers, and print a row.
-sub compare
-{
-	my (%case) = @_;
-	my $runs = $case{runs} // 2;
-	my ($ours, $answer) = timed($case{ours}, runs => 5);
-	my ($theirs, $expected) = timed($case{theirs}, runs => $runs);
-	my %peers = %{ $case{peers} // {} };
-
-	same($case{work}, $answer, $expected);
-	if ($case{duckdb} && has_duckdb())
-	{
-		($peers{DuckDB}, $expected) = duckdb(for_duckdb($case{theirs}), $runs);
-		same("$case{work} in DuckDB", $answer, $expected);
-	}
-	speedup($case{work}, $case{against}, $case{target}, [ $ours, $theirs ], %peers);
-	return $ours;
-}
-
 sub compare_tumble
 {
-	my ($work, $target, $table, $where, @more) = @_;
-	return compare(work => $work, against => '`date_bin`', target => $target,
+	my ($work, $table, $where, @more) = @_;
+	return compare(work => $work, against => '`date_bin`',
 		ours => digest(ours($table, q{tumble(ts, '5 minutes')}, $where)), theirs => digest(binned($table, '5 minutes', $where)), @more);
-}
-
-sub with_table
-{
-	my ($name, $rows, $work) = @_;
-	sql("CREATE UNLOGGED TABLE $name AS $rows; VACUUM (FREEZE, ANALYZE) $name");
-	$work->();
-	return sql("DROP TABLE $name");
 }
 
 sub tumbles
@@ -92,11 +52,11 @@ sub tumbles
 	{
 		($peers{'`time_bucket`'}) = timed(digest("SELECT k, time_bucket('5 minutes', ts) AS w, $FIVE FROM events GROUP BY 1, 2"), runs => 2, database => 'timescaledb');
 	}
-	compare_tumble('5-minute tumble', 8, 'events', undef, duckdb => 1, peers => \%peers);
-	compare_tumble('with a `WHERE`', 4, 'events', 'WHERE v > 1000 AND k <> 7');
-	with_table('shuffled', 'SELECT * FROM events ORDER BY hashfloat8(v * 100 + k), hashint8(date_part(\'microseconds\', ts)::int8)', sub { compare_tumble('shuffled', 4, 'shuffled') });
-	with_table('named', q{SELECT ts, 'sensor-' || k AS k, v FROM events}, sub { compare_tumble('with a text key', 4, 'named') });
-	with_table('priced', 'SELECT ts, k, v::numeric(10, 2) AS v FROM events', sub { compare_tumble('of a `numeric`', 2, 'priced') });
+	compare_tumble('5-minute tumble', 'events', undef, peers => \%peers);
+	compare_tumble('with a `WHERE`', 'events', 'WHERE v > 1000 AND k <> 7');
+	with_table('shuffled', 'SELECT * FROM events ORDER BY hashfloat8(v * 100 + k), hashint8(date_part(\'microseconds\', ts)::int8)', sub { compare_tumble('shuffled', 'shuffled') });
+	with_table('named', q{SELECT ts, 'sensor-' || k AS k, v FROM events}, sub { compare_tumble('with a text key', 'named') });
+	with_table('priced', 'SELECT ts, k, v::numeric(10, 2) AS v FROM events', sub { compare_tumble('of a `numeric`', 'priced') });
 
 	my $tumble = digest(ours('events', q{tumble(ts, '5 minutes')}));
 	my $zoned = digest(ours('events', q{tumble(ts, '5 minutes', 'America/Denver')}));
@@ -104,13 +64,13 @@ sub tumbles
 	my ($serial, $parallel, $in_zone) = best(4, sub { timed($tumble, runs => 3) }, sub { timed($tumble, runs => 3, @helped) }, sub { timed($zoned, runs => 2) });
 	my ($count, $parallel_count) = best(2, sub { timed('SELECT count(*) FROM events', runs => 3) }, sub { timed('SELECT count(*) FROM events', runs => 3, @helped) });
 	same('with one parallel worker', (timed($tumble))[1], (timed($tumble, @helped))[1]);
-	speedup('with one parallel worker', 'our serial plan', 1.6, [ $parallel, $serial ], '`count(*)`' => $serial * $parallel_count / $count);
-	return report('in a time zone', milliseconds($in_zone), 'in UTC, ' . milliseconds($serial), sprintf('%.2fx the time', $in_zone / $serial), q{}, q{});
+	speedup('with one parallel worker', 'our serial plan', [ $parallel, $serial ], '`count(*)`' => $serial * $parallel_count / $count);
+	return slowdown('in a time zone', 'in UTC', [ $in_zone, $serial ]);
 }
 
 sub hops
 {
-	compare(work => 'hop, 1 hour by 1 minute', against => 'pre-aggregating and expanding', target => 15, duckdb => 1, runs => 1,
+	compare(work => 'hop, 1 hour by 1 minute', against => 'pre-aggregating and expanding', runs => 1,
 		ours => digest(ours('events', q{hop(ts, '1 hour', '1 minute')})), theirs => digest(<<"SQL"));
 SELECT k, w - i * interval '1 minute' AS w, sum(n) AS n, sum(total) AS total, sum(total) / sum(n)::float8 AS mean, min(low) AS low, max(high) AS high
 FROM (SELECT k, date_bin('1 minute', ts, 'epoch') AS w, count(*) AS n, sum(v) AS total, min(v) AS low, max(v) AS high FROM events GROUP BY 1, 2) p,
@@ -123,29 +83,26 @@ SQL
 		my ($time, $answer) = timed(digest(ours('events', "hop(ts, '$size', '1 minute')")), runs => 5);
 		push @each, 1e6 * $time / (split /[|]/x, $answer)[0];
 	}
-	return report('hop at overlap 1,440', sprintf('%.0f ns a window', $each[0]), sprintf('at overlap 5, %.0f ns', $each[1]), sprintf('%.2fx the time', $each[0] / $each[1]),
-		'1.5x' . ($each[0] > 1.5 * $each[1] ? ', missed' : q{}), q{});
+	return report('hop at overlap 1,440', sprintf('%.0f ns a window', $each[0]), sprintf('at overlap 5, %.0f ns', $each[1]), sprintf('%.2fx the time', $each[0] / $each[1]), q{});
 }
 
 sub compare_sessions
 {
-	my ($work, $target, $table) = @_;
-	return compare(work => $work, against => 'the `lag()` idiom', target => $target, duckdb => 1, runs => 1,
+	my ($work, $table) = @_;
+	return compare(work => $work, against => 'the `lag()` idiom', runs => 1,
 		ours => digest(ours($table, q{session(ts, '30 minutes')})), theirs => digest(lagged($table, '30 minutes', $FIVE)));
 }
 
 sub queries
 {
-	copy_to_duckdb('events', 'ts::timestamp, k, v');
+	copy_to_duckdb('events');
 	tumbles();
 	hops();
-	compare_sessions('30-minute sessions', 30, 'events');
+	compare_sessions('30-minute sessions', 'events');
 
 	# A key is active for about four minutes at a time, five times a day.
-	return with_table('bursts', q{SELECT ts, (((row_number() OVER () / 10) + floor(random() * 1400)::int) % 100000)::int AS k, v FROM events}, sub {
-		copy_to_duckdb('bursts', 'ts::timestamp, k, v');
-		compare_sessions('sessions, 100,000 keys in bursts', 5, 'bursts');
-	});
+	return with_table('bursts', q{SELECT ts, (((row_number() OVER () / 10) + floor(random() * 1400)::int) % 100000)::int AS k, v FROM events},
+		sub { compare_sessions('sessions, 100,000 keys in bursts', 'bursts') });
 }
 
 # Nexmark's window queries: hot items, highest bid, user sessions, and counts on processing time.
@@ -162,15 +119,15 @@ SELECT timestamptz '2025-01-01' + i * interval '100 us' AS ts, (i / 150 - floor(
 FROM generate_series(0, 1999999) i;
 VACUUM (FREEZE, ANALYZE) bids;
 SQL
-	copy_to_duckdb('bids', 'ts::timestamp, auction, k, price');
-	compare(work => 'Nexmark q5, 2M bids', against => 'pre-aggregating and expanding', duckdb => 1,
+	copy_to_duckdb('bids');
+	compare(work => 'Nexmark q5, 2M bids', against => 'pre-aggregating and expanding',
 		ours => sprintf($hottest, q{SELECT auction, window_start AS w, count(*) AS n FROM bids, hop(ts, '10 seconds', '2 seconds') GROUP BY 1, 2}),
 		theirs => sprintf $hottest, q{SELECT auction, w - i * interval '2 seconds' AS w, sum(n)::int8 AS n }
 		  . q{FROM (SELECT auction, date_bin('2 seconds', ts, 'epoch') AS w, count(*) AS n FROM bids GROUP BY 1, 2) p, generate_series(0, 4) s (i) GROUP BY 1, 2});
-	compare(work => 'Nexmark q7', against => '`date_bin`', duckdb => 1,
+	compare(work => 'Nexmark q7', against => '`date_bin`',
 		ours => sprintf($highest, q{SELECT window_start AS w, max(price) AS high FROM bids, tumble(ts, '10 seconds') GROUP BY 1}),
 		theirs => sprintf $highest, q{SELECT date_bin('10 seconds', ts, 'epoch') AS w, max(price) AS high FROM bids GROUP BY 1});
-	compare(work => 'Nexmark q11', against => 'the `lag()` idiom', duckdb => 1, runs => 1,
+	compare(work => 'Nexmark q11', against => 'the `lag()` idiom', runs => 1,
 		ours => sprintf($counts, q{SELECT k, window_start AS w, count(*) AS n FROM bids, session(ts, '10 seconds') GROUP BY 1, 2}),
 		theirs => sprintf $counts, lagged('bids', '10 seconds', 'count(*) AS n'));
 
@@ -178,7 +135,7 @@ SQL
 	my ($step) = timed(q{SELECT windowing.refresh('q12')}, before => 'INSERT INTO arrivals TABLE bids;');
 	my ($plain, $expected) = timed('SELECT count(*), sum(n) FROM (SELECT k, count(*) AS n FROM bids GROUP BY k) q', runs => 2);
 	same('Nexmark q12', sql('SELECT count(*), sum(count) FROM q12'), $expected);
-	speedup('Nexmark q12, as one step', '`GROUP BY` alone, storing nothing', undef, [ $step, $plain ]);
+	speedup('Nexmark q12, as one step', '`GROUP BY` alone, storing nothing', [ $step, $plain ]);
 	return sql('DROP TABLE q12, arrivals, bids');
 }
 

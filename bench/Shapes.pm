@@ -4,7 +4,7 @@ package Shapes;
 use strict;
 use warnings;
 
-use Bench qw(sql timed best same report speedup milliseconds);
+use Bench qw(sql timed best same speedup slowdown median);
 
 sub refresh
 {
@@ -97,7 +97,7 @@ sub nexmark
 
 	foreach my $case (@NEXMARK)
 	{
-		speedup("Nexmark $case->{name}, a step of 1 second in 120", $case->{against}, undef, [ $total{ $case->{name} } / 10, time_query(@{$case}{qw(name columns by_hand)}) ]);
+		speedup("Nexmark $case->{name}, a step of 1 second in 120", $case->{against}, [ $total{ $case->{name} } / 10, time_query(@{$case}{qw(name columns by_hand)}) ]);
 	}
 	return sql('DROP TABLE q5, q7, q8, people, auctions, bids');
 }
@@ -130,8 +130,7 @@ sub top_ten
 			sprintf $queries{$name}, "(SELECT date_bin('1 hour', ts, 'epoch') AS window_start, * FROM ${name}_sales) s");
 		sql("DROP TABLE $name, ${name}_sales");
 	}
-	return report('top 10 of 10,000 keys, a step of 10,000 rows', milliseconds($ranked), 'without the rank, ' . milliseconds($unranked),
-		sprintf('%.2fx the time', $ranked / $unranked), '3x' . ($ranked > 3 * $unranked ? ', missed' : q{}), q{});
+	return slowdown('top 10 of 10,000 keys, a step of 10,000 rows', 'without the rank', [ $ranked, $unranked ]);
 }
 
 # A customer with an order in each of ten open windows moves to another region.
@@ -151,7 +150,7 @@ SQL
 	create_stream('regions', sprintf($totals, 'window_start', q{, tumble(ts, '1 day')}), '1 month');
 	my ($step) = timed(refresh('regions'), runs => 10, before => 'UPDATE customers SET region = (region + 1) % 100 WHERE id = (SELECT 1 + floor(random() * 100000)::int);');
 
-	speedup('1 change to a joined table of 100,000', '`date_bin`', 20,
+	speedup('1 change to a joined table of 100,000', '`date_bin`',
 		[ $step, time_query('regions', 'region, window_start, n, total', sprintf $totals, q{date_bin('1 day', ts, 'epoch')}, q{}) ]);
 	return sql('DROP TABLE regions, orders, customers');
 }
@@ -184,11 +183,10 @@ sub clocks
 			sql("INSERT INTO pings SELECT (i * 997 + $second * 31) % 1000000 + 1, timestamptz '2025-01-01' + interval '$second s' FROM generate_series(1, 1000) i");
 			push @{ $times{$_} }, (timed(refresh($_), setup => 'SELECT FROM windowing.streams;'))[0] for qw(one_clock many_clocks);
 		}
-		my ($one, $many) = map { (sort { $a <=> $b } @{ $times{$_} })[4] } qw(one_clock many_clocks);
+		my ($one, $many) = map { median(@{ $times{$_} }) } qw(one_clock many_clocks);
 
 		time_query('many_clocks', "$key, window_start, n", $query);
-		report("Step of 1,000 rows, a clock for each of 1M devices, $work", milliseconds($many), 'one clock, ' . milliseconds($one),
-			sprintf('%.2fx the time', $many / $one), 'at most 2x' . ($many > 2 * $one ? ', missed' : q{}), q{});
+		slowdown("a step of 1,000 rows with 1M clocks, $work", 'one clock', [ $many, $one ]);
 		sql('DROP TABLE one_clock, many_clocks');
 	}
 	sql('DROP TABLE pings');

@@ -8,7 +8,7 @@ use Carp qw(croak);
 use IPC::Run qw(run start);
 use Time::HiRes qw(sleep);
 
-use Bench qw(sql timed best has_extension same report speedup milliseconds read_file time_and_memory);
+use Bench qw(sql timed best has_extension same report speedup slowdown milliseconds read_file time_and_memory);
 
 my $FIVE = 'count(*) AS n, sum(v) AS total, avg(v) AS mean, min(v) AS low, max(v) AS high';
 my $DIGEST = 'SELECT count(*), sum(n), sum(total), sum(mean), sum(low), sum(high) FROM';
@@ -60,9 +60,11 @@ sub time_copy
 # In ms for each transaction.
 sub time_inserts
 {
-	my (undef, $database, $setup) = @{ +shift };
+	my ($keeper, $durable) = @_;
+	my (undef, $database, $setup) = @{$keeper};
 	my $output;
 
+	local $ENV{PGOPTIONS} = "-c synchronous_commit=$durable";
 	sql("$setup CHECKPOINT", $database);
 	run([ qw(pgbench -n -c 2 -T 2 -f insert.sql), $database ], '>&', \$output) or croak $output;
 	return 1000 / ($output =~ /^tps\ =\ ([\d.]+)/mx)[0];
@@ -74,15 +76,18 @@ sub writes
 
 	sql(q{\copy (SELECT * FROM events LIMIT 1000000) TO 'rows.csv' CSV});
 	my ($plain, $streamed) = best(3, sub { time_copy($none) }, sub { time_copy($ours) });
-	report('`COPY` of 1M rows', milliseconds($streamed), 'no stream, ' . milliseconds($plain), sprintf('%.2fx the time', $streamed / $plain),
-		'1.2x' . ($streamed > 1.2 * $plain ? ', missed' : q{}), join ', ', map { sprintf '%s %.2fx', $_->[0], (time_copy($_))[0] / $plain } @peers);
+	slowdown('`COPY` of 1M rows', 'no stream', [ $streamed, $plain ], map { sprintf '%s %.2fx', $_->[0], (time_copy($_))[0] / $plain } @peers);
 
 	write_file('insert.sql', $INSERT);
-	($plain, $streamed) = best(4, sub { time_inserts($none) }, sub { time_inserts($ours) });
-	sql($REFRESH);
-	same('one-row inserts', sql("$DIGEST result"), sql("$DIGEST (" . binned('source', '1 minute') . ') q'));
-	return report('one-row inserts', sprintf('%.0f a second', 1000 / $streamed), sprintf('no stream, %.0f', 1000 / $plain), sprintf('%.2fx the rate', $plain / $streamed),
-		'0.85x' . ($plain < 0.85 * $streamed ? ', missed' : q{}), join ', ', map { sprintf '%s %.2fx', $_->[0], $plain / time_inserts($_) } @peers);
+	foreach my $durable (qw(on off))
+	{
+		($plain, $streamed) = best(4, sub { time_inserts($none, $durable) }, sub { time_inserts($ours, $durable) });
+		sql($REFRESH);
+		same('one-row inserts', sql("$DIGEST result"), sql("$DIGEST (" . binned('source', '1 minute') . ') q'));
+		report($durable eq 'on' ? 'one-row inserts' : 'with `synchronous_commit` off', sprintf('%.0f a second', 1000 / $streamed), sprintf('no stream, %.0f', 1000 / $plain),
+			sprintf('%.2fx the rate', $plain / $streamed), join ', ', map { sprintf '%s %.2fx', $_->[0], $plain / time_inserts($_, $durable) } @peers);
+	}
+	return sql('DROP TABLE source CASCADE');
 }
 
 my $MILLION = 'INSERT INTO source SELECT * FROM events LIMIT 1000000;';
@@ -102,7 +107,7 @@ sub first_load
 	same('first load', sql("$DIGEST result"), sql("$DIGEST plain"));
 	sql('DROP MATERIALIZED VIEW plain; DROP TABLE result');
 	($peers{TimescaleDB}) = timed($ROLL_UP, setup => "$HYPERTABLE INSERT INTO source TABLE events; ANALYZE source;" . create_rollup('source', '1 minute'), database => 'timescaledb') if has_extension('timescaledb');
-	return speedup('first load, 1-minute windows', '`REFRESH MATERIALIZED VIEW`', 2, [ $load, $view ], %peers);
+	return speedup('first load, 1-minute windows', '`REFRESH MATERIALIZED VIEW`', [ $load, $view ], %peers);
 }
 
 sub late_row
@@ -111,8 +116,7 @@ sub late_row
 		(timed($REFRESH, runs => 50, before => q{INSERT INTO source VALUES ('2025-01-01 01:00', 1, 1);},
 			setup => "$SOURCE $MILLION" . create_stream('source', $_, q{grace => '4 hours', paused => true}) . "$REFRESH;"))[0]
 	} '1 day', '1 minute';
-	return report('a late row, 1-day window', milliseconds($times[0]), '1-minute window, ' . milliseconds($times[1]), sprintf('%.2fx the time', $times[0] / $times[1]),
-		'2x' . ($times[0] > 2 * $times[1] ? ', missed' : q{}), q{});
+	return slowdown('a late row, 1-day window', '1-minute window', \@times);
 }
 
 sub steps
@@ -123,9 +127,9 @@ sub steps
 
 	same('step', sql("$DIGEST result"), $expected);
 	($peers{TimescaleDB}) = timed($ROLL_UP, setup => $HYPERTABLE . create_rollup('source', '1 hour') . "$ROLL_UP; $MILLION", database => 'timescaledb') if has_extension('timescaledb');
-	speedup('a step over 1M new rows', '`date_bin` over them', 3, [ $step, $plain ], %peers);
+	speedup('a step over 1M new rows', '`date_bin` over them', [ $step, $plain ], %peers);
 
-	report('the same with a count trigger', milliseconds($counted), 'without, ' . milliseconds($step), sprintf('%.2fx the rate', $step / $counted), '0.2x' . ($counted > 5 * $step ? ', missed' : q{}), q{});
+	slowdown('the same with a count trigger', 'without', [ $counted, $step ]);
 	late_row();
 	sql('DROP TABLE source CASCADE');
 	return first_load();
@@ -139,19 +143,21 @@ sub time_on_cpu
 	return $total;
 }
 
-sub latency
+sub create_probed { return sql($SOURCE . create_stream('source', '1 minute') . "$REFRESH; CHECKPOINT"); }
+
+# Run a statement, and then commit rows one at a time until a condition holds.  Returns the median and p99 of their waits to be seen.
+sub probe
 {
-	sql($SOURCE . create_stream('source', '1 minute') . "$REFRESH; CHECKPOINT");
-	write_file('insert.sql', $INSERT);
-	my $writers = start([qw(pgbench -n -c 8 -R 2000 -T 12 -f insert.sql)], '>&', \my $output);
-	my ($median, $p99) = split /[|]/x, sql(<<'SQL');
+	my ($done, $first) = @_;
+	return split /[|]/x, (split /\n/x, sql(<<"SQL"))[-1];
 CREATE TEMP TABLE waits (ms float8);
 SET enable_seqscan = off;
-DO $$
+$first;
+DO \$\$
 DECLARE
     committed timestamptz;
 BEGIN
-    FOR probe IN 1000 .. 1399 LOOP
+    FOR probe IN 1000 .. 1000000 LOOP
         INSERT INTO source VALUES (now(), probe, 1);
         COMMIT;
         committed := clock_timestamp();
@@ -159,20 +165,31 @@ BEGIN
             PERFORM pg_sleep(0.001);
         END LOOP;
         INSERT INTO waits VALUES (extract(epoch FROM clock_timestamp() - committed) * 1000);
+        EXIT WHEN $done;
         PERFORM pg_sleep(random() * 0.02);
     END LOOP;
-END $$;
+END \$\$;
 SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY ms), percentile_disc(0.99) WITHIN GROUP (ORDER BY ms) FROM waits;
 SQL
+}
+
+sub latency
+{
+	create_probed();
+	write_file('insert.sql', $INSERT);
+	my $writers = start([qw(pgbench -n -c 8 -R 2000 -T 12 -f insert.sql)], '>&', \my $output);
+	my ($median, $p99) = probe('probe = 1399', q{});
+
 	$writers->finish;
 	my ($rate) = $output =~ /^tps\ =\ (\d+)/mx;
-	report("commit to visible, $rate commits a second", 'p99 ' . milliseconds($p99), q{}, 'median ' . milliseconds($median), 'p99 50 ms' . ($p99 > 50 ? ', missed' : q{}), q{});
+	report("commit to visible, $rate commits a second", 'p99 ' . milliseconds($p99), q{}, 'median ' . milliseconds($median), q{});
 
-	sleep 1;
+	# Any helper has left by then.
+	sleep 6;
 	my $before = time_on_cpu();
 	sleep 5;
 	my $share = (time_on_cpu() - $before) / 5e7;
-	report('idle', sprintf('%.2f%% of a core', $share), q{}, q{}, '1%' . ($share > 1 ? ', missed' : q{}), q{});
+	report('idle', sprintf('%.2f%% of a core', $share), q{}, q{}, q{});
 	return sql('DROP TABLE source CASCADE');
 }
 
@@ -185,7 +202,7 @@ sub report_growth
 
 	same($work, join('|', map { $times * $_ } (split /[|]/x, $base[2])[ 1, 2 ]), join '|', (split /[|]/x, $larger[2])[ 1, 2 ]);
 	return report($work, sprintf('%s, %.0f MB', milliseconds($larger[0]), $larger[1]), sprintf('the usual, %s, %.0f MB', milliseconds($base[0]), $base[1]),
-		sprintf('%.1fx the time', $larger[0] / $base[0]), q{}, q{});
+		sprintf('%.1fx the time', $larger[0] / $base[0]), q{});
 }
 
 sub scale

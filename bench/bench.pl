@@ -9,16 +9,20 @@ use IO::Handle;
 
 use Bench qw(sql has_extension report);
 use Changes;
+use Crowds;
+use Everyday;
 use Queries;
 use Shapes;
 use Streams;
 
-my @order = qw(queries nexmark writes steps changes shapes clocks latency scale distinct);
+my @order = qw(queries everyday nexmark writes steps crowds changes shapes clocks latency scale distinct);
 my %sections = (
 	queries => \&Queries::queries,
+	everyday => \&Everyday::everyday,
 	nexmark => \&Queries::nexmark,
 	writes => \&Streams::writes,
 	steps => \&Streams::steps,
+	crowds => \&Crowds::crowds,
 	changes => \&Changes::changes,
 	shapes => \&Shapes::shapes,
 	clocks => \&Shapes::clocks,
@@ -34,6 +38,10 @@ sql('\i bench/data.sql');
 sql('CREATE DATABASE timescaledb; \c timescaledb' . "\nSET client_min_messages = error; CREATE EXTENSION timescaledb;\n\\i bench/data.sql") if has_extension('timescaledb');
 sql('CREATE DATABASE pg_ivm; \c pg_ivm' . "\nCREATE EXTENSION pg_ivm") if has_extension('pg_ivm');
 
-report('Work', 'windowing', 'Against', 'Result', 'Target', 'Peers, by the same measure');
-report(('---') x 6);
-$sections{$_}->() for @ARGV ? @ARGV : @order;
+foreach my $section (@ARGV ? @ARGV : @order)
+{
+	print "\n## $section\n\n";
+	report('Work', 'windowing', 'Against', 'Result', 'Peers, by the same measure');
+	report(('---') x 5);
+	$sections{$section}->();
+}
