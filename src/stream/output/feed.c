@@ -21,6 +21,7 @@ typedef struct Emission
 	int64 sequence;
 	int weight;
 	bool final;
+	Window bounds;
 } Emission;
 
 typedef struct Delta
@@ -88,10 +89,12 @@ emission_of(Feed *feed, const Row *row)
 	const Datum *columns = row->values + query_final_column(feed->query) + 1;
 	Emission *emission = palloc(sizeof(Emission));
 
-	*emission = (Emission){
-		target_place(target_get(feed->targets, PART_FEED)),
-		DatumGetInt64(columns[FEED_ID]), DatumGetInt64(columns[FEED_SEQUENCE]),
-		DatumGetInt32(columns[FEED_WEIGHT]), result_is_final(feed->query, row)};
+	*emission = (Emission){target_place(target_get(feed->targets, PART_FEED)),
+						   DatumGetInt64(columns[FEED_ID]),
+						   DatumGetInt64(columns[FEED_SEQUENCE]),
+						   DatumGetInt32(columns[FEED_WEIGHT]),
+						   result_is_final(feed->query, row),
+						   result_window(feed->query, row)};
 	return emission;
 }
 
@@ -184,6 +187,34 @@ retract(Feed *feed, List *standing, bool all)
 	}
 }
 
+/* What stands under the earlier bounds of a session that turned final while discarding.
+ */
+static void
+retract_old_pieces(Feed *feed, const OpenWindow *window)
+{
+	List *own = read_history(feed, window, false);
+	List *rest = own != NIL ? read_history(feed, window, true) : NIL;
+
+	while (rest != NIL)
+	{
+		Window bounds = ((Emission *) linitial(rest))->bounds;
+		const Emission *last = llast(own);
+		List *piece = NIL;
+		ListCell *cell;
+
+		foreach (cell, rest)
+		{
+			if (!window_equal(((Emission *) lfirst(cell))->bounds, bounds))
+				continue;
+			piece = lappend(piece, lfirst(cell));
+			rest = foreach_delete_current(rest, cell);
+		}
+		if (!window_equal(bounds, last->bounds) &&
+			((Emission *) llast(piece))->id < last->id)
+			retract(feed, standing_in(piece), true);
+	}
+}
+
 /* Withdraw what stands of a window.  "old" is its row in the table, if any. */
 void
 feed_retract(Feed *feed, OpenWindow *window, const Row *old)
@@ -209,8 +240,13 @@ feed_retract(Feed *feed, OpenWindow *window, const Row *old)
 			true);
 	}
 	else
+	{
+		if (old != NULL && result_is_final(feed->query, old) &&
+			feed_may_have_pieces(feed->query))
+			retract_old_pieces(feed, window);
 		retract(feed, standing_in(read_history(feed, window, in_pieces)),
 				feed->mode == FEED_DISCARDING);
+	}
 }
 
 static void
@@ -379,7 +415,7 @@ feed_review(Feed *feed, OpenWindow *window, const Row *shown, const FeedGap *gap
 	if (in_pieces)
 		window_note_in_pieces(window);
 	if (history == NIL || is_current(feed, window, shown, history, gap) ||
-		(is_session && shown == NULL &&
+		(is_session && shown == NULL && !((Emission *) llast(history))->final &&
 		 is_piece_of_final(feed, window, llast(history), longest)))
 		return false;
 	if (is_session && ((Emission *) llast(history))->final)
