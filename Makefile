@@ -48,7 +48,7 @@ test:
 
 soak:
 	@tools/packages test
-	@SOAK=1 tools/sandbox test/run $(or $(TESTS),faults endurance model_restore composite living)
+	@SOAK=1 tools/sandbox test/run $(or $(TESTS),faults endurance model_restore composite living citus_faults citus_queries)
 
 bench:
 	@tools/packages test

@@ -148,7 +148,9 @@ sub create_probed { return sql($SOURCE . create_stream('source', '1 minute') . "
 # Run a statement, and then commit rows one at a time until a condition holds.  Returns the median and p99 of their waits to be seen.
 sub probe
 {
-	my ($done, $first) = @_;
+	my ($done, $first, $rows) = @_;
+
+	$rows //= '(now(), probe, 1)';
 	return split /[|]/x, (split /\n/x, sql(<<"SQL"))[-1];
 CREATE TEMP TABLE waits (ms float8);
 SET enable_seqscan = off;
@@ -158,7 +160,7 @@ DECLARE
     committed timestamptz;
 BEGIN
     FOR probe IN 1000 .. 1000000 LOOP
-        INSERT INTO source VALUES (now(), probe, 1);
+        INSERT INTO source VALUES $rows;
         COMMIT;
         committed := clock_timestamp();
         WHILE NOT EXISTS (SELECT FROM result WHERE k = probe) LOOP

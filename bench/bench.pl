@@ -9,13 +9,14 @@ use IO::Handle;
 
 use Bench qw(sql has_extension report);
 use Changes;
+use Cluster;
 use Crowds;
 use Everyday;
 use Queries;
 use Shapes;
 use Streams;
 
-my @order = qw(queries everyday nexmark writes steps crowds changes shapes clocks latency scale distinct);
+my @order = qw(queries everyday nexmark writes steps crowds changes shapes clocks latency scale distinct citus);
 my %sections = (
 	queries => \&Queries::queries,
 	everyday => \&Everyday::everyday,
@@ -28,7 +29,8 @@ my %sections = (
 	clocks => \&Shapes::clocks,
 	latency => \&Streams::latency,
 	scale => \&Streams::scale,
-	distinct => \&Changes::distinct);
+	distinct => \&Changes::distinct,
+	citus => \&Cluster::citus);
 
 $sections{$_} or croak "no section \"$_\"; choose from: @order" for @ARGV;
 STDOUT->autoflush(1);

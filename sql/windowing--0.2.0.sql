@@ -1448,6 +1448,23 @@ CREATE EVENT TRIGGER windowing_check_view ON ddl_command_end WHEN TAG IN ('CREAT
 ALTER EVENT TRIGGER windowing_check_view ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_check_view IS 'internal: keeps a view that a stream reads from being replaced';
 
+CREATE FUNCTION windowing.follow_citus() RETURNS event_trigger
+    AS 'MODULE_PATHNAME', 'windowing_follow_citus' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.follow_citus IS 'internal: keeps the shards of distributed streams in step with DDL';
+
+CREATE EVENT TRIGGER windowing_prepare_shard ON ddl_command_start WHEN TAG IN ('CREATE TRIGGER')
+    EXECUTE FUNCTION windowing.follow_citus();
+ALTER EVENT TRIGGER windowing_prepare_shard ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_prepare_shard IS 'internal: makes a stream of the shards that a node is given';
+
+CREATE EVENT TRIGGER windowing_review_shards ON ddl_command_end EXECUTE FUNCTION windowing.follow_citus();
+ALTER EVENT TRIGGER windowing_review_shards ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER windowing_review_shards IS 'internal: keeps the shards of distributed streams in step with DDL';
+
+CREATE FUNCTION windowing.call_shards(stream regclass, query text, time_zone text) RETURNS text
+    AS 'MODULE_PATHNAME', 'windowing_call_shards' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
+COMMENT ON FUNCTION windowing.call_shards IS 'internal: passes a call on to the shards of a stream that this node has';
+
 CREATE FUNCTION windowing.complete_signatures() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'windowing_complete_signatures' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.complete_signatures IS 'internal: lets GRANT name a function by the arguments of an earlier release';

@@ -26,6 +26,7 @@
 #include "parser/parse_relation.h"
 #include "pgstat.h"
 #include "rewrite/rewriteManip.h"
+#include "storage/lock.h"
 #include "utils/acl.h"
 #include "utils/datetime.h"
 #include "utils/guc.h"
@@ -121,6 +122,7 @@ typedef int DateTimeErrorExtra;
 #define sets_expression(command) ((void) (command), false)
 #define INTERVAL_NOT_FINITE(interval) ((void) (interval), false)
 #define disable_transaction_timeout() ((void) 0)
+#define LockHeldByMe(tag, mode, or_stronger) LockHeldByMe(tag, mode)
 #else
 #define sets_expression(command) ((command)->subtype == AT_SetExpression)
 #define disable_transaction_timeout()                                                    \

@@ -156,7 +156,8 @@ keep_accumulated(Windower *windower, Accumulator *accumulator)
 	return keep_state(windower, VARDATA(packed), VARSIZE(packed) - VARHDRSZ);
 }
 
-/* Count a pane's finished state.  If the ring is getting full, any bags go to the spool.
+/*
+ * Count a pane's finished state.  If the ring is getting full, any bags go to the spool.
  */
 static void
 hold_state(Windower *windower, HeldPane *pane)

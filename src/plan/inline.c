@@ -19,6 +19,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/syscache.h"
 
+#include "citus/citus.h"
 #include "compat.h"
 #include "function/table.h"
 #include "plan/inline.h"
@@ -57,6 +58,10 @@ find_query(PlannerInfo *root, const RangeTblEntry *rte)
 		return NULL;
 
 	query = linitial_node(Query, QueryRewrite(query));
+
+	/* Citus has been through the statement already, and would leave us an empty shell. */
+	if (citus_is_read_by(query))
+		return NULL;
 
 	/* The planner has decided about parallel plans, and did not see inside any view. */
 	if (root->glob->parallelModeOK && max_parallel_hazard(query) != PROPARALLEL_SAFE)

@@ -46,6 +46,7 @@
 #include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
+#include "citus/citus.h"
 #include "compat.h"
 #include "engine/general.h"
 #include "engine/holistic.h"
@@ -683,6 +684,8 @@ plan_generator(PanePlanner *planner, RelOptInfo *joined)
 	if (!is_plannable(planner, joined))
 		return false;
 
+	if (!planner->windowed.kind->on_grid)
+		citus_check_keys(planner->root, &planner->windowed);
 	rows = rows_relation(planner->root, &planner->windowed, joined);
 	serial = rows ? rows->cheapest_total_path
 				  : (Path *) create_group_result_path(planner->root, joined,

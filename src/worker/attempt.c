@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timeout.h"
 
+#include "citus/citus.h"
 #include "stream/base/system.h"
 #include "stream/catalog/triggers.h"
 #include "stream/state/trace.h"
@@ -66,7 +67,7 @@ restore_is_running(void)
 static bool
 take_up(Oid stream, Bookkeeping *books, Progress *progress)
 {
-	if (!stream_try_lock(stream))
+	if (!stream_try_lock(stream) || !citus_hold_shard(stream))
 		return false;
 	triggers_lock_sources(stream, AccessShareLock);
 	LockRelationOid(stream, AccessShareLock);

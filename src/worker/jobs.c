@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "citus/citus.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
@@ -138,7 +139,10 @@ list_jobs(void)
 	jobs_valid = true;
 	updated = extension_exists() && extension_is_current();
 	foreach (cell, extension_exists() ? definition_list() : NIL)
-		listed = lappend(listed, describe_job(lfirst_oid(cell)));
+	{
+		if (!citus_has_table(lfirst_oid(cell)))
+			listed = lappend(listed, describe_job(lfirst_oid(cell)));
+	}
 
 	list_free_deep(jobs);
 	jobs = NIL;

@@ -10,7 +10,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension slow_down workers);
+our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension slow_down workers run_blocks);
 
 # A started server with the extension, some more settings, and options for init().
 sub start_server
@@ -88,6 +88,32 @@ BEGIN
 END \$\$;
 CREATE OR REPLACE TRIGGER dawdle BEFORE INSERT OR UPDATE ON $stream FOR EACH ROW EXECUTE FUNCTION dawdle($seconds);
 SQL
+}
+
+sub tidy { my ($text) = @_; return $text =~ s/\ +$//gmrx =~ s/\s+\z//rx; }
+
+# Test the SQL blocks of some text of a page.  If a text block comes straight after one,
+# it is how that one's output ends, or else the error that it raises.
+sub run_blocks
+{
+	my ($node, $database, $page, $text) = @_;
+
+	while ($text =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?/gmsx)
+	{
+		my ($block, $shown) = ($1, $2);
+		my $name = "$page: " . (split /\n/x, $block)[0];
+		my ($output, $errors);
+		my $succeeded = IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \$block, \$output, \$errors);
+
+		if (defined $shown && $shown =~ /\AERROR:/x)
+		{
+			is(tidy($errors), tidy($shown), "$name: error");
+			next;
+		}
+		ok($succeeded, $name) or diag $errors;
+		is(substr(tidy($output), -length tidy($shown)), tidy($shown), "$name: output") if defined $shown;
+	}
+	return;
 }
 
 sub has_extension

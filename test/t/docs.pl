@@ -8,15 +8,12 @@ use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
-use Windowing qw(start_server sql);
+use Windowing qw(start_server sql run_blocks);
 
 my $node = start_server('main');
 my $pages = 0;
 
-sub tidy { my ($text) = @_; return $text =~ s/\ +$//gmrx =~ s/\s+\z//rx; }
-
-# A page's SQL blocks run in order in a database of its own.  If a text block comes
-# straight after one, it is how that one's output ends, or else the error that it raises.
+# A page's SQL blocks run in order in a database of its own.
 foreach my $page ('README.md', glob 'docs/*.md')
 {
 	my $text = slurp_file($page);
@@ -24,21 +21,9 @@ foreach my $page ('README.md', glob 'docs/*.md')
 
 	sql($node, "CREATE DATABASE $database");
 	sql($node, 'CREATE EXTENSION windowing', $database) unless $text =~ /^CREATE\ EXTENSION\ windowing;/mx;
-	while ($text =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?/gmsx)
-	{
-		my ($block, $shown) = ($1, $2);
-		my $name = "$page: " . (split /\n/x, $block)[0];
-		my ($output, $errors);
-		my $succeeded = IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \$block, \$output, \$errors);
 
-		if (defined $shown && $shown =~ /\AERROR:/x)
-		{
-			is(tidy($errors), tidy($shown), "$name: error");
-			next;
-		}
-		ok($succeeded, $name) or diag $errors;
-		is(substr(tidy($output), -length tidy($shown)), tidy($shown), "$name: output") if defined $shown;
-	}
+	# That page needs several servers, and has tests of its own.
+	run_blocks($node, $database, $page, $text) unless $page eq 'docs/scaling.md';
 	ok(-e ($page =~ s{[^/]*$}{}rx) . $_, "$page links to $_") for $text =~ /\]\(([^)#:]+)[)#]/gx;
 
 	# Its worker holds a slot, and the demo needs one.

@@ -17,9 +17,11 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "citus/citus.h"
 #include "stream/api/alter.h"
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
+#include "stream/api/health.h"
 #include "stream/api/replace.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
@@ -117,6 +119,8 @@ leave_out_all(void *arg)
 			!same_value(option, wanted.values[option], stream->options->values[option]);
 	paused = progress_read_latest(&stream->books).paused;
 	stream_close(stream);
+	if (citus_has_table(change->stream))
+		paused = health_of(change->stream).paused;
 	change->paused.isnull = paused == DatumGetBool(change->paused.value);
 }
 
@@ -229,20 +233,57 @@ keep_query(List *drafts, const Options *options, const bool *given)
 	return follows_more;
 }
 
+/* Call once the new definitions are stored. */
+static void
+take_up(List *drafts, Timestamp old_since, bool rebuild, NullableDatum paused,
+		bool rehearses)
+{
+	const Draft *own = llast(drafts);
+	ListCell *cell;
+
+	if (own->definition->options.since < old_since)
+	{
+		uncover_history(own, old_since);
+		rebuild = true;
+	}
+	foreach (cell, drafts)
+		note_altered(lfirst(cell), rebuild, paused);
+	foreach (cell, rehearses ? drafts : NIL)
+		define_rehearse(((Draft *) lfirst(cell))->definition->stream);
+	prepare_indexes(own->definition->stream);
+	wake_at_commit();
+}
+
+/* The same for a stream whose rule has been replaced with one that has other options. */
+void
+alter_take_up(Oid relid, Timestamp old_since, NullableDatum paused)
+{
+	take_up(build_drafts(relid), old_since, false, paused, true);
+}
+
 static void
 apply(Change *change, const char *call)
 {
 	bool new_clocks = change->given[OPTION_CLOCK_BY];
 	bool is_costly = change->query != NULL || new_clocks;
+	bool is_distributed = citus_has_table(change->stream);
 	bool rebuild = false;
 	List *drafts;
 	Options options;
 	Timestamp old_since;
 	ListCell *cell;
 
+	if (is_distributed && is_costly)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a distributed stream cannot be given another query or clock_by"),
+			errhint("Drop it with keep_table, and create it again with use_existing."));
+	if (is_distributed)
+		citus_begin_ddl();
 	if (is_costly)
 		stop_and_drain(change, call);
 	take_stream(change->stream, call);
+	citus_check_stream(change->stream);
 	prepare_only(change->stream);
 	drafts = build_drafts(change->stream);
 	options = ((Draft *) llast(drafts))->definition->options;
@@ -267,20 +308,12 @@ apply(Change *change, const char *call)
 	}
 	if (is_costly)
 		prepare_only(change->stream);
-	if (((Draft *) llast(drafts))->definition->options.since < old_since)
-	{
-		uncover_history(llast(drafts), old_since);
-		rebuild = true;
-	}
-	foreach (cell, drafts)
-		note_altered(lfirst(cell), rebuild, change->paused);
-	foreach (cell,
-			 is_costly || change->given[OPTION_EARLY] || change->given[OPTION_CLOSE_WHEN]
-				 ? drafts
-				 : NIL)
-		define_rehearse(((Draft *) lfirst(cell))->definition->stream);
-	prepare_indexes(change->stream);
-	wake_at_commit();
+	if (is_distributed)
+		citus_publish(llast(drafts), change->paused);
+	else
+		take_up(drafts, old_since, rebuild, change->paused,
+				is_costly || change->given[OPTION_EARLY] ||
+					change->given[OPTION_CLOSE_WHEN]);
 }
 
 Datum

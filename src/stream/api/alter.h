@@ -7,6 +7,7 @@
 
 #include "stream/catalog/options.h"
 
+extern void alter_take_up(Oid relid, Timestamp old_since, NullableDatum paused);
 extern void alter_to_match(Oid relid, const char *query, const Options *options,
 						   bool keeps_since, bool paused);
 

@@ -12,8 +12,10 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "citus/citus.h"
 #include "stream/api/arguments.h"
 #include "stream/base/extension.h"
 #include "stream/base/local_time.h"
@@ -105,6 +107,19 @@ take_stream(Oid relid, const char *call)
 	stream_check_owner(relid);
 	stream_lock(relid);
 	extension_check_current();
+	if (!citus_hold_shard(relid))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("shard \"%s\" is being moved", get_rel_name(relid)),
+				errhint("Nothing is lost. Try again from the coordinator."));
+}
+
+/* Returns true if the stream is distributed, and its shards have now done the call. */
+bool
+leave_to_shards(FunctionCallInfo fcinfo, const char *call)
+{
+	PreventCommandIfReadOnly(call);
+	stream_check_owner(argument_stream(fcinfo));
+	return citus_forward(fcinfo, argument_stream(fcinfo));
 }
 
 /* A step needs a snapshot of its own, taken after its lock. */

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "citus/citus.h"
 #include "stream/api/ddl.h"
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
@@ -152,7 +153,9 @@ windowing_note_partitions(PG_FUNCTION_ARGS)
 
 	parent = RangeVarGetRelid(statement->relation, AccessShareLock, true);
 	streams = OidIsValid(parent) ? triggers_streams_over(parent) : NIL;
-	if (streams == NIL)
+
+	/* A shard that is being moved here gets its partitions last, and their rows count. */
+	if (streams == NIL || citus_is_elsewhere(parent))
 		PG_RETURN_VOID();
 
 	/* DETACH CONCURRENTLY ends in a transaction that has no snapshot. */

@@ -484,7 +484,7 @@ build_choose_reads(List *drafts, bool with_sources)
 			errmsg("changes to \"%s\" cannot be followed, so it is a lookup",
 				   get_rel_name(lfirst_oid(cell))),
 			errdetail(
-				"A stream follows ordinary and partitioned tables on which its owner has SELECT and TRIGGER, and no row security. On processing time it follows none."),
+				"A stream follows ordinary and partitioned tables on which its owner has SELECT and TRIGGER, and no row security. It follows none on processing time, or on Citus."),
 			errhint(
 				"A change to a lookup shows in later rows. To have it show in all, call windowing.repair()."));
 }

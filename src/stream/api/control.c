@@ -122,17 +122,22 @@ step_chain(List *chain, TimestampTz advance_to)
 Datum
 windowing_refresh(PG_FUNCTION_ARGS)
 {
-	step_chain(take_chain(argument_stream(fcinfo), "windowing.refresh()"), DT_NOBEGIN);
+	if (!leave_to_shards(fcinfo, "windowing.refresh()"))
+		step_chain(take_chain(argument_stream(fcinfo), "windowing.refresh()"),
+				   DT_NOBEGIN);
 	PG_RETURN_VOID();
 }
 
 Datum
 windowing_advance(PG_FUNCTION_ARGS)
 {
-	List *chain = take_chain(argument_stream(fcinfo), "windowing.advance()");
 	NullableDatum to = argument_named(fcinfo, "to_ts");
+	List *chain;
 	ListCell *cell;
 
+	if (leave_to_shards(fcinfo, "windowing.advance()"))
+		PG_RETURN_VOID();
+	chain = take_chain(argument_stream(fcinfo), "windowing.advance()");
 	if (to.isnull || TIMESTAMP_NOT_FINITE(DatumGetTimestampTz(to.value)))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -154,10 +159,13 @@ Datum
 windowing_repair(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
-	List *chain = take_chain(relid, "windowing.repair()");
 	StepRequest request = step_by_hand;
+	List *chain;
 	Timing timing;
 
+	if (leave_to_shards(fcinfo, "windowing.repair()"))
+		PG_RETURN_VOID();
+	chain = take_chain(relid, "windowing.repair()");
 	if (argument_named(fcinfo, "from_ts").isnull)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("from_ts is required"),
@@ -175,11 +183,14 @@ windowing_repair(PG_FUNCTION_ARGS)
 
 /* A stream whose query no longer makes sense can still be paused. */
 static void
-set_paused(Oid relid, bool paused, const char *call)
+set_paused(FunctionCallInfo fcinfo, bool paused, const char *call)
 {
+	Oid relid = argument_stream(fcinfo);
 	Bookkeeping books;
 	Progress progress;
 
+	if (leave_to_shards(fcinfo, call))
+		return;
 	take_stream(relid, call);
 	if (!bookkeeping_find(relid).tied)
 		prepare_only(relid);
@@ -195,13 +206,13 @@ set_paused(Oid relid, bool paused, const char *call)
 Datum
 windowing_pause(PG_FUNCTION_ARGS)
 {
-	set_paused(argument_stream(fcinfo), true, "windowing.pause()");
+	set_paused(fcinfo, true, "windowing.pause()");
 	PG_RETURN_VOID();
 }
 
 Datum
 windowing_resume(PG_FUNCTION_ARGS)
 {
-	set_paused(argument_stream(fcinfo), false, "windowing.resume()");
+	set_paused(fcinfo, false, "windowing.resume()");
 	PG_RETURN_VOID();
 }

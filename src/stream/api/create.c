@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "citus/citus.h"
 #include "stream/api/advice.h"
 #include "stream/api/alter.h"
 #include "stream/api/arguments.h"
@@ -35,26 +36,13 @@ find_namesake(RangeVar *name)
 	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));
 }
 
-static Oid
-create(RangeVar *name, const char *query, const Options *options, bool use_existing,
-	   bool paused)
+/* Finish a new stream whose definition has been stored.  "history" may be NULL. */
+static void
+start_here(List *drafts, const History *history, bool paused)
 {
-	Draft *own = build_analyze(parse_select(query), options);
-	History history = {0};
-	List *drafts;
+	const Draft *own = llast(drafts);
 	ListCell *cell;
 
-	if (use_existing)
-		history = existing_take_over(own, name);
-	else
-		tables_create_result(own->definition, own->query, name);
-	drafts = build_family(own);
-	tables_create_late(own->definition, list_length(build_sources(drafts)) > 1);
-	define_check_sources(drafts);
-	build_choose_reads(drafts, true);
-	define_store(drafts, NULL);
-	if (use_existing)
-		existing_keep_history(own, &history);
 	triggers_create_reset(own->definition->stream);
 
 	/* From here on, the writers of the sources wait. */
@@ -71,14 +59,42 @@ create(RangeVar *name, const char *query, const Options *options, bool use_exist
 		Progress progress = define_first_progress(lfirst(cell));
 
 		progress.paused = paused && lfirst(cell) == own;
-		if (use_existing && lfirst(cell) == own)
-			existing_start_after(own, &history, &progress);
+		if (history != NULL && lfirst(cell) == own)
+			existing_start_after(own, history, &progress);
 		progress_save(&progress);
 	}
 	prepare_indexes(own->definition->stream);
-	advise(drafts);
 	crew_expect_stream();
 	wake_at_commit();
+}
+
+static Oid
+create(RangeVar *name, const char *query, const Options *options, bool use_existing,
+	   bool paused)
+{
+	Draft *own = build_analyze(parse_select(query), options);
+	bool is_distributed = citus_accept_query(own);
+	History history = {0};
+	List *drafts;
+
+	if (is_distributed)
+		citus_begin_ddl();
+	if (use_existing)
+		history = existing_take_over(own, name);
+	else
+		tables_create_result(own->definition, own->query, name);
+	drafts = build_family(own);
+	tables_create_late(own->definition, list_length(build_sources(drafts)) > 1);
+	define_check_sources(drafts);
+	build_choose_reads(drafts, true);
+	define_store(drafts, NULL);
+	if (use_existing)
+		existing_keep_history(own, &history);
+	if (is_distributed)
+		citus_distribute(own, &history, paused);
+	else
+		start_here(drafts, use_existing ? &history : NULL, paused);
+	advise(drafts);
 	return own->definition->stream;
 }
 

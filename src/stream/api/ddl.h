@@ -6,6 +6,7 @@
 #define WINDOWING_DDL_H
 
 /* attach.c */
+extern void drop_definition(Oid stream);
 extern void note_dropped_partitions(void);
 
 /* rewrite.c */

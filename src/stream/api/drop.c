@@ -21,6 +21,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "citus/citus.h"
 #include "stream/api/arguments.h"
 #include "stream/api/ddl.h"
 #include "stream/base/system.h"
@@ -51,6 +52,11 @@ drop_in_cascade(Oid stream)
 	List *before = definition_list();
 	ListCell *cell;
 
+	/* Citus would not hear of it.  This also stops undistribute_table() of the source. */
+	if (citus_has_table(stream))
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("this would drop distributed stream \"%s\"", get_rel_name(stream)),
+				errhint("Drop the stream first, with keep_table if you want its rows."));
 	ereport(NOTICE, errmsg("drop cascades to stream %s", get_rel_name(stream)));
 	performDeletion(&(ObjectAddress){RelationRelationId, stream, 0}, DROP_CASCADE, 0);
 	forget(stream);
@@ -59,6 +65,25 @@ drop_in_cascade(Oid stream)
 		if (get_rel_name(lfirst_oid(cell)) != NULL)
 			drop_in_cascade(lfirst_oid(cell));
 	}
+}
+
+static void
+release_table(Oid stream)
+{
+	(void) deleteDependencyRecordsForSpecific(RelationRelationId, stream,
+											  DEPENDENCY_NORMAL, ExtensionRelationId,
+											  get_extension_oid("windowing", false));
+	forget(stream);
+	CommandCounterIncrement();
+}
+
+/* Make a stream a plain table, and leave its other tables and triggers to the caller. */
+void
+drop_definition(Oid stream)
+{
+	performDeletion(&(ObjectAddress){RewriteRelationId, stream_rule(stream), 0},
+					DROP_RESTRICT, 0);
+	release_table(stream);
 }
 
 /*
@@ -90,11 +115,7 @@ drop_all_but_table(Oid stream)
 		add_exact_object_address(
 			&(ObjectAddress){RelationRelationId, lfirst_oid(cell), 0}, objects);
 	performMultipleDeletions(objects, DROP_RESTRICT, 0);
-	(void) deleteDependencyRecordsForSpecific(RelationRelationId, stream,
-											  DEPENDENCY_NORMAL, ExtensionRelationId,
-											  get_extension_oid("windowing", false));
-	forget(stream);
-	CommandCounterIncrement();
+	release_table(stream);
 }
 
 /* The stream is given as a regclass, or as text so that it need not exist. */
@@ -133,10 +154,12 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 		if (OidIsValid(stream_rule(books.stream)))
 			ties_record_owned(definition_read(books.stream), &books);
 	}
-	if (argument_is_true(fcinfo, "keep_table"))
-		drop_all_but_table(relid);
-	else
+	if (!argument_is_true(fcinfo, "keep_table"))
 		run_statement(psprintf("DROP TABLE %s", relation_qualified_name(relid)));
+	else if (citus_has_shards(relid))
+		citus_keep_only_table(relid);
+	else
+		drop_all_but_table(relid);
 	PG_RETURN_VOID();
 }
 

@@ -58,6 +58,8 @@ windowing_erase(PG_FUNCTION_ARGS)
 	List *downstream;
 	ListCell *cell;
 
+	if (leave_to_shards(fcinfo, "windowing.erase()"))
+		PG_RETURN_VOID();
 	require_read_committed("windowing.erase()");
 	take_stream(relid, "windowing.erase()");
 	downstream = take_downstream(relid);

@@ -22,6 +22,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "citus/citus.h"
 #include "compat.h"
 #include "stream/api/existing.h"
 #include "stream/base/extension.h"
@@ -154,7 +155,8 @@ may_hide_open_windows(const Draft *own)
 
 	return !query->composite &&
 		   (options->emit != EMIT_CONTINUOUS || query->having != NIL) &&
-		   (query->spec.kind->merges || !options->values[OPTION_CLOCK_BY].isnull);
+		   (query->spec.kind->merges || !options->values[OPTION_CLOCK_BY].isnull ||
+			citus_is_read_by(query->query));
 }
 
 /* Returns the default of "since", as a time of the stream. */
@@ -211,6 +213,11 @@ existing_take_over(Draft *own, RangeVar *name)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("\"%s\" is a stream already", name->relname),
 				errhint("To make it match this call, add or_replace => true."));
+	if (citus_has_table(table) && !citus_is_read_by(own->query->query))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table \"%s\" is distributed, and the stream's source is not",
+					   name->relname),
+				errhint("Distribute the source too, or call undistribute_table()."));
 	had_is_final = get_attnum(table, "is_final") > 0;
 	fit_existing(own->definition, own->query, table);
 	history.keeps_later = !tells_start(own->query);

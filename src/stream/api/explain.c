@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "citus/citus.h"
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
 #include "stream/base/extension.h"
@@ -315,6 +316,7 @@ explain(void *arg)
 	if (own->query->composite)
 		PreventCommandIfReadOnly(
 			"windowing.explain() of a query that is more than one GROUP BY");
+	(void) citus_accept_query(own);
 	explanation->drafts = build_family(own);
 	define_check_sources(explanation->drafts);
 	define_complete_options(&explanation->options, own->query);

@@ -21,6 +21,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "citus/citus.h"
 #include "stream/api/advice.h"
 #include "stream/api/define.h"
 #include "stream/api/replace.h"
@@ -282,6 +283,10 @@ replace_query(List *old_drafts, Query *parsed, const Options *options, bool *giv
 	List *drafts;
 	ListCell *cell;
 
+	if (citus_is_read_by(own->query->query))
+		query_refuse(
+			"it reads a table of Citus, and the stream is not distributed",
+			"Drop the stream with keep_table, and create it again with use_existing.");
 	check_same_keys(old, own->query);
 	if (!own->query->composite)
 		check_same_windows(old_drafts, list_make1(own));

@@ -19,7 +19,6 @@
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "storage/bufmgr.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -168,8 +167,8 @@ windowing_reset(PG_FUNCTION_ARGS)
 	Oid relid = argument_stream(fcinfo);
 	List *below;
 
-	PreventCommandIfReadOnly("windowing.reset()");
-	stream_check_owner(relid);
+	if (leave_to_shards(fcinfo, "windowing.reset()"))
+		PG_RETURN_VOID();
 	locks_take_together(relid, triggers_sources(relid), AccessShareLock);
 	take_stream(relid, "windowing.reset()");
 	prepare_only(relid);

@@ -1,29 +1,25 @@
 /*
  * status.c
  *	  The rows of the view windowing.streams.
- *
- * A role sees the streams that it can read.  The last error can quote a source
- * row, so that is only for the owner, and for roles that may see others' queries.
  */
 #include "postgres.h"
 
-#include "catalog/pg_authid_d.h"
+#include "access/xact.h"
 #include "executor/spi.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/ruleutils.h"
 
+#include "citus/citus.h"
+#include "stream/api/health.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
 #include "stream/base/local_time.h"
 #include "stream/base/row.h"
-#include "stream/base/system.h"
 #include "stream/base/wake.h"
-#include "stream/capture/queue.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
-#include "stream/input/aggregation.h"
 
 PG_FUNCTION_INFO_V1(windowing_status);
 PG_FUNCTION_INFO_V1(windowing_details_of);
@@ -34,8 +30,23 @@ typedef struct Status
 	TupleDesc desc;
 	Row row;
 	const pg_tz *zone; /* for local_to_instant() */
-	Progress progress; /* zeroed until it has been read */
 } Status;
+
+/*
+ * What windowing_details_of() wants of a stream's health, which may be costly to learn.
+ */
+typedef struct Figures
+{
+	Oid stream;
+	int64 last_step_time;
+	int64 rows_reread;
+} Figures;
+
+/*
+ * Those that windowing_status() last found, in TopMemoryContext, and in which statement.
+ */
+static List *figures;
+static TimestampTz figures_at;
 
 /* The installed script may be of another release, and lack the column. */
 static void
@@ -49,25 +60,21 @@ set(Status *status, const char *column, Datum value, bool present)
 	status->row.nulls[attnum - 1] = !present;
 }
 
-/* Until a stream has been prepared, it has no table in which to record why that fails. */
 static void
-rehearse_preparing(Oid relid)
+set_interval(Status *status, const char *column, int64 time, bool present)
 {
-	Stream *stream = stream_open(relid);
+	Interval *interval = palloc0(sizeof(Interval));
 
-	(void) aggregation_create(stream->query, stream->estate, NULL);
-	stream_close(stream);
+	interval->time = time;
+	set(status, column, IntervalPGetDatum(interval), present);
 }
 
-/* Raises the error that the next step would, if it is one that can be foreseen. */
 static void
 describe_definition(void *arg)
 {
 	Status *status = arg;
 	Definition *definition = stream_lock_definition(status->stream);
 	List *sources = triggers_sources(status->stream);
-	ListCell *member;
-	ListCell *cell;
 
 	set(status, "source", ObjectIdGetDatum(sources ? linitial_oid(sources) : InvalidOid),
 		sources != NIL);
@@ -80,101 +87,51 @@ describe_definition(void *arg)
 	set(status, "since",
 		TimestampTzGetDatum(local_to_instant(status->zone, definition->options.since)),
 		!definition->options.values[OPTION_SINCE].isnull);
-
-	extension_check_current();
-	if (sources == NIL)
-		definition_damaged(status->stream, "Its source has no capture triggers.");
-	foreach (member, lappend_oid(stream_inner_streams(definition), status->stream))
-	{
-		List *triggers = triggers_read(lfirst_oid(member));
-
-		foreach (cell, triggers_tables(lfirst_oid(member)))
-			triggers_check(lfirst_oid(member), &(Source){.relid = lfirst_oid(cell)},
-						   triggers);
-	}
-	if (definition->format != DEFINITION_FORMAT)
-		rehearse_preparing(status->stream);
 }
 
 static void
-describe_progress(void *arg)
+describe_health(Status *status, const Health *health)
 {
-	Status *status = arg;
-	Bookkeeping books = bookkeeping_find(status->stream);
-	Snapshot snapshot = snapshot_take();
-	const Progress *progress = &status->progress;
-	Interval *lag = palloc0(sizeof(Interval));
-	Backlog backlog;
-	ListCell *cell;
+	int pid =
+		citus_has_table(status->stream) ? 0 : wake_worker_pid(&(const char *){NULL});
 
-	status->progress = progress_read(&books, snapshot);
-	set(status, "paused", BoolGetDatum(progress->paused), true);
-	set(status, "clock",
-		TimestampTzGetDatum(local_to_instant(
-			status->zone, Min(progress->clock, progress->lagging_clock))),
-		progress->clock != DT_NOBEGIN);
-	set(status, "rows_in", Int64GetDatum(progress->rows_in), true);
-	set(status, "rows_late", Int64GetDatum(progress->rows_late), true);
-	set(status, "last_step_at", TimestampTzGetDatum(progress->last_step_at),
-		progress->last_step_at != DT_NOBEGIN);
-	set(status, "load_progress",
-		Float8GetDatum(progress->loaded ? 1 : progress->load_fraction), true);
-
-	backlog = queue_backlog(&books, progress, snapshot, false);
-
-	/* Inner streams that read one table each have its rows. */
-	foreach (cell, triggers_inner_streams(status->stream))
-	{
-		Bookkeeping inner = bookkeeping_find(lfirst_oid(cell));
-		Progress theirs = progress_read(&inner, snapshot);
-		Backlog waiting = queue_backlog(&inner, &theirs, snapshot, false);
-
-		backlog = (Backlog){Max(backlog.rows, waiting.rows),
-							Min(backlog.oldest, waiting.oldest)};
-	}
-	snapshot_release(snapshot);
-	if (backlog.rows > 0)
-		lag->time = Max(GetCurrentTimestamp() - backlog.oldest, 0);
-	set(status, "pending_rows", Int64GetDatum(backlog.rows), true);
-	set(status, "lag", IntervalPGetDatum(lag), true);
-}
-
-/* "error" is one that came up in describing the stream, or NULL. */
-static void
-describe_state(Status *status, const ErrorData *error, bool privileged)
-{
-	const Progress *progress = &status->progress;
-	const char *problem = error ? error->message : progress->last_error;
-	const char *no_worker;
-	int pid = wake_worker_pid(&no_worker);
-
-	if (problem == NULL && !progress->paused)
-		problem = no_worker;
 	set(status, "state",
-		CStringGetTextDatum(progress->paused   ? "paused"
-							: problem		   ? "failing"
-							: progress->loaded ? "running"
-											   : "loading"),
+		CStringGetTextDatum(health->paused	  ? "paused"
+							: health->problem ? "failing"
+							: health->loaded  ? "running"
+											  : "loading"),
 		true);
-	set(status, "last_error", CStringGetTextDatum(problem ? problem : ""),
-		problem != NULL && privileged);
+	set(status, "last_error", CStringGetTextDatum(health->problem ? health->problem : ""),
+		health->problem != NULL && health_is_privileged(status->stream));
 	set(status, "worker_pid", Int32GetDatum(pid), pid != 0);
+	if (!health->is_known)
+		return;
+
+	set(status, "paused", BoolGetDatum(health->paused), true);
+	set(status, "clock",
+		TimestampTzGetDatum(local_to_instant(status->zone, health->clock)),
+		health->clock != DT_NOBEGIN);
+	set(status, "rows_in", Int64GetDatum(health->rows_in), true);
+	set(status, "rows_late", Int64GetDatum(health->rows_late), true);
+	set(status, "last_step_at", TimestampTzGetDatum(health->last_step_at),
+		health->last_step_at != DT_NOBEGIN);
+	set(status, "load_progress", Float8GetDatum(health->load_fraction), true);
+	set(status, "pending_rows", Int64GetDatum(health->pending_rows), true);
+	set_interval(status, "lag", health->lag, true);
 }
 
-static bool
-is_privileged(Oid stream)
+static void
+keep_figures(Oid stream, const Health *health)
 {
-	return has_privs_of_role(GetUserId(), relation_owner(stream)) ||
-		   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	figures = lappend(figures, palloc(sizeof(Figures)));
+	*(Figures *) llast(figures) =
+		(Figures){stream, health->last_step_time, health->rows_reread};
+	MemoryContextSwitchTo(caller);
 }
 
-static bool
-may_see(Oid stream)
-{
-	return is_privileged(stream) || pg_class_aclcheck_ext(stream, GetUserId(), ACL_SELECT,
-														  &(bool){false}) == ACLCHECK_OK;
-}
-
+/* A shard's stream is told of as a part of its whole, on the coordinator. */
 Datum
 windowing_status(PG_FUNCTION_ARGS)
 {
@@ -185,26 +142,29 @@ windowing_status(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	if (streams != NIL)
 		wake_now();
+	list_free_deep(figures);
+	figures = NIL;
+	figures_at = GetCurrentStatementStartTimestamp();
 
 	foreach (cell, streams)
 	{
 		Status status = {lfirst_oid(cell), result->setDesc,
 						 row_create(result->setDesc->natts)};
-		ErrorData *definition_error;
-		ErrorData *progress_error;
+		Health health;
 
-		if (!may_see(status.stream))
+		if (!health_may_see(status.stream) || citus_is_shard(status.stream))
 			continue;
 		memset(status.row.nulls, true, result->setDesc->natts);
 		set(&status, "stream", ObjectIdGetDatum(status.stream), true);
-		definition_error = guard_call(describe_definition, &status, BLAME_SERVER);
-		progress_error = guard_call(describe_progress, &status, BLAME_SERVER);
+		(void) guard_call(describe_definition, &status, BLAME_SERVER);
+		health = health_of(status.stream);
 
 		/* It may have been dropped while we waited for it. */
 		if (!OidIsValid(stream_rule(status.stream)))
 			continue;
-		describe_state(&status, definition_error ? definition_error : progress_error,
-					   is_privileged(status.stream));
+		describe_health(&status, &health);
+		if (health.is_known)
+			keep_figures(status.stream, &health);
 		tuplestore_putvalues(result->setResult, result->setDesc, status.row.values,
 							 status.row.nulls);
 	}
@@ -216,20 +176,23 @@ describe_details(void *arg)
 {
 	Status *status = arg;
 	const Options *options = &stream_lock_definition(status->stream)->options;
-	Bookkeeping books = bookkeeping_find(status->stream);
-	Progress progress = progress_read_latest(&books);
-	Interval *took = palloc0(sizeof(Interval));
+	ListCell *cell;
 
-	took->time = progress.last_step_time;
 	for (OptionId i = OPTION_LOOKUPS; i < USER_OPTION_COUNT; i++)
 		set(status, option_name(i), options->values[i].value, !options->values[i].isnull);
-	set(status, "last_step_time", IntervalPGetDatum(took), took->time > 0);
-	set(status, "rows_reread", Int64GetDatum(progress.rows_reread), true);
+	foreach (cell, figures_at == GetCurrentStatementStartTimestamp() ? figures : NIL)
+	{
+		const Figures *kept = lfirst(cell);
+
+		if (kept->stream != status->stream)
+			continue;
+		set_interval(status, "last_step_time", kept->last_step_time,
+					 kept->last_step_time > 0);
+		set(status, "rows_reread", Int64GetDatum(kept->rows_reread), true);
+	}
 }
 
-/*
- * All NULL for a stream that cannot be read, as it is for windowing_status() to say why.
- */
+/* For the view, which has just called windowing_status().  That says why any are NULL. */
 Datum
 windowing_details_of(PG_FUNCTION_ARGS)
 {
@@ -238,7 +201,7 @@ windowing_details_of(PG_FUNCTION_ARGS)
 	(void) get_call_result_type(fcinfo, NULL, &status.desc);
 	status.row = row_create(status.desc->natts);
 	memset(status.row.nulls, true, status.desc->natts);
-	if (OidIsValid(stream_rule(status.stream)) && may_see(status.stream))
+	if (OidIsValid(stream_rule(status.stream)) && health_may_see(status.stream))
 		(void) guard_call(describe_details, &status, BLAME_SERVER);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(status.desc),
 											 status.row.values, status.row.nulls));

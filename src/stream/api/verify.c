@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "citus/citus.h"
 #include "stream/api/arguments.h"
 #include "stream/api/verify.h"
 #include "stream/base/local_time.h"
@@ -167,6 +168,8 @@ windowing_verify(PG_FUNCTION_ARGS)
 
 	stream_check_owner(relid);
 	InitMaterializedSRF(fcinfo, 0);
+	if (citus_forward(fcinfo, relid))
+		return (Datum) 0;
 	selections = argument_selections(fcinfo, relid);
 	stream = stream_open(relid);
 	(void) stream_check_capture(stream);

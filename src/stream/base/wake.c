@@ -162,14 +162,16 @@ wake_at_commit(void)
 	wake_wanted = try_attach();
 }
 
-/* A prepared transaction's rows are found by the worker's polling, once it runs. */
+/*
+ * After PREPARE, this session's next commit is most likely COMMIT PREPARED, so that wakes
+ * the worker again.  If another session does it, the worker's polling finds the rows.
+ */
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
 	if (wake_wanted && (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE))
 		wake_now();
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE ||
-		event == XACT_EVENT_ABORT)
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
 		wake_wanted = false;
 }
 

@@ -20,6 +20,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "citus/citus.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
@@ -241,7 +242,7 @@ windowing_chunk_in(PG_FUNCTION_ARGS)
 
 /*
  * A queue's owner may have lost the right to read the source, and capture goes on.  Nor
- * is there any sense in sending queued rows through logical decoding.
+ * is there any sense in sending queued rows through logical decoding, but to move them.
  */
 static bool
 may_show(const bytea *chunk)
@@ -252,7 +253,7 @@ may_show(const bytea *chunk)
 	Oid source;
 
 	if (HistoricSnapshotActive())
-		return false;
+		return citus_is_sending_shards();
 	source = chunk_read_header(chunk, &records, &readable)->source;
 	return pg_class_aclcheck_ext(source, GetUserId(), ACL_SELECT, &missing) ==
 			   ACLCHECK_OK &&

@@ -32,6 +32,9 @@
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
+#include "citus/citus.h"
+#include "lib/qunique.h"
+#include "utils/builtins.h"
 #include "stream/base/extension.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
@@ -132,6 +135,16 @@ queue_create_table(Bookkeeping *books)
 	table_close(table, NoLock);
 }
 
+/* For a queue that Citus has made. */
+void
+queue_insert_marker(const Bookkeeping *books)
+{
+	Relation table = bookkeeping_open(books, QUEUE_TABLE, describe(), RowExclusiveLock);
+
+	insert_marker(table, books->stream);
+	table_close(table, NoLock);
+}
+
 static void
 insert_spare(Oid stream, Datum writer, int nrows, bytea *chunk)
 {
@@ -173,8 +186,12 @@ append(Oid stream, Oid queue, uint64 writers, int nrows, bytea *chunk)
 	Datum writer =
 		UInt64GetDatum(writers + U64FromFullTransactionId(GetTopFullTransactionId()));
 	Relation table = open_without_waiting(queue);
-	TupleDesc desc = table ? describe() : NULL;
+	TupleDesc desc;
 
+	/* The spare queue would stay behind if a shard were moved. */
+	if (table == NULL && OidIsValid(queue) && citus_is_shard(stream))
+		table = try_table_open(queue, RowExclusiveLock);
+	desc = table ? describe() : NULL;
 	if (table != NULL && bookkeeping_fits(table, desc))
 		insert(table, desc, writer, next_queued_at(), nrows, chunk);
 	else
@@ -184,7 +201,8 @@ append(Oid stream, Oid queue, uint64 writers, int nrows, bytea *chunk)
 }
 
 /*
- * "queue" is the stream's own, or InvalidOid.  This never waits for it, nor fails for it.
+ * "queue" is the stream's own, or InvalidOid.  This never fails for it, and only a shard
+ * waits for it.
  */
 void
 queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
@@ -513,12 +531,21 @@ queue_end(QueueScan *scan, Progress *progress)
 	Snapshot snapshot = scan->snapshot;
 	FullTransactionId next = ReadNextFullTransactionId();
 	TransactionId own = GetTopTransactionIdIfAny();
+	Size bytes = snapshot->xcnt * sizeof(TransactionId);
+	TransactionId *running = palloc(bytes);
 	StringInfoData unseen;
+	size_t count;
 
+	if (bytes > 0)
+		memcpy(running, snapshot->xip, bytes);
 	initStringInfo(&unseen);
 	pack_start(&unseen);
-	for (uint32 i = 0; i < snapshot->xcnt; i++)
-		pack_bytes(&unseen, &(uint64){widen(snapshot->xip[i], next)}, sizeof(uint64));
+
+	/* A transaction that is just being prepared is listed twice. */
+	qsort(running, snapshot->xcnt, sizeof(TransactionId), xidComparator);
+	count = qunique(running, snapshot->xcnt, sizeof(TransactionId), xidComparator);
+	for (size_t i = 0; i < count; i++)
+		pack_bytes(&unseen, &(uint64){widen(running[i], next)}, sizeof(uint64));
 
 	/* A snapshot leaves out its own transaction, which may write more. */
 	if (TransactionIdIsValid(own) && TransactionIdPrecedes(own, snapshot->xmax))

@@ -20,6 +20,7 @@ typedef struct Backlog
 extern int64 queue_garbage;
 
 extern void queue_create_table(Bookkeeping *books);
+extern void queue_insert_marker(const Bookkeeping *books);
 extern void queue_append(Oid stream, Oid queue, int nrows, bytea *chunk);
 extern void queue_nudge(Oid stream);
 extern void queue_note(Oid stream, char tag, Oid table);

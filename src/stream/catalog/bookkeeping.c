@@ -227,18 +227,39 @@ bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
 	return table;
 }
 
+/* Returns the rule. */
+Oid
+bookkeeping_label(Oid table, const char *name, Oid stream)
+{
+	NullableDatum value = {ObjectIdGetDatum(stream), false};
+
+	return rule_write(table, name,
+					  list_make1(rule_constant("stream", REGCLASSOID, value)), NIL, NIL);
+}
+
+/* The stream whose progress table this is, or InvalidOid. */
+Oid
+bookkeeping_stream_of(Oid progress)
+{
+	ListCell *cell;
+
+	foreach (cell, definition_list())
+	{
+		if (bookkeeping_find(lfirst_oid(cell)).tables[PROGRESS_TABLE] == progress)
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
 /* Make one of the tables, and return it open and locked. */
 Relation
 bookkeeping_create(Bookkeeping *books, BookkeepingTable which, TupleDesc desc)
 {
-	TargetEntry *stream = rule_constant(
-		"stream", REGCLASSOID, (NullableDatum){ObjectIdGetDatum(books->stream), false});
 	Oid table;
 
 	check_unclaimed(books->stream, which);
 	table = bookkeeping_create_beside(books->stream, label_names[which], desc, which);
-	books->labels[which] =
-		rule_write(table, label_names[which], list_make1(stream), NIL, NIL);
+	books->labels[which] = bookkeeping_label(table, label_names[which], books->stream);
 	books->tables[which] = table;
 	books->tied = false;
 	return table_open(table, NoLock);
@@ -375,13 +396,15 @@ bookkeeping_open(const Bookkeeping *books, BookkeepingTable which, TupleDesc des
 	return table;
 }
 
-/* Open what bookkeeping_add_index() made. */
+/* Open what bookkeeping_add_index() made.  A distributed table has no primary key. */
 Relation
 bookkeeping_open_index(const Bookkeeping *books, Relation table, List *columns,
 					   bool primary)
 {
 	Oid index = index_find(table, columns, primary);
 
+	if (!OidIsValid(index) && primary)
+		index = index_find(table, columns, false);
 	if (!OidIsValid(index))
 		altered(books, table);
 	return index_open(index, NoLock);

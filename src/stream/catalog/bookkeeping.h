@@ -35,6 +35,8 @@ extern void bookkeeping_describe_column(TupleDesc desc, int position, const char
 extern Oid bookkeeping_schema(Oid stream);
 extern Oid bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
 									 BookkeepingTable like);
+extern Oid bookkeeping_label(Oid table, const char *name, Oid stream);
+extern Oid bookkeeping_stream_of(Oid progress);
 extern Relation bookkeeping_create(Bookkeeping *books, BookkeepingTable which,
 								   TupleDesc desc);
 extern void bookkeeping_drop(Bookkeeping *books, BookkeepingTable which);

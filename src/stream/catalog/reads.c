@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
+#include "citus/citus.h"
 #include "stream/base/plans.h"
 #include "stream/catalog/reads.h"
 #include "stream/query/expand.h"
@@ -167,7 +168,8 @@ writes_can_be_seen(const Read *read)
 {
 	char kind = get_rel_relkind(read->table);
 	bool seen = (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
-				!IsCatalogRelationOid(read->table) && !reads_is_hypertable(read->table);
+				!IsCatalogRelationOid(read->table) && !citus_has_table(read->table) &&
+				!reads_is_hypertable(read->table);
 	ListCell *cell;
 
 	foreach (cell, seen ? find_all_inheritors(read->table, AccessShareLock, NULL) : NIL)

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "citus/citus.h"
 #include "stream/base/system.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
@@ -148,6 +149,7 @@ stream_check_capture(Stream *stream)
 	List *triggers = triggers_read(stream->relid);
 	ListCell *cell;
 
+	citus_check_stream(stream->relid);
 	foreach (cell, list_concat_copy(stream->query->sources, stream->query->followed))
 		triggers_check(stream->relid, lfirst(cell), triggers);
 

@@ -70,16 +70,35 @@ choose_name(Oid stream, Oid table, const char *label)
 	return name;
 }
 
-static void
-create_trigger(Oid stream, Oid table, const char *label, const char *events,
-			   const char *level, bool followed)
+/* The WHEN clause that names a stream. */
+char *
+triggers_condition(Oid stream)
 {
+	return psprintf("%s::pg_catalog.regclass IS NOT NULL",
+					quote_literal_cstr(relation_qualified_name(stream)));
+}
+
+/* "action" is all that comes after FOR EACH ROW or STATEMENT. */
+static void
+create_trigger(Oid stream, const StreamQuery *query, Oid table, bool for_rows,
+			   const char *action)
+{
+	bool inserts_only = query->processing_time && !query->composite;
+
 	run_statement(psprintf(
-		"CREATE TRIGGER %s AFTER %s ON %s FOR EACH %s WHEN (%s::pg_catalog.regclass IS NOT NULL) EXECUTE FUNCTION windowing.capture(%s)",
-		quote_identifier(choose_name(stream, table, label)), events,
-		relation_qualified_name(table), level,
-		quote_literal_cstr(relation_qualified_name(stream)),
-		followed ? "'followed'" : ""));
+		"CREATE OR REPLACE TRIGGER %s AFTER %s ON %s FOR EACH %s %s",
+		quote_identifier(choose_name(stream, table, for_rows ? "rows" : "truncate")),
+		!for_rows	   ? "TRUNCATE"
+		: inserts_only ? "INSERT"
+					   : "INSERT OR UPDATE OR DELETE",
+		relation_qualified_name(table), for_rows ? "ROW" : "STATEMENT", action));
+}
+
+static char *
+capture_action(Oid stream, bool followed)
+{
+	return psprintf("WHEN (%s) EXECUTE FUNCTION windowing.capture(%s)",
+					triggers_condition(stream), followed ? "'followed'" : "");
 }
 
 /*
@@ -94,14 +113,36 @@ triggers_create(Oid stream, const StreamQuery *query, List *having_them)
 	foreach (cell, list_difference_oid(sources_oids(query_tables(query)), having_them))
 	{
 		bool followed = !list_member_oid(sources_oids(query->sources), lfirst_oid(cell));
-		bool inserts_only = query->processing_time && !query->composite;
 
-		create_trigger(stream, lfirst_oid(cell), "rows",
-					   inserts_only ? "INSERT" : "INSERT OR UPDATE OR DELETE", "ROW",
-					   followed);
-		create_trigger(stream, lfirst_oid(cell), "truncate", "TRUNCATE", "STATEMENT",
-					   followed);
+		create_trigger(stream, query, lfirst_oid(cell), true,
+					   capture_action(stream, followed));
+		create_trigger(stream, query, lfirst_oid(cell), false,
+					   capture_action(stream, followed));
 	}
+	(void) triggers_arm(triggers_read(stream));
+}
+
+/*
+ * For a distributed stream.  They capture nothing, and have two arguments; see
+ * citus/published.h.  They replace any that a node has of an earlier stream of this name.
+ */
+void
+triggers_create_placeholders(Oid stream, const StreamQuery *query, const char *arguments)
+{
+	Oid source = ((Source *) linitial(query->sources))->relid;
+	char *action = psprintf("EXECUTE FUNCTION windowing.capture(%s)", arguments);
+
+	create_trigger(stream, query, source, true, action);
+	create_trigger(stream, query, source, false, action);
+}
+
+/* For a new shard, to which Citus has sent just the trigger for rows. */
+void
+triggers_complete(Oid stream, const StreamQuery *query)
+{
+	create_trigger(stream, query, ((Source *) linitial(query->sources))->relid, false,
+				   capture_action(stream, false));
+	triggers_create_reset(stream);
 	(void) triggers_arm(triggers_read(stream));
 }
 
@@ -257,7 +298,7 @@ find_tables(Oid stream, bool with_followed)
 
 		/* Streams over this one have triggers too, which are on its own table. */
 		if (!OidIsValid(trigger->tgparentid) && trigger->tgrelid != stream &&
-			(with_followed || trigger->tgnargs == 0))
+			(with_followed || trigger->tgnargs != 1))
 			tables = list_append_unique_oid(tables, trigger->tgrelid);
 	}
 	return tables;
@@ -451,7 +492,7 @@ triggers_arm(List *tuples)
 		Form_pg_trigger trigger = trigger_form(tuple);
 		Relation triggers;
 
-		if (trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN)
+		if (trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN || trigger->tgnargs > 1)
 			continue;
 		LockRelationOid(trigger->tgrelid, AccessShareLock);
 		triggers = table_open(TriggerRelationId, RowExclusiveLock);

@@ -27,6 +27,10 @@ typedef struct NamedTrigger
 } NamedTrigger;
 
 extern void triggers_create(Oid stream, const StreamQuery *query, List *having_them);
+extern void triggers_create_placeholders(Oid stream, const StreamQuery *query,
+										 const char *arguments);
+extern char *triggers_condition(Oid stream);
+extern void triggers_complete(Oid stream, const StreamQuery *query);
 extern void triggers_create_reset(Oid stream);
 extern void triggers_rename(Oid stream);
 extern void triggers_drop(Oid stream, List *tables);

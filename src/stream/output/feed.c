@@ -187,7 +187,8 @@ retract(Feed *feed, List *standing, bool all)
 	}
 }
 
-/* What stands under the earlier bounds of a session that turned final while discarding.
+/*
+ * What stands under the earlier bounds of a session that turned final while discarding.
  */
 static void
 retract_old_pieces(Feed *feed, const OpenWindow *window)
