@@ -141,9 +141,8 @@ call_nodes(Oid stream, const char *query)
 							 quote_literal_cstr(relation_qualified_name(stream)),
 							 query ? quote_literal_cstr(query) : "NULL",
 							 quote_literal_cstr(pg_get_timezone_name(session_timezone)));
-	List *answers =
-		metadata_ask(psprintf("SELECT success, result FROM run_command_on_all_nodes(%s)",
-							  quote_literal_cstr(command)));
+	List *answers = metadata_ask(
+		"SELECT success, result FROM run_command_on_all_nodes($1)", command, "");
 	const char *failure = "a shard has just been moved";
 	List *results = NIL;
 	int reached = 0;

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "catalog/pg_namespace_d.h"
 #include "catalog/pg_publication.h"
+#include "catalog/pg_type_d.h"
 #include "executor/spi.h"
 #include "storage/lockdefs.h"
 #include "utils/guc.h"
@@ -19,6 +20,8 @@
 
 #include "citus/metadata.h"
 #include "replication/slot.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "stream/catalog/bookkeeping.h"
 
 /* The name of a shard of pg_dist_shard, without its schema. */
@@ -30,6 +33,12 @@
 
 /* Citus moves shards without blocking writes by a publication and a slot, so named. */
 #define MOVE_PREFIX "citus_shard_"
+
+typedef struct KeptPlan
+{
+	const char *query;
+	SPIPlanPtr plan;
+} KeptPlan;
 
 bool
 metadata_exists(void)
@@ -60,10 +69,42 @@ settings_make_plain(void)
 	return level;
 }
 
-/* All the values of a query's rows, as text or NULL.  It sees all that has committed. */
-List *
-metadata_ask(const char *query)
+/* Every step of a shard asks several questions, which take longer to plan than to run. */
+static SPIPlanPtr
+get_plan(const char *query)
 {
+	static HTAB *plans;
+	KeptPlan *kept;
+	bool found;
+
+	if (plans == NULL)
+		plans = hash_create(
+			"windowing questions", 16,
+			&(HASHCTL){.keysize = sizeof(const char *), .entrysize = sizeof(KeptPlan)},
+			HASH_ELEM | HASH_BLOBS);
+	kept = hash_search(plans, &query, HASH_ENTER, &found);
+	if (!found)
+		kept->plan = NULL;
+	if (kept->plan == NULL)
+	{
+		SPIPlanPtr plan = SPI_prepare_cursor(query, 2, (Oid[]){TEXTOID, TEXTOID},
+											 CURSOR_OPT_GENERIC_PLAN);
+
+		if (plan == NULL || SPI_keepplan(plan) != 0)
+			elog(ERROR, "could not prepare \"%s\"", query);
+		kept->plan = plan;
+	}
+	return kept->plan;
+}
+
+/*
+ * All the values of a query's rows, as text or NULL.  It sees all that has committed. The
+ * query must be a string literal, in which $1 and $2 are the given texts.
+ */
+List *
+metadata_ask(const char *query, const char *first, const char *second)
+{
+	Datum arguments[] = {CStringGetTextDatum(first), CStringGetTextDatum(second)};
 	MemoryContext caller = CurrentMemoryContext;
 	int settings = settings_make_plain();
 	List *values = NIL;
@@ -73,7 +114,7 @@ metadata_ask(const char *query)
 		CommandCounterIncrement();
 	PushActiveSnapshot(IsInParallelMode() ? GetActiveSnapshot() : GetLatestSnapshot());
 	SPI_connect();
-	if (SPI_execute(query, true, 0) != SPI_OK_SELECT)
+	if (SPI_execute_plan(get_plan(query), arguments, NULL, true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not run \"%s\"", query);
 	MemoryContextSwitchTo(caller);
 	for (uint64 row = 0; row < SPI_processed; row++)
@@ -88,6 +129,14 @@ metadata_ask(const char *query)
 	return values;
 }
 
+/* The same with numbers. */
+List *
+metadata_ask_about(const char *query, int64 first, int64 second)
+{
+	return metadata_ask(query, psprintf(INT64_FORMAT, first),
+						psprintf(INT64_FORMAT, second));
+}
+
 Distribution
 table_distribution(Oid table)
 {
@@ -97,9 +146,9 @@ table_distribution(Oid table)
 
 	if (table < FirstNormalObjectId || !metadata_exists())
 		return (Distribution){SPREAD_NONE};
-	row = metadata_ask(psprintf(
-		"SELECT partmethod, repmodel, colocationid, column_to_column_name(logicalrelid, partkey) FROM pg_dist_partition WHERE logicalrelid = %u::regclass",
-		table));
+	row = metadata_ask_about(
+		"SELECT partmethod, repmodel, colocationid, column_to_column_name(logicalrelid, partkey) FROM pg_dist_partition WHERE logicalrelid = $1::oid",
+		table, 0);
 	if (row == NIL)
 		return (Distribution){SPREAD_NONE};
 
@@ -122,7 +171,8 @@ citus_has_table(Oid table)
 bool
 node_is_coordinator(void)
 {
-	return metadata_ask("SELECT 1 FROM pg_dist_local_group WHERE groupid = 0") != NIL;
+	return metadata_ask_about("SELECT 1 FROM pg_dist_local_group WHERE groupid = 0", 0,
+							  0) != NIL;
 }
 
 /* The number that a name ends in after an underscore; otherwise zero. */
@@ -145,8 +195,8 @@ shard_id(Oid table)
 
 	if (id == 0)
 		return 0;
-	row = metadata_ask(psprintf(
-		"SELECT " SHARD_NAME " FROM pg_dist_shard WHERE shardid = " INT64_FORMAT, id));
+	row = metadata_ask_about(
+		"SELECT " SHARD_NAME " FROM pg_dist_shard WHERE shardid = $1::int8", id, 0);
 	return row != NIL && strcmp(linitial(row), get_rel_name(table)) == 0 ? id : 0;
 }
 
@@ -163,11 +213,10 @@ citus_is_shard(Oid table)
 Oid
 shard_beside(Oid shell, int64 id)
 {
-	List *row = metadata_ask(psprintf(
-		"SELECT " SHARD_NAME " FROM pg_dist_shard WHERE logicalrelid = %u::regclass "
-		"AND (shardminvalue IS NULL OR shardminvalue = (SELECT shardminvalue FROM pg_dist_shard WHERE shardid = " INT64_FORMAT
-		"))",
-		shell, id));
+	List *row = metadata_ask_about(
+		"SELECT " SHARD_NAME " FROM pg_dist_shard WHERE logicalrelid = $1::oid "
+		"AND (shardminvalue IS NULL OR shardminvalue = (SELECT shardminvalue FROM pg_dist_shard WHERE shardid = $2::int8))",
+		shell, id);
 
 	return row ? get_relname_relid(linitial(row), get_rel_namespace(shell)) : InvalidOid;
 }
@@ -179,12 +228,11 @@ shards_here(Oid shell)
 	List *shards = NIL;
 	ListCell *cell;
 
-	foreach (cell,
-			 metadata_ask(psprintf(
-				 "SELECT " SHARD_NAME
-				 " FROM pg_dist_shard WHERE logicalrelid = %u::regclass AND " IS_HERE
-				 " ORDER BY shardid",
-				 shell)))
+	foreach (cell, metadata_ask_about(
+					   "SELECT " SHARD_NAME
+					   " FROM pg_dist_shard WHERE logicalrelid = $1::oid AND " IS_HERE
+					   " ORDER BY shardid",
+					   shell, 0))
 		shards = lappend_oid(shards,
 							 get_relname_relid(lfirst(cell), get_rel_namespace(shell)));
 	return shards;
@@ -193,17 +241,16 @@ shards_here(Oid shell)
 int
 shards_count(Oid shell)
 {
-	return list_length(metadata_ask(psprintf(
-		"SELECT 1 FROM pg_dist_shard WHERE logicalrelid = %u::regclass", shell)));
+	return list_length(metadata_ask_about(
+		"SELECT 1 FROM pg_dist_shard WHERE logicalrelid = $1::oid", shell, 0));
 }
 
 static bool
 is_here(int64 id)
 {
-	return metadata_ask(
-			   psprintf("SELECT 1 FROM pg_dist_shard WHERE shardid = " INT64_FORMAT
-						" AND " IS_HERE,
-						id)) != NIL;
+	return metadata_ask_about(
+			   "SELECT 1 FROM pg_dist_shard WHERE shardid = $1::int8 AND " IS_HERE, id,
+			   0) != NIL;
 }
 
 /* Is a table the copy of a shard that is on its way to this node, or that has left it? */
@@ -267,9 +314,8 @@ citus_hold_shard(Oid stream)
 		return true;
 	if (!is_here(id))
 		return false;
-	(void) metadata_ask(psprintf("SELECT lock_shard_metadata(%d, ARRAY[" INT64_FORMAT
-								 "]::int8[])",
-								 ShareLock, id));
+	(void) metadata_ask_about("SELECT lock_shard_metadata($1::int, ARRAY[$2::int8])",
+							  ShareLock, id);
 	return is_here(id) &&
 		   !is_being_copied(bookkeeping_find(stream).tables[PROGRESS_TABLE]);
 }

@@ -27,7 +27,8 @@ typedef struct Distribution
 extern bool metadata_exists(void);
 extern int settings_make_plain(void);
 extern void setting_fix(const char *name, const char *value);
-extern List *metadata_ask(const char *query);
+extern List *metadata_ask(const char *query, const char *first, const char *second);
+extern List *metadata_ask_about(const char *query, int64 first, int64 second);
 
 extern Distribution table_distribution(Oid table);
 extern bool node_is_coordinator(void);

@@ -25,7 +25,7 @@ published_exists(const Bookkeeping *books)
 static char *
 print_rule(Oid rule)
 {
-	return linitial(metadata_ask(psprintf("SELECT pg_get_ruledef(%u)", rule)));
+	return linitial(metadata_ask_about("SELECT pg_get_ruledef($1::oid)", rule, 0));
 }
 
 /* What a stream's definition is now, as a dump would have it. */
