@@ -934,7 +934,7 @@ CREATE EVENT TRIGGER windowing_review_shards ON ddl_command_end EXECUTE FUNCTION
 ALTER EVENT TRIGGER windowing_review_shards ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_review_shards IS 'internal: keeps the shards of distributed streams in step with DDL';
 
-CREATE FUNCTION windowing.call_shards(stream regclass, query text, time_zone text) RETURNS text
+CREATE FUNCTION windowing.call_shards(stream regclass, query text, time_zone text, lock_timeout integer) RETURNS text
     AS 'MODULE_PATHNAME', 'windowing_call_shards' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.call_shards IS 'internal: passes a call on to the shards of a stream that this node has';
 

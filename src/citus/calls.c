@@ -11,6 +11,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "catalog/pg_class_d.h"
+#include "catalog/pg_inherits.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "pgtime.h"
@@ -22,9 +25,9 @@
 
 #include "citus/metadata.h"
 #include "citus/published.h"
-#include "miscadmin.h"
-#include "utils/fmgroids.h"
 #include "compat.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
 #include "stream/api/health.h"
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
@@ -33,8 +36,14 @@
 #include "stream/base/wake.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
+#include "stream/query/tree.h"
+#include "utils/fmgroids.h"
 
 PG_FUNCTION_INFO_V1(windowing_call_shards);
+
+/* How long a node waits for a lock that may be the caller's own; see check_reachable().
+ */
+#define LOCK_PATIENCE_MS 10000
 
 /* What a node is doing for the coordinator. */
 typedef struct Errand
@@ -52,7 +61,8 @@ call_shard(Errand *errand, Oid shard)
 
 	SPI_connect();
 	if (SPI_execute_with_args(errand->query, 1, (Oid[]){REGCLASSOID},
-							  (Datum[]){ObjectIdGetDatum(shard)}, NULL, false, 0) < 0)
+							  (Datum[]){ObjectIdGetDatum(shard)}, NULL, false,
+							  0) != SPI_OK_SELECT)
 		elog(ERROR, "could not run \"%s\"", errand->query);
 	MemoryContextSwitchTo(caller);
 	for (uint64 row = 0; row < SPI_processed; row++)
@@ -69,6 +79,9 @@ run_errand(void *arg)
 	ListCell *cell;
 
 	errand->shards = shards_here(errand->shell);
+	if (errand->query != NULL &&
+		!object_ownercheck(RelationRelationId, errand->shell, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(errand->shell));
 	if (errand->query == NULL && errand->shards != NIL)
 		wake_now();
 	foreach (cell, errand->shards)
@@ -92,12 +105,14 @@ windowing_call_shards(PG_FUNCTION_ARGS)
 	ErrorData *error;
 	ListCell *cell;
 
-	if (PG_ARGISNULL(0) || PG_ARGISNULL(2) || !citus_has_table(errand.shell))
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(2) || PG_ARGISNULL(3) ||
+		!citus_has_table(errand.shell))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("windowing.call_shards() is only for a coordinator to call"),
 				errhint("Call windowing.refresh() or its like there."));
 	settings = settings_make_plain();
 	setting_fix("TimeZone", TextDatumGetCString(PG_GETARG_DATUM(2)));
+	setting_fix("lock_timeout", psprintf("%d", PG_GETARG_INT32(3)));
 	setting_fix("citus.enable_manual_changes_to_shards", "on");
 	error = guard_call(run_errand, &errand, BLAME_SERVER);
 	AtEOXact_GUC(false, settings);
@@ -137,10 +152,14 @@ read_answer(const char *text, List **results)
 static List *
 call_nodes(Oid stream, const char *query)
 {
-	char *command = psprintf("SELECT windowing.call_shards(%s, %s, %s)",
-							 quote_literal_cstr(relation_qualified_name(stream)),
-							 query ? quote_literal_cstr(query) : "NULL",
-							 quote_literal_cstr(pg_get_timezone_name(session_timezone)));
+	bool may_hold_locks =
+		IsTransactionBlock() || TransactionIdIsValid(GetTopTransactionIdIfAny());
+	int patience = LockTimeout == 0 && may_hold_locks ? LOCK_PATIENCE_MS : LockTimeout;
+	char *command =
+		psprintf("SELECT windowing.call_shards(%s, %s, %s, %d)",
+				 quote_literal_cstr(relation_qualified_name(stream)),
+				 query ? quote_literal_cstr(query) : "NULL",
+				 quote_literal_cstr(pg_get_timezone_name(session_timezone)), patience);
 	List *answers = metadata_ask(
 		"SELECT success, result FROM run_command_on_all_nodes($1)", command, "");
 	const char *failure = "a shard has just been moved";
@@ -188,18 +207,23 @@ static void
 check_reachable(Oid stream, LOCKMODE least)
 {
 	Bookkeeping books = bookkeeping_find(stream);
+	const Definition *definition;
 	ListCell *cell;
 
 	check_stack_depth();
 	check_not_locked(stream, least);
-	foreach (cell, ties_companions(definition_read(stream), &books))
+	definition = definition_read(stream);
+	foreach (cell, ties_companions(definition, &books))
 		check_not_locked(lfirst_oid(cell), least);
-	foreach (cell, triggers_sources(stream))
+	foreach (cell, tree_tables(definition->parts[PART_QUERY]))
 	{
-		if (OidIsValid(stream_rule(lfirst_oid(cell))))
-			check_reachable(lfirst_oid(cell), Max(least, RowExclusiveLock));
-		else
-			check_not_locked(lfirst_oid(cell), ShareLock);
+		Oid table = lfirst_node(RangeTblEntry, cell)->relid;
+		ListCell *partition;
+
+		if (OidIsValid(stream_rule(table)))
+			check_reachable(table, Max(least, RowShareLock));
+		foreach (partition, find_all_inheritors(table, NoLock, NULL))
+			check_not_locked(lfirst_oid(partition), AccessExclusiveLock);
 	}
 }
 
@@ -255,7 +279,7 @@ citus_forward(FunctionCallInfo fcinfo, Oid stream)
 		return false;
 	check_reachable(stream, empties		 ? AccessShareLock
 							: only_reads ? AccessExclusiveLock
-										 : RowExclusiveLock);
+										 : RowShareLock);
 	citus_check_stream(stream);
 
 	/* A move holds this lock from start to finish. */

@@ -15,6 +15,7 @@
 #include "stream/base/system.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
+#include "stream/query/expand.h"
 #include "stream/query/tree.h"
 
 /* A node puts shards in the place of tables, and cannot do so inside a view or a type. */
@@ -79,7 +80,7 @@ citus_accept_query(const Draft *own)
 		return false;
 	if (query->composite || list_length(query->sources) > 1)
 		query_refuse(
-			"it reads a distributed table, and is more than one GROUP BY over one source",
+			"it reads a distributed table, and is more than one GROUP BY over its rows and their lookups",
 			"Make a stream of each GROUP BY, and rank or join their tables in a view.");
 
 	source = linitial(query->sources);
@@ -131,7 +132,7 @@ void
 citus_check_stream(Oid stream)
 {
 	Bookkeeping books = bookkeeping_find(stream);
-	bool published = published_exists(&books);
+	bool published = published_is_in(books.tables[PROGRESS_TABLE]);
 	List *tables;
 	ListCell *cell;
 
@@ -140,8 +141,14 @@ citus_check_stream(Oid stream)
 	tables = list_concat(lcons_oid(stream, triggers_tables(stream)),
 						 ties_companions(definition_read(stream), &books));
 	if (published)
+	{
 		check_shells(stream, tables);
-	foreach (cell, published ? NIL : tables)
+		return;
+	}
+	foreach (cell, tree_tables(expand_query(definition_read(stream)->parts[PART_QUERY],
+											EXPAND_TO_RUN)))
+		tables = lappend_oid(tables, lfirst_node(RangeTblEntry, cell)->relid);
+	foreach (cell, tables)
 	{
 		if (citus_has_table(lfirst_oid(cell)) || citus_is_shard(lfirst_oid(cell)))
 			cannot_go_on(stream, psprintf("\"%s\" has been given to Citus since",
@@ -155,6 +162,6 @@ citus_has_shards(Oid stream)
 {
 	Bookkeeping books = bookkeeping_find(stream);
 
-	return OidIsValid(stream_rule(stream)) && published_exists(&books) &&
-		   citus_has_table(stream);
+	return OidIsValid(stream_rule(stream)) &&
+		   published_is_in(books.tables[PROGRESS_TABLE]) && citus_has_table(stream);
 }

@@ -8,7 +8,6 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "commands/trigger.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -17,7 +16,6 @@
 
 #include "citus/metadata.h"
 #include "citus/published.h"
-#include "stream/api/ddl.h"
 #include "stream/api/existing.h"
 #include "stream/base/system.h"
 #include "stream/catalog/fit.h"
@@ -127,7 +125,7 @@ publish(const Draft *own, int request)
 	Oid progress = books.tables[PROGRESS_TABLE];
 	ListCell *cell;
 
-	if (!published_exists(&books))
+	if (!published_is_in(books.tables[PROGRESS_TABLE]))
 		alter(progress, "ADD " DEFINITION_COLUMN " pg_catalog.text, ADD " REQUEST_COLUMN
 						" pg_catalog.text");
 	foreach (cell, ties_companions(own->definition, &books))
@@ -137,16 +135,6 @@ publish(const Draft *own, int request)
 	}
 	published_write(progress, DEFINITION_COLUMN, published_definition(stream));
 	published_write(progress, REQUEST_COLUMN, psprintf("%d", request));
-}
-
-/* Citus passes triggers on only if it is told that they keep to their own shard. */
-static int
-allow_triggers(void)
-{
-	int level = NewGUCNestLevel();
-
-	setting_fix("citus.enable_unsafe_triggers", "on");
-	return level;
 }
 
 /* Finish a new stream whose definition has been stored. */
@@ -168,7 +156,10 @@ citus_distribute(const Draft *own, const History *history, bool paused)
 	arguments = psprintf(
 		"%s, %s", quote_literal_cstr(relation_qualified_name(stream)),
 		quote_literal_cstr(relation_qualified_name(books.tables[PROGRESS_TABLE])));
-	settings = allow_triggers();
+
+	/* Citus passes triggers on only if it is told that they keep to their own shard. */
+	settings = NewGUCNestLevel();
+	setting_fix("citus.enable_unsafe_triggers", "on");
 	run_statement(
 		psprintf("CREATE TRIGGER " RESET_TRIGGER_NAME
 				 " AFTER TRUNCATE ON %s EXECUTE FUNCTION windowing.reset_truncated(%s)",
@@ -198,27 +189,12 @@ citus_keep_only_table(Oid stream)
 {
 	Bookkeeping books = bookkeeping_find(stream);
 	List *companions = ties_companions(definition_read(stream), &books);
-	List *triggers = triggers_read(stream);
-	int settings = allow_triggers();
 	ListCell *cell;
 
 	citus_begin_ddl();
 	published_write(books.tables[PROGRESS_TABLE], REQUEST_COLUMN,
 					psprintf("%d", REQUEST_END));
-	drop_definition(stream);
-	run_statement(psprintf("DROP TRIGGER IF EXISTS " RESET_TRIGGER_NAME " ON %s",
-						   relation_qualified_name(stream)));
-	foreach (cell, triggers)
-	{
-		Form_pg_trigger trigger = trigger_form(lfirst(cell));
-
-		if (!OidIsValid(trigger->tgparentid))
-			run_statement(psprintf("DROP TRIGGER %s ON %s",
-								   quote_identifier(NameStr(trigger->tgname)),
-								   relation_qualified_name(trigger->tgrelid)));
-	}
 	foreach (cell, companions)
 		run_statement(
 			psprintf("DROP TABLE %s", relation_qualified_name(lfirst_oid(cell))));
-	AtEOXact_GUC(false, settings);
 }

@@ -20,6 +20,8 @@
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "citus/shard.h"
+#include "plan/match.h"
+#include "stream/base/guard.h"
 #include "stream/base/system.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/ties.h"
@@ -128,70 +130,87 @@ follow_trigger(CreateTrigStmt *statement, bool is_done)
 }
 
 static void
-check_unarmed(Oid stream)
+check_unarmed(Oid table)
 {
-	ListCell *cell;
+	Relation relation = table_open(table, AccessShareLock);
+	TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
 
-	foreach (cell, triggers_read(stream))
+	table_close(relation, NoLock);
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		if (trigger_form(lfirst(cell))->tgenabled == TRIGGER_FIRES_ALWAYS)
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgenabled == TRIGGER_FIRES_ALWAYS &&
+			trigger->tgfoid == windowing_function("capture", 0, NULL))
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a trigger of distributed stream \"%s\" cannot fire always",
-					   get_rel_name(stream)),
+				errmsg("trigger \"%s\" of a distributed stream cannot fire always",
+					   trigger->tgname),
 				errhint(
 					"It would count rows twice while a shard moves. Use ENABLE TRIGGER."));
 	}
 }
 
-/*
- * A stream's triggers all name it and its progress table, and cannot be told new names.
- */
+/* The shards' own rules follow a rename, but one that is moved later goes by the text. */
 static void
-check_names(const Bookkeeping *books)
+keep_published(void *arg)
 {
-	Relation table = table_open(books->stream, AccessShareLock);
-	TriggerDesc *triggers = CopyTriggerDesc(table->trigdesc);
-
-	table_close(table, NoLock);
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		const Trigger *trigger = &triggers->triggers[i];
-
-		if (strcmp(trigger->tgname, RESET_TRIGGER_NAME) == 0 &&
-			trigger->tgnargs == PLACEHOLDER_ARGUMENTS &&
-			(strcmp(trigger->tgargs[0], relation_qualified_name(books->stream)) != 0 ||
-			 strcmp(trigger->tgargs[1],
-					relation_qualified_name(books->tables[PROGRESS_TABLE])) != 0))
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("distributed stream %s cannot change its name or its schema's",
-					   trigger->tgargs[0]),
-				errhint(
-					"Drop it with keep_table, rename the table, and create it again with use_existing."));
-	}
-}
-
-/*
- * The shards' own rules follow a rename, but one that is moved later goes by the text.
- * Whoever renames need not own the stream.
- */
-static void
-keep_published(Oid stream, const Bookkeeping *books)
-{
+	const Bookkeeping *books = arg;
 	Oid progress = books->tables[PROGRESS_TABLE];
-	char *definition = published_definition(stream);
+	char *definition = published_definition(books->stream);
 	Oid caller;
 	int security;
 
 	if (strcmp(definition, published_read(progress, DEFINITION_COLUMN)) == 0)
 		return;
+
+	/* Whoever renames need not own the stream. */
 	GetUserIdAndSecContext(&caller, &security);
 	if (!object_ownercheck(RelationRelationId, progress, caller))
 		SetUserIdAndSecContext(relation_owner(progress),
 							   security | SECURITY_LOCAL_USERID_CHANGE);
 	published_write(progress, DEFINITION_COLUMN, definition);
 	SetUserIdAndSecContext(caller, security);
+}
+
+/* Has the statement given a table or its schema a new name? */
+static bool
+has_renamed(Oid table)
+{
+	return metadata_ask_about(
+			   "SELECT 1 FROM pg_event_trigger_ddl_commands() WHERE (object_type, objid) IN (('table', $1::oid), ('schema', $2::oid))",
+			   table, get_rel_namespace(table)) != NIL;
+}
+
+static void
+follow_rename(void)
+{
+	ListCell *cell;
+
+	foreach (cell, definition_list())
+	{
+		Bookkeeping books = bookkeeping_find(lfirst_oid(cell));
+		ErrorData *error;
+
+		if (!citus_has_shards(books.stream))
+			continue;
+
+		/* Its triggers name these two, and cannot be told new names. */
+		if (has_renamed(books.stream) || has_renamed(books.tables[PROGRESS_TABLE]))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a distributed stream cannot change its name or its schema's"),
+				errhint(
+					"Drop it with keep_table, rename the table, and create it again with use_existing."));
+
+		/* One broken stream must not stop every rename in the database. */
+		error = guard_call(keep_published, &books, BLAME_SERVER);
+		if (error != NULL)
+			ereport(WARNING, errcode(error->sqlerrcode),
+					errmsg("the shards of stream \"%s\" may not be movable: %s",
+						   get_rel_name(books.stream), error->message),
+					errhint("Call windowing.alter_stream() for it, with no options."));
+	}
 }
 
 /* Citus must be told, or a shard that moves would have tables of two owners. */
@@ -207,23 +226,6 @@ follow_owner(Oid stream, const Bookkeeping *books)
 }
 
 static void
-review_streams(void)
-{
-	ListCell *cell;
-
-	foreach (cell, definition_list())
-	{
-		Bookkeeping books = bookkeeping_find(lfirst_oid(cell));
-
-		if (!citus_has_shards(books.stream))
-			continue;
-		check_unarmed(books.stream);
-		check_names(&books);
-		keep_published(books.stream, &books);
-	}
-}
-
-static void
 follow_alter_table(const AlterTableStmt *statement)
 {
 	Oid table = RangeVarGetRelid(statement->relation, NoLock, true);
@@ -232,12 +234,16 @@ follow_alter_table(const AlterTableStmt *statement)
 	foreach (cell, OidIsValid(table) ? statement->cmds : NIL)
 	{
 		const AlterTableCmd *change = lfirst(cell);
+		bool is_request = change->subtype == AT_ColumnDefault &&
+						  strcmp(change->name, REQUEST_COLUMN) == 0 &&
+						  published_is_in(table);
 
-		if (change->subtype == AT_ColumnDefault &&
-			strcmp(change->name, REQUEST_COLUMN) == 0 && citus_is_shard(table))
+		if (is_request && citus_is_shard(table))
 			shard_take_request(table);
-		else if (change->subtype == AT_EnableAlwaysTrig)
-			review_streams();
+		else if (is_request && citus_has_table(table))
+			shell_take_request(table);
+		else if (change->subtype == AT_EnableAlwaysTrig && citus_has_table(table))
+			check_unarmed(table);
 		else if (change->subtype == AT_ChangeOwner && citus_has_shards(table))
 			follow_owner(table, (Bookkeeping[]){bookkeeping_find(table)});
 	}
@@ -262,6 +268,6 @@ windowing_follow_citus(PG_FUNCTION_ARGS)
 		follow_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, RenameStmt) || IsA(statement, AlterObjectSchemaStmt) ||
 			 IsA(statement, AlterEnumStmt))
-		review_streams();
+		follow_rename();
 	PG_RETURN_VOID();
 }

@@ -20,9 +20,9 @@
 
 #include "citus/metadata.h"
 #include "replication/slot.h"
+#include "stream/catalog/bookkeeping.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "stream/catalog/bookkeeping.h"
 
 /* The name of a shard of pg_dist_shard, without its schema. */
 #define SHARD_NAME                                                                       \
@@ -50,8 +50,8 @@ metadata_exists(void)
 void
 setting_fix(const char *name, const char *value)
 {
-	(void) set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-							 0, false);
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
 }
 
 /* Have SQL text mean the same on every node, until AtEOXact_GUC() is given the result. */

@@ -15,11 +15,12 @@
 #include "stream/base/extension.h"
 #include "stream/base/system.h"
 
-/* Was a stream made to be distributed?  That holds of its shards too, and of a dump. */
+/* Is it the progress of a stream that was made to be distributed, or a shard or dump of
+ * it? */
 bool
-published_exists(const Bookkeeping *books)
+published_is_in(Oid table)
 {
-	return get_attnum(books->tables[PROGRESS_TABLE], DEFINITION_COLUMN) > 0;
+	return get_attnum(table, DEFINITION_COLUMN) > 0;
 }
 
 static char *

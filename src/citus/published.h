@@ -17,10 +17,10 @@
 #include "stream/query/query.h"
 
 /* The statements that make the stream's rule, and then its tables' labels. */
-#define DEFINITION_COLUMN "definition"
+#define DEFINITION_COLUMN "windowing_definition"
 
 /* A set of Requests.  Setting this default has each shard take up the definition. */
-#define REQUEST_COLUMN "request"
+#define REQUEST_COLUMN "windowing_request"
 
 typedef enum Request
 {
@@ -47,7 +47,7 @@ extern int find_distribution_key(const StreamQuery *query);
 /* published.c */
 extern char *published_definition(Oid stream);
 extern void published_write(Oid progress, const char *column, const char *value);
-extern bool published_exists(const Bookkeeping *books);
+extern bool published_is_in(Oid table);
 extern char *published_read(Oid progress, const char *column);
 
 #endif

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type_d.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -59,8 +60,15 @@ spread_tables(RangeTblEntry *rte)
 static Var *
 as_column(Node *expression)
 {
-	while (IsA(expression, RelabelType))
-		expression = (Node *) ((RelabelType *) expression)->arg;
+	/* Any other relabelling may change which values are equal. */
+	if (IsA(expression, RelabelType) && exprType(expression) == TEXTOID)
+	{
+		Node *bare = (Node *) ((RelabelType *) expression)->arg;
+
+		if (exprType(bare) == VARCHAROID &&
+			exprCollation(bare) == exprCollation(expression))
+			expression = bare;
+	}
 	return IsA(expression, Var) && ((Var *) expression)->varlevelsup == 0
 			   ? (Var *) expression
 			   : NULL;
@@ -83,15 +91,36 @@ is_distribution_column(const RangeTblEntry *rte, AttrNumber column)
 								  inner->varattno);
 }
 
-/* The expressions that have one value in each group. */
+static bool
+has_distinct_aggregate(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref) && ((Aggref *) node)->aggdistinct != NIL)
+		return true;
+	return expression_tree_walker(node, has_distinct_aggregate, context);
+}
+
+/*
+ * The expressions that have one value in each group.  Unless Citus itself sees that the
+ * groups are whole, it has the shards group by the argument of a DISTINCT aggregate too.
+ * So then only a plain column of GROUP BY will do.
+ */
 static List *
 fixed_in_groups(PlannerInfo *root, List *keys)
 {
-	List *fixed = list_copy(keys);
+	bool is_strict = has_distinct_aggregate(
+		(Node *) list_make2(root->parse->targetList, root->parse->havingQual), NULL);
+	List *fixed = NIL;
 	ListCell *class;
 	ListCell *cell;
 
-	foreach (class, root->eq_classes)
+	foreach (cell, keys)
+	{
+		if (!is_strict || IsA(lfirst(cell), Var))
+			fixed = lappend(fixed, lfirst(cell));
+	}
+	foreach (class, is_strict ? NIL : root->eq_classes)
 	{
 		const EquivalenceClass *equals = lfirst(class);
 		List *members = NIL;

@@ -32,7 +32,7 @@
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "citus/shard.h"
-#include "utils/memutils.h"
+#include "commands/tablecmds.h"
 #include "stream/api/alter.h"
 #include "stream/api/ddl.h"
 #include "stream/api/define.h"
@@ -44,6 +44,7 @@
 #include "stream/catalog/parse.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
+#include "utils/memutils.h"
 
 static Oid
 require_shard(Oid shell, int64 beside)
@@ -127,6 +128,7 @@ take_up_definition(Oid progress)
 	int settings = settings_make_plain();
 	Oid stream = InvalidOid;
 	const Definition *definition;
+	List *sources;
 	Oid caller;
 	int security;
 	ListCell *cell;
@@ -150,15 +152,15 @@ take_up_definition(Oid progress)
 	}
 
 	definition = definition_read(stream);
-	foreach (cell, definition_tables(definition, PART_SOURCES))
+	sources = definition_tables(definition, PART_SOURCES);
+	if (list_length(sources) != 1)
+		definition_replaced(stream);
+	for (DefinitionPart part = PART_LATE; part <= PART_FEED; part++)
 	{
-		for (DefinitionPart part = PART_LATE; part <= PART_FEED; part++)
-		{
-			Oid table = definition_table(definition, part);
+		Oid table = definition_table(definition, part);
 
-			if (OidIsValid(table) && relation_owner(table) == GetUserId())
-				sign_rows(table, shard_id(lfirst_oid(cell)));
-		}
+		if (OidIsValid(table) && relation_owner(table) == GetUserId())
+			sign_rows(table, shard_id(linitial_oid(sources)));
 	}
 	SetUserIdAndSecContext(caller, security);
 	AtEOXact_GUC(false, settings);
@@ -234,7 +236,7 @@ shard_after_trigger(Oid stream)
 	define_rehearse(stream);
 }
 
-/* Nor does it drop them. */
+/* Make a shard or a shell a plain table.  DROP TRIGGER would need the source's owner. */
 static void
 end_stream(Oid stream)
 {
@@ -244,7 +246,8 @@ end_stream(Oid stream)
 	List *captures = triggers_read(stream);
 	ListCell *cell;
 
-	drop_definition(stream);
+	if (OidIsValid(stream_rule(stream)))
+		drop_definition(stream);
 	foreach (cell, triggers)
 	{
 		HeapTuple tuple =
@@ -257,11 +260,31 @@ end_stream(Oid stream)
 	{
 		Form_pg_trigger trigger = trigger_form(lfirst(cell));
 
-		if (!TRIGGER_FOR_ROW(trigger->tgtype))
+		if (!OidIsValid(trigger->tgparentid))
 			performDeletion(&(ObjectAddress){TriggerRelationId, trigger->oid, 0},
 							DROP_RESTRICT, 0);
 	}
 	table_close(catalog, NoLock);
+}
+
+/* Call when the default of a progress shell's REQUEST_COLUMN has been set, on any node.
+ */
+void
+shell_take_request(Oid progress)
+{
+	List *rules;
+	RuleStmt *rule;
+	Oid stream;
+
+	if (!(read_request(progress) & REQUEST_END))
+		return;
+	rules = raw_parser(published_read(progress, DEFINITION_COLUMN), RAW_PARSE_DEFAULT);
+	rule = rules != NIL ? (RuleStmt *) linitial_node(RawStmt, rules)->stmt : NULL;
+	if (rule == NULL || !IsA(rule, RuleStmt))
+		definition_replaced(progress);
+	stream = RangeVarGetRelidExtended(rule->relation, AccessExclusiveLock, 0,
+									  RangeVarCallbackOwnsRelation, NULL);
+	end_stream(stream);
 }
 
 /* Call when the default of a progress shard's REQUEST_COLUMN has been set. */

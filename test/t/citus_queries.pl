@@ -27,6 +27,9 @@ CREATE TABLE spread.parted_2 PARTITION OF spread.parted DEFAULT;
 SELECT create_reference_table('spread.names'), create_distributed_table('spread.plain', 'i2'), create_distributed_table('spread.secured', 'i8'),
        create_distributed_table('spread.parted', 'i2');
 INSERT INTO spread.parted TABLE parted;
+CREATE TABLE worded AS SELECT ts, txt FROM plain WHERE txt IS NOT NULL;
+CREATE TABLE spread.worded AS TABLE worded;
+SELECT create_distributed_table('spread.worded', 'txt');
 SQL
 
 # Equal numbers may be shown with other scales, and an average may be rounded at another digit.
@@ -80,6 +83,11 @@ my %expected = (
 	sprintf($sessions, '(SELECT ts FROM plain OFFSET 0) p', 'GROUP BY 1') => 'same',
 	'WITH gathered AS MATERIALIZED (SELECT ts FROM plain) ' . sprintf($sessions, 'gathered', 'GROUP BY 1') => 'same',
 	'WITH inlined AS (SELECT ts FROM plain) ' . sprintf($sessions, 'inlined', 'GROUP BY 1') => 'refused by us',
+	q{SELECT window_start, count(DISTINCT i4) FROM plain, session(ts, '2 s') GROUP BY 1, i2} => 'same',
+	q{SELECT window_start, count(DISTINCT i4) FROM names JOIN plain USING (i2), session(ts, '2 s') GROUP BY 1, i2} => 'refused by us',
+	q{SELECT window_start, count(DISTINCT i4) FROM plain, session(ts, '2 s') WHERE i2 = (SELECT 1) GROUP BY 1} => 'refused by us',
+	q{SELECT window_start, count(*) FROM worded, session(ts, '2 s') GROUP BY 1, txt} => 'same',
+	q{SELECT window_start, count(*) FROM worded, session(ts, '2 s') GROUP BY 1, txt::bpchar} => 'refused by us',
 	q{SELECT window_start, count(DISTINCT i2) FROM plain, sliding(ts, '2 s') GROUP BY 1} => 'refused by us',
 	q{SELECT window_start, count(*) FROM tumble(NULL::plain, 'ts', '1 min') GROUP BY 1} => 'same',
 	q{SELECT window_start, count(*) FROM session('plain', 'ts', '2 s') GROUP BY 1} => 'same',

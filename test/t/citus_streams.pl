@@ -122,7 +122,7 @@ my $wider = $queries{tumbling} =~ s/\ FROM/, min(amount) AS least FROM/rx;
 sql($node, q{SELECT windowing.refresh('tumbling'); CALL citus_cleanup_orphaned_resources()});
 my $history = rows_of($node, 'SELECT k, window_start, n, x FROM tumbling');
 like(error_of("SELECT windowing.alter_stream('tumbling', query => \$\$$wider\$\$)"), qr/keep_table/x, 'a new query is refused, with the way round');
-sql($node, q{SELECT windowing.drop_stream('tumbling', keep_table => true); DROP TABLE e_early; ALTER TABLE tumbling ADD least int});
+sql($node, q{SET ROLE keeper; SELECT windowing.drop_stream('tumbling', keep_table => true); RESET ROLE; DROP TABLE e_early; ALTER TABLE tumbling ADD least int});
 is(sql($_, q{SET citus.show_shards_for_app_name_prefixes = '*'; SELECT count(*) FROM pg_trigger WHERE tgname LIKE 'windowing%'}), '0', 'no trigger is left on ' . $_->name) for $node, @workers;
 sql($node, create('tumbling', $wider, 'use_existing => true') . q{; SELECT windowing.alter_stream('tumbling', changes => 'accumulating'); SELECT windowing.refresh('tumbling')});
 is(rows_of($node, 'SELECT k, window_start, n, x FROM tumbling'), $history, 'use_existing keeps the windows whose rows have gone');
@@ -157,6 +157,8 @@ my @refusals = (
 	create('s', q{SELECT k, window_start, latest(e, ts) FROM e, tumble(ts, '1 h') GROUP BY 1, 2}) => 'whole row',
 	create('s', q{SELECT k, window_start FROM local_events JOIN sorts ON kind = k, tumble(ts, '1 h') GROUP BY 1, 2}) => 'not distributed by hash',
 	'SELECT windowing.refresh((' . create('s', $queries{tumbling}) . '))' => 'Commit first',
+	q{BEGIN; SELECT n FROM tumbling WHERE k = 1 FOR UPDATE; SELECT windowing.refresh('tumbling')} => 'Commit first',
+	q{BEGIN; TRUNCATE e_later; SELECT windowing.refresh('tumbling')} => 'Commit first',
 	'ALTER TABLE tumbling RENAME TO renamed' => 'cannot change its name',
 	'SET citus.enable_unsafe_triggers = on; ALTER TABLE e ENABLE ALWAYS TRIGGER windowing_tumbling_rows' => 'cannot fire always',
 	'DROP TABLE e CASCADE' => 'Drop the stream first',
@@ -169,6 +171,8 @@ while (my ($statement, $words) = splice @refusals, 0, 2)
 {
 	like(error_of($statement), qr/ERROR.*\Q$words\E/sx, "refused: $statement");
 }
+like(sql($workers[0], q{SELECT windowing.call_shards('tumbling', 'CREATE TEMP TABLE t AS SELECT 1', 'UTC', 0)}), qr/could\ not\ run/x, 'a node runs nothing but a SELECT');
+is(error_of('SET quote_all_identifiers = on; ALTER TABLE twin RENAME TO sibling'), q{}, 'other tables can be renamed');
 sql($node, q{INSERT INTO e SELECT i, '2025-02-03', 1, 1 FROM generate_series(0, 19) i});
 eventually($node, q{SELECT count(*) = 20 FROM tumbling WHERE window_start = '2025-02-03'}, 'none of that has stopped the stream');
 
@@ -186,6 +190,10 @@ foreach my $call (q{create_distributed_table('s', 'k')}, q{create_distributed_ta
 	note $error;
 	ok($error =~ /ERROR/x || status('s', 'state') eq 'failing', "$call is refused, or makes the stream fail");
 }
+
+sql($node, 'CREATE TABLE visitors (k int, ts timestamptz); CREATE TABLE people (k int);'
+	  . create('joined', q{SELECT k, window_start FROM visitors JOIN people USING (k), tumble(ts, '1 h') GROUP BY 1, 2}, q{lookups => '{people}'}));
+like(error_of(q{SELECT create_reference_table('people'); INSERT INTO visitors VALUES (1, now()); SELECT windowing.refresh('joined')}), qr/given\ to\ Citus/x, 'nor can its lookup');
 
 # The manual's page, in a schema of its own.
 sql($node, 'CREATE SCHEMA manual; ALTER DATABASE postgres SET search_path = manual, public');

@@ -60,7 +60,7 @@ foreach my $name (sort keys %queries)
 }
 
 # A dump of a coordinator has such a column.
-sql($from, 'ALTER TABLE shard.sums_windowing_progress ADD definition text');
+sql($from, 'ALTER TABLE shard.sums_windowing_progress ADD windowing_definition text');
 like(sql($from, q{SELECT last_error FROM windowing.streams WHERE name = 'shard.sums'}), qr/not\ distributed\ along/x, 'a stream that was distributed does not run as a local one');
 
 done_testing();

@@ -108,9 +108,11 @@ take_stream(Oid relid, const char *call)
 	stream_lock(relid);
 	extension_check_current();
 	if (!citus_hold_shard(relid))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("shard \"%s\" is being moved", get_rel_name(relid)),
-				errhint("Nothing is lost. Try again from the coordinator."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg("shard \"%s\" is being moved", get_rel_name(relid)),
+			errhint(
+				"Nothing is lost. If the move has failed, call citus_cleanup_orphaned_resources()."));
 }
 
 /* Returns true if the stream is distributed, and its shards have now done the call. */

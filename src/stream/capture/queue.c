@@ -34,7 +34,6 @@
 
 #include "citus/citus.h"
 #include "lib/qunique.h"
-#include "utils/builtins.h"
 #include "stream/base/extension.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"
@@ -42,6 +41,7 @@
 #include "stream/capture/queue.h"
 #include "stream/capture/spare.h"
 #include "stream/catalog/shared.h"
+#include "utils/builtins.h"
 
 /* The first two are the primary key. */
 enum

@@ -5,8 +5,8 @@
 #ifndef WINDOWING_LOCKS_H
 #define WINDOWING_LOCKS_H
 
-#include "storage/lockdefs.h"
 #include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
 
 extern void locks_take_together(Oid stream, List *sources, LOCKMODE source_lock);
 

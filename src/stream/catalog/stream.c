@@ -25,6 +25,10 @@
 void
 stream_check_owner(Oid relid)
 {
+	if (!OidIsValid(stream_rule(relid)) && citus_has_table(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a stream on this node", get_rel_name(relid)),
+				errhint("Manage a distributed stream from the coordinator."));
 	if (!OidIsValid(stream_rule(relid)))
 		definition_not_a_stream(relid);
 	if (stream_is_inner(relid))
