@@ -10,7 +10,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension slow_down workers run_blocks);
+our @EXPORT_OK = qw(start_server sql eventually differences start_load stop_load has_extension slow_down workers run_blocks in_grafana);
 
 # A started server with the extension, some more settings, and options for init().
 sub start_server
@@ -92,6 +92,13 @@ SQL
 
 sub tidy { my ($text) = @_; return $text =~ s/\ +$//gmrx =~ s/\s+\z//rx; }
 
+# Expand the macros of a Grafana panel.
+sub in_grafana
+{
+	my ($query) = @_;
+	return $query =~ s/\$__timeFrom[(][)]/'2025-03-01T12:00:00Z'/grx =~ s/\$__timeTo[(][)]/'2025-03-01T12:04:00Z'/grx =~ s/\$__interval/1m/grx;
+}
+
 # Test the SQL blocks of some text of a page.  If a text block comes straight after one,
 # it is how that one's output ends, or else the error that it raises.
 sub run_blocks
@@ -103,7 +110,7 @@ sub run_blocks
 		my ($block, $shown) = ($1, $2);
 		my $name = "$page: " . (split /\n/x, $block)[0];
 		my ($output, $errors);
-		my $succeeded = IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \$block, \$output, \$errors);
+		my $succeeded = IPC::Run::run([ qw(psql -Xq --set=ON_ERROR_STOP=1 --pset=footer=off), $node->connstr($database) ], \in_grafana($block), \$output, \$errors);
 
 		if (defined $shown && $shown =~ /\AERROR:/x)
 		{

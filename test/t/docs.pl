@@ -8,10 +8,31 @@ use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
-use Windowing qw(start_server sql run_blocks);
+use Windowing qw(start_server sql run_blocks in_grafana);
 
 my $node = start_server('main');
 my $pages = 0;
+
+sub link_works
+{
+	my ($page, $link) = @_;
+	my ($file, $anchor) = split /[#]/x, $link;
+	my $path = $file eq q{} ? $page : ($page =~ s{[^/]*$}{}rx) . $file;
+
+	return -e $path && (!defined $anchor || grep { $anchor eq lc s/[^\w\ -]//grx =~ tr/ /-/r } slurp_file($path) =~ /^[#]+\ (.*)$/gmx);
+}
+
+# Add 100,000 old minutes, and ask of each query that fills gaps whether it reads under 100 rows.
+sub reads_of_panels
+{
+	my ($text) = @_;
+	my $reads = q{(SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^(requests|minutes)(_at_idx|_window_start_idx)?$')};
+
+	return q{INSERT INTO requests SELECT timestamptz '2024-01-01' + i * interval '1 minute', 1 FROM generate_series(1, 100000) i;}
+	  . q{SELECT FROM windowing.repair('minutes', '-infinity') \gset} . "\nANALYZE;"
+	  . join q{}, map { "BEGIN; SELECT $reads AS before \\gset\nSELECT count(q) FROM (" . in_grafana(s/;\s*\z//rx) . ") q \\gset\nSELECT $reads - :before < 100; COMMIT;" }
+	  grep { /window_series/x } $text =~ /^```sql\n(.*?)^```/gmsx;
+}
 
 # A page's SQL blocks run in order in a database of its own.
 foreach my $page ('README.md', glob 'docs/*.md')
@@ -24,7 +45,8 @@ foreach my $page ('README.md', glob 'docs/*.md')
 
 	# That page needs several servers, and has tests of its own.
 	run_blocks($node, $database, $page, $text) unless $page eq 'docs/scaling.md';
-	ok(-e ($page =~ s{[^/]*$}{}rx) . $_, "$page links to $_") for $text =~ /\]\(([^)#:]+)[)#]/gx;
+	is(join(q{ }, grep { !link_works($page, $_) } $text =~ /\]\(([^):]+)\)/gx), q{}, "the links of $page lead somewhere");
+	is(sql($node, reads_of_panels($text), $database), "t\nt", 'the panels read only their range') if $page eq 'docs/dashboards.md';
 
 	# Its worker holds a slot, and the demo needs one.
 	sql($node, "DROP DATABASE $database");
