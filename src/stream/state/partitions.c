@@ -38,8 +38,6 @@ struct Partitions
 	bool joins_changed; /* has a table that holds no times lost or gained rows? */
 };
 
-static const Window no_times = {DT_NOEND, DT_NOBEGIN};
-
 static Partition *
 make_partition(Oid table, Oid file, Window times)
 {
@@ -172,7 +170,7 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 	ListCell *cell;
 
 	partitions->changed = true;
-	partitions->joins_changed |= window_equal(gone->times, no_times);
+	partitions->joins_changed |= window_equal(gone->times, NO_TIMES);
 	if (gone->times.start >= gone->times.end)
 		return;
 	ranges_add(&times, gone->times, memory);
@@ -202,7 +200,7 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 static Window
 find_times(const Partitions *partitions, Oid root, Oid table)
 {
-	Window times = no_times;
+	Window times = NO_TIMES;
 	ListCell *cell;
 
 	foreach (cell, partitions->sources)
@@ -233,7 +231,7 @@ list_present(Partitions *partitions, Oid root, List *old, List *notes)
 
 		is->root = root;
 		partitions->joins_changed |=
-			window_equal(is->times, no_times) && has_note(notes, NOTE_ATTACH, table);
+			window_equal(is->times, NO_TIMES) && has_note(notes, NOTE_ATTACH, table);
 		partitions->list = lappend(partitions->list, is);
 		partitions->changed |=
 			was == NULL || was->file != is->file || !window_equal(was->times, is->times);
@@ -280,7 +278,7 @@ find_absent(Partitions *partitions, List *old, List *notes)
 			continue;
 		}
 		partitions->changed |= !is_away(was);
-		partitions->joins_changed |= !is_away(was) && window_equal(was->times, no_times);
+		partitions->joins_changed |= !is_away(was) && window_equal(was->times, NO_TIMES);
 		purges_mark_for_now(partitions->purges, was->times);
 		partitions->away = lappend(partitions->away, was);
 	}

@@ -14,8 +14,6 @@
 #include "stream/step/notes.h"
 #include "stream/step/pair.h"
 
-static const Window no_times = {DT_NOEND, DT_NOBEGIN};
-
 static bool
 changes_rows(const Note *note)
 {
@@ -156,7 +154,7 @@ notes_apply(List *notes, const Partitions *partitions, Refusals *refusals)
 			note->tag == NOTE_TRUNCATE || note->tag == NOTE_UNKNOWN;
 		if (note->tag == NOTE_TRUNCATE)
 		{
-			refusals_note_unseen(refusals, "TRUNCATE", no_times);
+			refusals_note_unseen(refusals, "TRUNCATE", NO_TIMES);
 
 			/*
 			 * A stream that is reset loads again, which is to repair our final windows.

@@ -20,7 +20,7 @@ refusals_create(Settler *settler, const Sources *sources, Purges *purges,
 	Refusals *refusals = palloc(sizeof(Refusals));
 
 	*refusals = (Refusals){settler, sources, purges, late};
-	refusals->unseen_times = refusals->repaired_times = (Window){DT_NOEND, DT_NOBEGIN};
+	refusals->unseen_times = refusals->repaired_times = NO_TIMES;
 	refusals->attached_from = refusals->unseen_from = DT_NOEND;
 	return refusals;
 }
