@@ -19,6 +19,10 @@
 typedef struct Expirer
 {
 	Targets *targets;
+	Timestamp bound_before; /* only rows whose indexed bound is before this can go */
+	Timestamp late_before;	/* late records go if their time is before this */
+
+	/* The rest is for a plain stream, and is NULL for a composite one. */
 	const Aggregation *aggregation;
 	Store *store;
 	const Clock *clock;
@@ -104,29 +108,33 @@ is_piece_of_kept(Expirer *expirer, const Row *emission)
 								result_window(aggregation->query, emission).start;
 }
 
+/* Is a row to be deleted, given that it is before the expirer's limit for its table? */
+static bool
+is_to_go(Expirer *expirer, DefinitionPart part, const Row *row)
+{
+	if (part == PART_LATE || expirer->aggregation == NULL)
+		return true;
+	if (part == PART_RESULT)
+		return result_is_final(expirer->aggregation->query, row) &&
+			   has_expired(expirer, row);
+	return has_expired(expirer, row) && !is_piece_of_kept(expirer, row);
+}
+
 /* The current memory context is reset as this goes. */
 static void
 expire_table(Expirer *expirer, DefinitionPart part)
 {
-	const StreamQuery *query = expirer->aggregation->query;
-	Timestamp expired = clock_expired(expirer->clock);
 	Target *table = target_get(expirer->targets, part);
+	Window times = {DT_NOBEGIN, expirer->bound_before};
 	const Row *row;
 
-	target_scan(
-		table,
-		&(Window){DT_NOBEGIN, part == PART_LATE
-								  ? local_to_instant(local_zone(query_bound_type(query)),
-													 query_earliest_start(query, expired))
-								  : time_add(expired, 1)},
-		NULL);
+	if (part == PART_LATE)
+		times.end = local_to_instant(
+			local_zone(query_bound_type(expirer->targets->query)), expirer->late_before);
+	target_scan(table, &times, NULL);
 	while ((row = target_next(table)) != NULL)
 	{
-		if (part == PART_LATE ||
-			(part == PART_RESULT && result_is_final(query, row) &&
-			 has_expired(expirer, row)) ||
-			(part == PART_FEED && has_expired(expirer, row) &&
-			 !is_piece_of_kept(expirer, row)))
+		if (is_to_go(expirer, part, row))
 			target_delete(table);
 		MemoryContextReset(CurrentMemoryContext);
 	}
@@ -147,28 +155,33 @@ expire_stored(const Expirer *expirer)
 	store_end_scan(scan);
 }
 
+/*
+ * The order matters.  The feed goes by what is left in the result, and both ask the store
+ * where a window ends.
+ */
 static void
-expire_windows(void *arg)
+expire_all(Expirer *expirer)
 {
-	Expirer *expirer = arg;
-
 	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
 	{
 		if (expirer->targets->definition->parts[part] != NULL)
 			expire_table(expirer, part);
 	}
-	expire_stored(expirer);
+	if (expirer->store != NULL)
+		expire_stored(expirer);
 }
 
-/* Streams over this one do not hear of the rows that "expire" deletes. */
+/* Delete what has expired, without the streams over this one hearing of it. */
 static void
-delete_unheard(Targets *targets, void (*expire)(void *arg), void *arg)
+delete_unheard(Expirer *expirer)
 {
+	Targets *targets = expirer->targets;
 	MemoryContext scratch = AllocSetContextCreate(
 		CurrentMemoryContext, "windowing retention", ALLOCSET_DEFAULT_SIZES);
 
 	/*
-	 * Capture triggers are AFTER triggers.  Those of the step's other changes go first.
+	 * Capture triggers are AFTER triggers, so fire those of the step's other changes now,
+	 * while they are still captured.
 	 */
 	targets_fire_triggers(targets);
 	capture_expiring = targets->definition->stream;
@@ -176,7 +189,7 @@ delete_unheard(Targets *targets, void (*expire)(void *arg), void *arg)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-		expire(arg);
+		expire_all(expirer);
 		MemoryContextSwitchTo(caller);
 		targets_fire_triggers(targets);
 	}
@@ -188,7 +201,10 @@ delete_unheard(Targets *targets, void (*expire)(void *arg), void *arg)
 	MemoryContextDelete(scratch);
 }
 
-/* It may be in the middle of being dropped, which would wait for us in turn. */
+/*
+ * The other stream may be in the middle of being dropped, and the drop would wait for us.
+ * So do not wait for its lock.
+ */
 static void
 inquire(void *arg)
 {
@@ -219,44 +235,19 @@ retention_needed_from(Oid stream, Snapshot snapshot)
 	return needed_from;
 }
 
+/* For a plain stream: delete the final windows that are older than its retention. */
 void
 retention_run(Targets *targets, const Aggregation *aggregation, Store *store,
 			  Clock *clock, Snapshot snapshot)
 {
+	Timestamp expired;
+
 	clock_expire(clock, retention_needed_from(targets->definition->stream, snapshot));
-	if (clock_expired(clock) != DT_NOBEGIN)
-		delete_unheard(
-			targets, expire_windows,
-			&(Expirer){targets, aggregation, store, clock, CurrentMemoryContext});
-}
-
-typedef struct Cutoff
-{
-	Targets *targets;
-	Timestamp bound;
-	Timestamp late;
-} Cutoff;
-
-static void
-expire_rows(void *arg)
-{
-	const Cutoff *cutoff = arg;
-
-	for (DefinitionPart part = PART_RESULT; part <= PART_FEED; part++)
-	{
-		Target *table = cutoff->targets->definition->parts[part]
-							? target_get(cutoff->targets, part)
-							: NULL;
-
-		if (table == NULL)
-			continue;
-		target_scan(
-			table,
-			&(Window){DT_NOBEGIN, part == PART_LATE ? cutoff->late : cutoff->bound},
-			NULL);
-		while (target_next(table) != NULL)
-			target_delete(table);
-	}
+	expired = clock_expired(clock);
+	if (expired != DT_NOBEGIN)
+		delete_unheard(&(Expirer){targets, time_add(expired, 1),
+								  query_earliest_start(aggregation->query, expired),
+								  aggregation, store, clock, CurrentMemoryContext});
 }
 
 /*
@@ -266,8 +257,5 @@ expire_rows(void *arg)
 void
 retention_cut(Targets *targets, Timestamp bound, Timestamp late)
 {
-	delete_unheard(
-		targets, expire_rows,
-		&(Cutoff){targets, bound,
-				  local_to_instant(local_zone(query_bound_type(targets->query)), late)});
+	delete_unheard(&(Expirer){targets, bound, late});
 }
