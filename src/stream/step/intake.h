@@ -1,6 +1,6 @@
 /*
  * intake.h
- *	  Taking in the queue: judging each row, and adding the rest to their windows.
+ *	  Taking in the queue: reading a step's changes, and setting aside the bad rows.
  */
 #ifndef WINDOWING_INTAKE_H
 #define WINDOWING_INTAKE_H
