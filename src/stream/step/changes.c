@@ -133,7 +133,7 @@ finish_window(Changes *changes)
 
 /* Take what a fold has for its current window.  A session can have several such parts. */
 static void
-take_part(Changes *changes, Route route, CachedWindow *cached)
+take_from_fold(Changes *changes, Route route, CachedWindow *cached)
 {
 	OpenWindow *window = cached->window;
 	MemoryContext caller = MemoryContextSwitchTo(changes->scratch);
@@ -234,7 +234,7 @@ changes_apply(Changes *changes)
 		}
 		cached = cache_window(changes->cache, changes->key, fold->window);
 		if (!window_is(cached->window, WINDOW_FINAL))
-			take_part(changes, route, cached);
+			take_from_fold(changes, route, cached);
 	}
 	finish_window(changes);
 }

@@ -16,13 +16,13 @@
 #include "stream/step/recover.h"
 
 /* What the result table says of the horizon. */
-typedef struct Survey
+typedef struct ResultSummary
 {
 	bool has_rows;
 	Timestamp last_final_limit;
 	Timestamp last_final_start;
 	Timestamp first_open_limit;
-} Survey;
+} ResultSummary;
 
 /* Going through the sessions that the sources and the table have. */
 typedef struct SessionSearch
@@ -37,11 +37,11 @@ typedef struct SessionSearch
 	Timestamp final_end;
 } SessionSearch;
 
-static Survey
-survey_result(Settler *settler)
+static ResultSummary
+summarize_result(Settler *settler)
 {
 	Target *table = target_get(settler->targets, PART_RESULT);
-	Survey survey = {false, DT_NOBEGIN, DT_NOBEGIN, DT_NOEND};
+	ResultSummary summary = {false, DT_NOBEGIN, DT_NOBEGIN, DT_NOEND};
 	const Row *row;
 
 	target_scan(table, &ALL_TIME, NULL);
@@ -50,27 +50,27 @@ survey_result(Settler *settler)
 		Window bounds = result_window(settler->query, row);
 		Timestamp limit = window_limit(settler->query->spec.kind, bounds.end);
 
-		survey.has_rows = true;
+		summary.has_rows = true;
 		if (result_is_final(settler->query, row))
 		{
-			survey.last_final_limit = Max(survey.last_final_limit, limit);
-			survey.last_final_start = Max(survey.last_final_start, bounds.start);
+			summary.last_final_limit = Max(summary.last_final_limit, limit);
+			summary.last_final_start = Max(summary.last_final_start, bounds.start);
 		}
 		else
-			survey.first_open_limit = Min(survey.first_open_limit, limit);
+			summary.first_open_limit = Min(summary.first_open_limit, limit);
 	}
-	return survey;
+	return summary;
 }
 
 /*
  * The least that the horizon can have been.  A window closed early shows only its start.
  */
 static Timestamp
-least_horizon(const Settler *settler, const Survey *survey)
+least_horizon(const Settler *settler, const ResultSummary *summary)
 {
 	Timestamp horizon =
-		Min(survey->last_final_limit, time_add(survey->first_open_limit, -1));
-	Timestamp clock = Min(survey->last_final_start, clock_present(settler->clock));
+		Min(summary->last_final_limit, time_add(summary->first_open_limit, -1));
+	Timestamp clock = Min(summary->last_final_start, clock_present(settler->clock));
 
 	if (settler->options->has_close_when)
 		horizon = Min(horizon, time_add_interval(clock, settler->options->grace, -1));
@@ -89,12 +89,13 @@ recover_key_clocks(Settler *settler, const Aggregation *aggregation)
 	while ((row = target_next(table)) != NULL)
 	{
 		Window bounds = result_window(settler->query, row);
-		Survey survey = {true, window_limit(settler->query->spec.kind, bounds.end),
-						 bounds.start, DT_NOEND};
+		ResultSummary summary = {true,
+								 window_limit(settler->query->spec.kind, bounds.end),
+								 bounds.start, DT_NOEND};
 
 		result_key(aggregation, row, key);
 		if (result_is_final(settler->query, row))
-			clock_note_final(settler->clock, key, least_horizon(settler, &survey));
+			clock_note_final(settler->clock, key, least_horizon(settler, &summary));
 	}
 	clock_start_keys(settler->clock);
 }
@@ -182,13 +183,13 @@ void
 recover_from_tables(Progress *progress, Settler *settler, const Aggregation *aggregation)
 {
 	bool was_loading = !progress->loaded && progress->load_done != DT_NOBEGIN;
-	Survey survey = survey_result(settler);
+	ResultSummary summary = summarize_result(settler);
 
 	recover_ids(progress, settler->targets);
 	if (!settler->query->combines && store_is_blank(settler->store))
 		forest_clear_all(store_forest(settler->store));
 	progress->load_from = progress->load_done = DT_NOBEGIN;
-	progress->loaded |= survey.has_rows && !was_loading;
+	progress->loaded |= summary.has_rows && !was_loading;
 	if (!progress->loaded)
 		return;
 
@@ -196,7 +197,7 @@ recover_from_tables(Progress *progress, Settler *settler, const Aggregation *agg
 	if (clock_is_by_key(settler->clock))
 		recover_key_clocks(settler, aggregation);
 	else
-		clock_start_at(settler->clock, least_horizon(settler, &survey));
+		clock_start_at(settler->clock, least_horizon(settler, &summary));
 	if (progress->partitions == NULL)
 		progress->unsurveyed = clock_most(settler->clock).horizon;
 	restore_windows(settler, aggregation);
