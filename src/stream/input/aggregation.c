@@ -304,9 +304,7 @@ aggregation_compile(const Aggregation *aggregation, EState *estate)
 	return compile(aggregation, estate, &types);
 }
 
-/*
- * "zones" is as for zones_create().
- */
+/* Set up the engine for a plain query.  "zones" is as for zones_create(). */
 Aggregation *
 aggregation_create(const StreamQuery *query, EState *estate, const char *zones)
 {

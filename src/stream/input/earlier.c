@@ -50,7 +50,10 @@ table_changes_find(List *changes, Oid table)
 	return NULL;
 }
 
-/* The rows that have gone, as many times as they have; or else once each that differs. */
+/*
+ * List the rows that have changed, once each.  With "only_gone", list just those that
+ * were removed, once for each copy that was.
+ */
 Tuplestorestate *
 table_changes_list(const TableChanges *changes, bool only_gone)
 {

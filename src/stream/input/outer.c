@@ -180,7 +180,8 @@ cursor_bound(const Cursor *cursor)
 }
 
 /*
- * Pass the rows that have some bound, and if they are wanted return how many there are.
+ * Move past the rows that have some bound.  If they are wanted, copy them to the round
+ * and return how many there are.
  */
 static int64
 cursor_take(Cursor *cursor, Timestamp bound, bool wanted)

@@ -17,8 +17,8 @@ typedef struct WindowedTable
 	Progress progress;
 
 	/*
-	 * Its columns, of which the first is one of the next two.  Zero for one that it
-	 * lacks.
+	 * Column numbers in the table, or zero for a column that it lacks.  "bound" is either
+	 * "start" or "end", whichever the composite stream goes by.
 	 */
 	AttrNumber bound;
 	AttrNumber start;

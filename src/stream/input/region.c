@@ -1,6 +1,6 @@
 /*
  * region.c
- *	  Sets of keys and times whose windows are to be recomputed.
+ *	  Sets of times, and of the keys and times whose windows are to be recomputed.
  */
 #include "postgres.h"
 
@@ -224,7 +224,7 @@ regions_run(Regions *regions, Key key, Timestamp time)
 	return *ranges_find(&region_of(regions, key)->rows, (Window){time, time + 1});
 }
 
-/* Are all of them? */
+/* Are all of a key's rows at these times to be read? */
 bool
 regions_hold(Regions *regions, Key key, Window times)
 {

@@ -1,6 +1,6 @@
 /*
  * region.h
- *	  Sets of keys and times whose windows are to be recomputed.
+ *	  Sets of times, and of the keys and times whose windows are to be recomputed.
  */
 #ifndef WINDOWING_REGION_H
 #define WINDOWING_REGION_H

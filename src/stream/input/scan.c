@@ -59,7 +59,10 @@ scan_time_to_index(const Source *source)
 	return epoch_match(source->time, &epoch) ? epoch.count : source->time;
 }
 
-/* Has that been computed for every row, to be a column of an index? */
+/*
+ * Does a valid index that is not partial have scan_time_to_index() as a key column?  If
+ * so, that expression is known not to fail on any row.
+ */
 bool
 scan_is_indexed(const Source *source)
 {

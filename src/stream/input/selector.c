@@ -13,7 +13,8 @@
 #include "stream/input/selector.h"
 
 /*
- * A value is taken as it is given.  A length or a scale is not to round it to another's.
+ * Convert a selection's values to the types of their columns.  Type modifiers are left
+ * out, so that a value is not cut or rounded into another key's.
  */
 Sought *
 sought_create(const Selection *selection)
@@ -50,7 +51,10 @@ sought_create(const Selection *selection)
 	return sought;
 }
 
-/* Has a row those values at some positions, or with NIL, first?  A NULL equals a NULL. */
+/*
+ * Does a row have the sought values at the given positions?  NIL stands for its first
+ * columns.  A NULL equals a NULL.
+ */
 bool
 sought_is_in(const Sought *sought, List *positions, Row row)
 {
@@ -111,7 +115,7 @@ selector_create(List *selections, const Definition *definition, const StreamQuer
 	return selector;
 }
 
-/* Can it tell a key that lacks the columns which are only carried? */
+/* Does the selector read only the compared columns of a key, and no carried ones? */
 bool
 selector_is_compared(const Selector *selector, const Grouping *grouping)
 {

@@ -70,7 +70,10 @@ table_rows_add(const TableRows *table, const bytea *bytes, int64 copies,
 	MemoryContextReset(table->scratch);
 }
 
-/* The given rows are read by a subquery of that for the others. */
+/*
+ * Renumber the columns of a link's conditions for the EXISTS subquery that reads the
+ * given rows.  Those of the sought table are one query level up.
+ */
 static Node *
 place_columns(Node *node, void *sought)
 {

@@ -56,7 +56,10 @@ review(Settler *settler, OpenWindow *window, const FeedGap *gap)
 		store_write(settler->store, window);
 }
 
-/* "snapshot" must not see what this adds to the feed. */
+/*
+ * Retract what stands in the feed and disagrees with the table.  "snapshot" must not see
+ * what this adds to the feed.
+ */
 void
 catch_up_retract(Settler *settler, const Aggregation *aggregation, const FeedGap *gap,
 				 Snapshot snapshot)
@@ -86,8 +89,9 @@ catch_up_retract(Settler *settler, const Aggregation *aggregation, const FeedGap
 }
 
 /*
- * Windows that the horizon had passed by "stopped_at" are left out.  So for a feed that
- * has never been on are all that were final.
+ * Emit the rows of the table that the feed lacks.  Windows that the horizon had passed by
+ * "stopped_at" are left out.  If the feed is new, so are all that were final before the
+ * step.
  */
 void
 catch_up_emit(Settler *settler, const Aggregation *aggregation, Timestamp stopped_at,

@@ -154,7 +154,8 @@ add_match(Differ *differ, const bytea *compared)
 }
 
 /*
- * In the order of their bounds, and NULL at the end.  They are valid until the next call.
+ * Return the next matches in the order of their bounds, or NULL at the end.  They are
+ * valid until the next call.
  */
 const Matches *
 differ_next(Differ *differ)

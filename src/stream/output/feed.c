@@ -315,7 +315,9 @@ feed_close(Feed *feed, OpenWindow *window, Row row)
 }
 
 /*
- * Before an emission that stands, there may be those of a session with the same bounds.
+ * Set from its history whether a window is in the feed, and how many emissions it has
+ * had.  If the last one stands, it alone tells, since earlier ones may be of another
+ * session that had the same bounds.
  */
 static void
 recall(OpenWindow *window, List *history)

@@ -195,7 +195,7 @@ write_record(LateWriter *writer, Image image, NullableDatum time, const char *re
 	(void) target_insert(target_get(writer->log->targets, PART_LATE), record);
 }
 
-/* Whoever chose to drop late rows did not ask to be kept in the dark about these. */
+/* A row that is refused because of a purge is recorded even if late rows are dropped. */
 static bool
 is_recorded(const LateWriter *writer, const char *reason)
 {
@@ -226,7 +226,7 @@ late_write(LateWriter *writer, const Input *input, Image image, NullableDatum ti
 	MemoryContextReset(writer->scratch);
 }
 
-/* The two together.  With no reason, the row is only counted. */
+/* Count a row as late, and record it.  With no reason, it is only counted. */
 void
 late_record(LateWriter *writer, const Input *input, Image image, NullableDatum time,
 			const char *reason)
@@ -238,7 +238,7 @@ late_record(LateWriter *writer, const Input *input, Image image, NullableDatum t
 		late_write(writer, input, image, time, reason);
 }
 
-/* The same for something that was done to many rows at once, from some time on. */
+/* Count and record an operation on many rows at once, from some time on. */
 void
 late_record_operation(LateWriter *writer, const char *operation, Timestamp time,
 					  const char *reason)

@@ -347,6 +347,7 @@ is_worth_keeping(const Settler *settler, const OpenWindow *window)
 		   (window->emissions > 0 && !settler->rules->merges);
 }
 
+/* Settle a window that is neither stale nor held: emit it, and then store or drop it. */
 static void
 settle_current(Settler *settler, OpenWindow *window, bool final)
 {

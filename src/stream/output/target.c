@@ -359,8 +359,8 @@ target_seek(Target *target, Row row)
 }
 
 /*
- * Or in the feed, for those that have its key, and a time in some range as the first of
- * those columns.
+ * Look in the feed for the rows that have the key of a given row, and whose first indexed
+ * column is in a range of times.
  */
 void
 target_seek_within(Target *target, Row row, Window times)
@@ -577,7 +577,7 @@ target_next(Target *target)
 	return NULL;
 }
 
-/* Of the row last found. */
+/* The place of the row last found. */
 Place
 target_place(const Target *target)
 {

@@ -177,7 +177,7 @@ clock_of_value(const Clock *clock, Key value)
 					  in_effect(own.prior, clock->prior_least, clock->prior).horizon};
 }
 
-/* It lasts until this is called again. */
+/* The clock_by value of a key.  It is valid until this is called again. */
 static Key
 value_of_key(const Clock *clock, Key key)
 {
@@ -198,7 +198,10 @@ clock_look_up(const Clock *clock, Key key)
 	return clock_of_value(clock, value_of_key(clock, key));
 }
 
-/* That of the slowest key which has had a row.  Unlike the stream's, it can go back. */
+/*
+ * The clock of the slowest key that has had a row.  Unlike the stream's clock, it can go
+ * back.
+ */
 KeyClock
 clock_slowest(const Clock *clock)
 {

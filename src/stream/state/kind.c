@@ -75,7 +75,10 @@ fixed_least_end(Window bounds)
 	return bounds.end;
 }
 
-/* So only one that was closed early is remembered at all. */
+/*
+ * A window that never moves is kept until the horizon passes it.  So a final one is
+ * remembered only if it was closed early.
+ */
 Timestamp
 fixed_keep_until(const WindowSpec *spec, Window window)
 {

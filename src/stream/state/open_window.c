@@ -148,7 +148,7 @@ window_go_stale(OpenWindow *window)
 	window->flags |= WINDOW_STALE | WINDOW_CHANGED;
 }
 
-/* It is not to be recomputed after all. */
+/* Let a stale window keep the state that it has, and not be recomputed after all. */
 void
 window_keep_state(OpenWindow *window, bool purged)
 {

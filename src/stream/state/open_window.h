@@ -3,7 +3,7 @@
  *	  A window that a stream is keeping track of, and the changes that it can go through.
  *
  * docs/architecture.md has a table of these.  Nothing outside open_window.c changes a
- * window's flags, state or counters.
+ * window's flags, state or counters, except to fill them in from a stored row.
  */
 #ifndef WINDOWING_OPEN_WINDOW_H
 #define WINDOWING_OPEN_WINDOW_H

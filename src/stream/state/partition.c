@@ -194,7 +194,7 @@ partition_has_row_from_before(Oid relid, TransactionId xid)
 	return found;
 }
 
-/* One that keeps no rows here counts as empty. */
+/* Does a snapshot see no row in a table?  Any but an ordinary table counts as empty. */
 bool
 partition_is_empty(Oid relid, Snapshot snapshot)
 {
@@ -242,7 +242,7 @@ partition_last_recovery(void)
 	return pgstat_fetch_stat_archiver()->stat_reset_timestamp;
 }
 
-/* Has that happened since a stream's last step? */
+/* Has a crash emptied an unlogged table since the stream's last step? */
 bool
 partition_was_emptied_by_crash(Oid table, const Progress *progress)
 {

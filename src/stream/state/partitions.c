@@ -4,7 +4,7 @@
  *
  * No trigger fires when a partition is dropped or truncated, or when a crash empties an
  * unlogged table.  So the progress has a list of all the source's tables, each with
- * the range of time that each can hold, and every step compares that with the catalogs.
+ * the range of time that it can hold, and every step compares that with the catalogs.
  *
  * A detached partition stays in the list, as "away".  Its rows count as lost only for as
  * long as it is, and are known not to be new if it comes back with any.
@@ -238,7 +238,7 @@ list_present(Partitions *partitions, Oid root, List *old, List *notes)
 	}
 }
 
-/* Look among those for any that has been emptied. */
+/* Look among the tables that the sources have now for any that has been emptied. */
 static void
 find_emptied(Partitions *partitions, List *old, List *notes)
 {

@@ -18,8 +18,8 @@
  *		next window	  |---------------|			its carry has the first five
  *		the one after	|---------------|		and then all six
  *
- * Whatever is to change or recompute windows other
- * than by adding rows first flushes their keys, and then finds every window in the store.
+ * Any code that changes or recomputes windows, other than by adding rows, first flushes
+ * their keys.  It then finds every window in the store.
  *
  * Panes and carries are rows of the state table.  A carry's next window is in its
  * "shown_as".  It has no end, and its start is no later than that of any of its panes.

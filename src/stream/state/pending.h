@@ -2,7 +2,7 @@
  * pending.h
  *	  New rows that are kept by pane, until their windows are to be shown.
  *
- * Each of these functions does nothing if its Pending is NULL.
+ * Apart from pending_add(), each function does nothing if its Pending is NULL.
  */
 #ifndef WINDOWING_PENDING_H
 #define WINDOWING_PENDING_H

@@ -32,7 +32,10 @@
 #include "stream/base/system.h"
 #include "stream/state/store.h"
 
-/* Those that a new row changes are together, as only that stretch goes to the WAL. */
+/*
+ * The table's columns.  Those that a new row changes are next to each other, because an
+ * update writes only the changed stretch of a row to the WAL.
+ */
 enum
 {
 	STATE_START,
@@ -130,7 +133,7 @@ describe(const Grouping *grouping)
 	return desc;
 }
 
-/* Those by which to find what is due, after some of the key's. */
+/* The columns of an index that finds what is due, after the given columns of the key. */
 static List *
 due_columns(List *keys)
 {
@@ -373,7 +376,7 @@ begin_scan(Store *store, StoreIndex which, const Bound *bounds, int nbounds)
 	return scan;
 }
 
-/* With all that is pending. */
+/* Scan every row, including pending panes and carries. */
 StoreScan *
 store_scan_all(Store *store)
 {

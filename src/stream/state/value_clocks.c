@@ -133,7 +133,7 @@ value_clocks_create_table(Bookkeeping *books, const StreamQuery *query)
 	table_close(table, NoLock);
 }
 
-/* Its rows are a value and a time. */
+/* The grouping for rows that consist of a clock_by value and a time. */
 static Grouping *
 make_grouping(List *values)
 {
@@ -171,7 +171,7 @@ memo_is_full(const Memo *memo)
 	return memo->memory->mem_allocated > get_hash_memory_limit() / 2;
 }
 
-/* A device's rows often come together. */
+/* Rows of one value often come together, so try the last entry first. */
 static KeyEntry *
 memo_find(Memo *memo, const Grouping *grouping, Key value)
 {

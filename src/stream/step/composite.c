@@ -54,7 +54,10 @@ composite_shown_before(const Options *options, Frontier frontier)
 										   : DT_NOEND;
 }
 
-/* The same, less any windows that only its inner streams know to be current or not. */
+/*
+ * Like composite_shown_before(), but with emit => 'current' this leaves out the windows
+ * that have not ended.  Only the inner streams know which of those are shown.
+ */
 Timestamp
 composite_surely_shown_before(const Options *options, Frontier frontier)
 {

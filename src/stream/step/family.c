@@ -45,7 +45,7 @@ typedef struct Family
 	int64 lowered;
 } Family;
 
-/* Each is locked from here on, and so before the snapshot is taken. */
+/* List the inner streams.  This locks each, so call it before taking the snapshot. */
 static List *
 list_members(const Stream *stream, const Progress *progress)
 {
@@ -103,8 +103,8 @@ tables_with_clocks(List *tables)
 }
 
 /*
- * The windows of other windows need all of those, however little of them a range
- * overlaps.
+ * Work out the range that each member is to repair.  A member that reads another needs
+ * all the rows of its windows, so the range grows on the way to the sources.
  */
 static void
 plan_repairs(Family *family)
@@ -226,6 +226,10 @@ count_rows_in(const Family *family)
 	return total;
 }
 
+/*
+ * Step the members that share the clock, each from within the one before, and then those
+ * that read other streams.
+ */
 static void
 step_members(Family *family)
 {

@@ -252,7 +252,8 @@ reject_bad_row(void *arg, const Rejection *rejection)
 }
 
 /*
- * The clock moves between reading and storing, so that old windows are stored as final.
+ * Read the source up to some time, and store the windows that are then whole.  The clock
+ * moves between reading and storing, so that old windows are stored as final.
  */
 static void
 load_slice(Load *load, Timestamp end)

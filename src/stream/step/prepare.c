@@ -152,7 +152,9 @@ prepare_step(Stream *stream, bool has_snapshot)
 }
 
 /*
- * Returns true if any had been off.  A restore does that too, but writes no new row then.
+ * Enable a stream's capture triggers.  If any had been off, queue a note that changes may
+ * have been missed, and return true.  A restore also leaves them so, and then the note is
+ * only a suspicion.
  */
 bool
 prepare_triggers(Oid stream, List *triggers, const Progress *progress)

@@ -107,7 +107,7 @@ replace(Settler *settler, OpenWindow *window, const Fold *computed, bytea *state
 	window_settle(settler, window);
 }
 
-/* NULL if "known" is. */
+/* Fetch a known window from the store, or make it from its row.  NULL if "known" is. */
 static OpenWindow *
 fetch_known(Settler *settler, KnownWindow *known)
 {

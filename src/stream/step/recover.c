@@ -77,7 +77,7 @@ least_horizon(const Settler *settler, const ResultSummary *summary)
 	return horizon;
 }
 
-/* The same for each key, by its own final rows. */
+/* Start the clock of each key at the least horizon that its own final rows allow. */
 static void
 recover_key_clocks(Settler *settler, const Aggregation *aggregation)
 {

@@ -259,7 +259,10 @@ repair(Step *step, Refusals *refusals)
 		partitions_forget(step->partitions, times);
 }
 
-/* The first load makes its windows from the source, and leaves these to be filled. */
+/*
+ * Remove the recent rows that no open window needs.  The first load reads the source and
+ * keeps no recent rows, so after it they are copied here.
+ */
 static void
 trim_recent(Step *step, bool just_loaded)
 {
@@ -328,7 +331,7 @@ update_windows(Step *step)
 		trim_recent(step, !before.loaded);
 }
 
-/* The same, and if the feed has been off or in another mode, make up for that. */
+/* Update the windows.  If the feed has been off or in another mode, make up for that. */
 static void
 update_windows_and_feed(Step *step)
 {
@@ -443,6 +446,11 @@ count_rows_read(const StreamQuery *query)
 	return count;
 }
 
+/*
+ * The order matters.  What is stored is checked before any row is taken.  Erasing and
+ * retention follow the update, so that they also remove what it wrote.  The next step is
+ * scheduled last, from the windows that are left.
+ */
 static void
 take_step(Step *step)
 {

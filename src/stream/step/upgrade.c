@@ -171,7 +171,7 @@ convert_states(Upgrade *upgrade, OpenWindow *window)
 	window->flags |= coarse ? WINDOW_COARSE : 0;
 }
 
-/* The first step finds what it awaits. */
+/* Convert the window in hand.  It awaits the horizon until the first step settles it. */
 static OpenWindow *
 read_window(Upgrade *upgrade)
 {
