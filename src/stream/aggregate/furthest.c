@@ -176,7 +176,7 @@ furthest_take(Reducer *reducer, void *state, Datum by, NullableDatum value,
 		add_tie((FurthestReducer *) reducer, state, (Tie){value, 1}, memory);
 }
 
-/* Comparing may leak. */
+/* A comparison function may leak memory, so it runs in a context that is reset here. */
 static MemoryContext
 enter_scratch(const FurthestReducer *reducer)
 {
@@ -348,7 +348,8 @@ find_order(const Aggref *aggref, bool *is_latest)
 }
 
 /*
- * "bound" is the original after aggregate_bind().  Returns NULL for any other aggregate.
+ * Returns NULL unless the aggregate is an extreme, earliest() or latest().  "bound" is
+ * the original after aggregate_bind().
  */
 Reducer *
 furthest_create(const Aggref *original, const Aggref *bound, List *rtable, List **types)

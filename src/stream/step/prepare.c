@@ -152,9 +152,9 @@ prepare_step(Stream *stream, bool has_snapshot)
 }
 
 /*
- * Enable a stream's capture triggers.  If any had been off, queue a note that changes may
- * have been missed, and return true.  A restore also leaves them so, and then the note is
- * only a suspicion.
+ * Make a stream's capture triggers fire always.  If any did not, it may have been off, so
+ * queue a note that changes may have been missed, and return true.  A restore also leaves
+ * them so, but most likely has written no new row.
  */
 bool
 prepare_triggers(Oid stream, List *triggers, const Progress *progress)
