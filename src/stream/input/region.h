@@ -1,12 +1,15 @@
 /*
  * region.h
- *	  Sets of keys and times whose windows are to be recomputed.
+ *	  Sets of times, and of the keys and times whose windows are to be recomputed.
  */
 #ifndef WINDOWING_REGION_H
 #define WINDOWING_REGION_H
 
 #include "stream/input/keymap.h"
 #include "window/window.h"
+
+/* An empty range, whose hull with any other range is that other. */
+#define NO_TIMES ((Window){DT_NOEND, DT_NOBEGIN})
 
 /* A set of times.  Zeroed, it is empty. */
 typedef struct Ranges
