@@ -39,8 +39,6 @@ typedef struct Builder
 	List *drafts;
 } Builder;
 
-static const Interval no_grace = {0};
-
 static BoundColumns
 find_bounds(Oid stream)
 {

@@ -32,7 +32,6 @@
 #include "stream/step/reread.h"
 
 static const Interval default_grace = {.time = 10 * USECS_PER_MINUTE};
-static const Interval no_grace = {0};
 
 static void
 forbid(bool condition, const char *message, const char *hint)

@@ -42,6 +42,8 @@ static const struct
 	[OPTION_ABBREVIATIONS] = {"timezone_abbreviations", TEXTOID},
 };
 
+const Interval no_grace = {0};
+
 /* Its name in the rule, as an argument, and in windowing.streams. */
 const char *
 option_name(OptionId option)

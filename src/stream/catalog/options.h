@@ -83,6 +83,9 @@ options_have_conditions(const Options *options)
 	return options->has_early || options->has_close_when;
 }
 
+/* The value of the option "grace" for a stream that does not wait for late rows. */
+extern const Interval no_grace;
+
 extern void options_decode(Options *options);
 extern bool option_is_given(OptionId option, NullableDatum argument);
 extern const char *option_name(OptionId option);
