@@ -1,12 +1,14 @@
 /*
  * ddl.h
- *	  What the event triggers ask of each other.
+ *	  What the files that handle DDL offer to others.
  */
 #ifndef WINDOWING_DDL_H
 #define WINDOWING_DDL_H
 
-/* attach.c */
+/* drop.c */
 extern void drop_definition(Oid stream);
+
+/* attach.c */
 extern void note_dropped_partitions(void);
 
 /* rewrite.c */

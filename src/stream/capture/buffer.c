@@ -74,7 +74,6 @@ buffer_for(Oid stream, Oid queue)
 	buffer = palloc0(sizeof(CaptureBuffer));
 	buffer->stream = stream;
 	buffer->queue = queue;
-	buffer->contents = nothing;
 	initStringInfo(&buffer->bytes);
 	buffers = lappend(buffers, buffer);
 	MemoryContextSwitchTo(caller);

@@ -168,8 +168,7 @@ pack_image(StringInfo out, const Capture *capture, TupleTableSlot *row)
 	slot_getsomeattrs(row, capture->ndeformed);
 	if (capture->has_varlena && is_too_big(capture, row))
 		return false;
-	image_pack(out, capture->layout, (Row){row->tts_values, row->tts_isnull},
-			   capture->columns);
+	image_pack(out, capture->layout, row_of_slot(row), capture->columns);
 	return true;
 }
 

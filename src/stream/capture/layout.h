@@ -11,8 +11,7 @@
 /* What happened to a source row.  Each is also the tag of a record; see chunk.h. */
 #define RECORD_INSERT 'I'
 #define RECORD_DELETE 'D'
-#define RECORD_MOVE                                                                      \
-	'M' /* the old half of an update that inserts into another partition */
+#define RECORD_MOVE 'M' /* the delete of an update that changes partition */
 #define RECORD_UPDATE 'U'
 #define RECORD_ATTACH 'A'  /* it was in a table that has become a partition */
 #define RECORD_UNKNOWN '?' /* any of the source's rows may have changed */

@@ -32,8 +32,8 @@ typedef struct Sets
 } Sets;
 
 /* Each set, as a list of the numbers by which GROUP BY refers to its columns. */
-List *
-sets_list(const Query *query)
+static List *
+list_sets(const Query *query)
 {
 	List *all = NIL;
 	ListCell *cell;
@@ -64,7 +64,7 @@ find_sets_with(List *sets, Index column, Datum *numbers)
 List *
 sets_optional_keys(const Query *query)
 {
-	List *sets = sets_list(query);
+	List *sets = list_sets(query);
 	Datum *numbers = palloc(list_length(sets) * sizeof(Datum));
 	List *optional = NIL;
 	ListCell *cell;
@@ -180,7 +180,7 @@ join_numbers(Query *query, int count)
 int
 sets_replace(Query *query)
 {
-	Sets sets = {query, sets_list(query)};
+	Sets sets = {query, list_sets(query)};
 	List *clauses = list_make2(query->targetList, query->havingQual);
 
 	if (list_length(sets.sets) > 1)

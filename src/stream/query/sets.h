@@ -7,7 +7,6 @@
 
 #include "nodes/parsenodes.h"
 
-extern List *sets_list(const Query *query);
 extern List *sets_optional_keys(const Query *query);
 extern int sets_replace(Query *query);
 
