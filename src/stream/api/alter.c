@@ -86,7 +86,7 @@ compare_query(Change *change, const Definition *definition)
 
 /* Leave out a query or a clock_by that is the same as before. */
 static void
-leave_out_costly(void *arg)
+leave_out_same_query(void *arg)
 {
 	Change *change = arg;
 	const Definition *definition = stream_lock_definition(change->stream);
@@ -100,7 +100,7 @@ leave_out_costly(void *arg)
 
 /* Leave out all that is the same as before.  The change has every option. */
 static void
-leave_out_all(void *arg)
+leave_out_unchanged(void *arg)
 {
 	Change *change = arg;
 	Options wanted = change->options;
@@ -265,7 +265,7 @@ static void
 apply(Change *change, const char *call)
 {
 	bool new_clocks = change->given[OPTION_CLOCK_BY];
-	bool is_costly = change->query != NULL || new_clocks;
+	bool stops_writers = change->query != NULL || new_clocks;
 	bool is_distributed = citus_has_table(change->stream);
 	bool rebuild = false;
 	List *drafts;
@@ -273,14 +273,14 @@ apply(Change *change, const char *call)
 	Timestamp old_since;
 	ListCell *cell;
 
-	if (is_distributed && is_costly)
+	if (is_distributed && stops_writers)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a distributed stream cannot be given another query or clock_by"),
 			errhint("Drop it with keep_table, and create it again with use_existing."));
 	if (is_distributed)
 		citus_begin_ddl();
-	if (is_costly)
+	if (stops_writers)
 		stop_and_drain(change, call);
 	take_stream(change->stream, call);
 	citus_check_stream(change->stream);
@@ -306,13 +306,13 @@ apply(Change *change, const char *call)
 		foreach (cell, new_clocks ? drafts : NIL)
 			rework_clocks(((Draft *) lfirst(cell))->definition->stream, before, true);
 	}
-	if (is_costly)
+	if (stops_writers)
 		prepare_only(change->stream);
 	if (is_distributed)
 		citus_publish(llast(drafts), change->paused);
 	else
 		take_up(drafts, old_since, rebuild, change->paused,
-				is_costly || change->given[OPTION_EARLY] ||
+				stops_writers || change->given[OPTION_EARLY] ||
 					change->given[OPTION_CLOSE_WHEN]);
 }
 
@@ -339,7 +339,7 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 	}
 	options_decode(&change.options);
 	if (change.query != NULL || change.given[OPTION_CLOCK_BY])
-		guard_undo(leave_out_costly, &change);
+		guard_undo(leave_out_same_query, &change);
 	apply(&change, "windowing.alter_stream()");
 	PG_RETURN_VOID();
 }
@@ -357,7 +357,7 @@ alter_to_match(Oid relid, const char *query, const Options *options, bool keeps_
 	stream_check_owner(relid);
 	memset(change.given, true, sizeof(change.given));
 	change.given[OPTION_SINCE] = !(keeps_since && options->values[OPTION_SINCE].isnull);
-	guard_undo(leave_out_all, &change);
+	guard_undo(leave_out_unchanged, &change);
 	if (change.query != NULL || !change.paused.isnull ||
 		memchr(change.given, true, sizeof(change.given)) != NULL)
 		apply(&change, "windowing.create_stream()");

@@ -71,7 +71,8 @@ rule_needs(Oid rule, Oid index)
  * read.
  */
 static void
-rename_indexes(const Definition *definition, Oid relid, const char *old, bool is_read)
+rename_indexes(const Definition *definition, Oid relid, const char *old,
+			   bool is_for_users)
 {
 	Relation table = table_open(relid, AccessShareLock);
 	List *indexes = RelationGetIndexList(table);
@@ -81,7 +82,7 @@ rename_indexes(const Definition *definition, Oid relid, const char *old, bool is
 	table_close(table, NoLock);
 	foreach (cell, indexes)
 	{
-		if (!is_read || lfirst_oid(cell) == primary_key ||
+		if (!is_for_users || lfirst_oid(cell) == primary_key ||
 			rule_needs(definition->rule, lfirst_oid(cell)))
 			rename_after(lfirst_oid(cell), old, relid);
 	}

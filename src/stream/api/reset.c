@@ -151,7 +151,7 @@ windowing_reset_truncated(PG_FUNCTION_ARGS)
 }
 
 static bool
-has_nothing_to_load(Oid relid)
+sources_are_empty(Oid relid)
 {
 	bool empty = true;
 	ListCell *cell;
@@ -178,7 +178,7 @@ windowing_reset(PG_FUNCTION_ARGS)
 	reset_rest(relid);
 
 	/* As for a new stream, conditions and the feed then see every row that comes. */
-	if (!IsolationUsesXactSnapshot() && has_nothing_to_load(relid))
+	if (!IsolationUsesXactSnapshot() && sources_are_empty(relid))
 		step_run(relid, &plain_step);
 	below = triggers_downstream(relid);
 	if (below != NIL)

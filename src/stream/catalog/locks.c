@@ -29,7 +29,7 @@ typedef struct Locking
 	List *tables; /* after InvalidOid, which stands for the stream's own lock */
 	List *modes;
 	int next;
-	bool is_patient; /* with that one? */
+	bool is_first; /* with that one? */
 } Locking;
 
 static void
@@ -71,7 +71,7 @@ take_all(void *arg)
 	{
 		Oid table = list_nth_oid(locking->tables, locking->next);
 
-		locking->is_patient = i == 0;
+		locking->is_first = i == 0;
 		if (i > 0)
 			(void) set_config_option(
 				"lock_timeout",
@@ -115,7 +115,7 @@ locks_take_together(Oid stream, List *sources, LOCKMODE source_lock)
 	}
 	while ((error = guard_call(take_all, &locking, BLAME_SERVER)) != NULL)
 	{
-		if (locking.is_patient || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		if (locking.is_first || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 			ReThrowError(error);
 	}
 }

@@ -38,7 +38,7 @@ typedef struct Trial
 } Trial;
 
 static bool
-is_users(Oid function, void *context)
+is_user_defined(Oid function, void *context)
 {
 	return function >= FirstNormalObjectId;
 }
@@ -62,7 +62,7 @@ find_column(Node *node, void *context)
 		!IsA(node, CoerceViaIO))
 		return true;
 	return expression_returns_set(node) ||
-		   check_functions_in_node(node, is_users, NULL) ||
+		   check_functions_in_node(node, is_user_defined, NULL) ||
 		   expression_tree_walker(node, find_column, context);
 }
 

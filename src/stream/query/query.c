@@ -121,9 +121,10 @@ groups_by(const Query *query, const Var *bound)
 					   bound);
 }
 
-/* Group by each bound that GROUP BY has an expression of, if "tried" and it will do. */
+/* Group by each bound that GROUP BY has an expression of, if "must_try" and it will do.
+ */
 static void
-group_by_bounds_within(const StreamQuery *result, Query *query, bool tried)
+group_by_bounds_within(const StreamQuery *result, Query *query, bool must_try)
 {
 	const WindowedQuery *windowed = &result->windowed;
 	bool is_fixed = windowed->kind->on_grid && !result->per_row;
@@ -135,8 +136,8 @@ group_by_bounds_within(const StreamQuery *result, Query *query, bool tried)
 
 		if (bound != NULL && reads_bounds(windowed, (Node *) bound) &&
 			!groups_by(query, bound) &&
-			(!tried || bound_tells_apart(lfirst(cell), is_fixed ? &result->spec : NULL,
-										 bound->varattno == END_ATTNUM)))
+			(!must_try || bound_tells_apart(lfirst(cell), is_fixed ? &result->spec : NULL,
+											bound->varattno == END_ATTNUM)))
 			tree_group_by(query, tree_add_output(query, (Expr *) bound, NULL));
 	}
 }
