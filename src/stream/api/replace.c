@@ -47,9 +47,7 @@ refuse(const Draft *old, const char *detail)
 static bool
 same_windows(const StreamQuery *a, const StreamQuery *b)
 {
-	return a->spec.kind == b->spec.kind && period_equal(a->spec.size, b->spec.size) &&
-		   period_equal(a->spec.slide, b->spec.slide) && a->spec.zone == b->spec.zone &&
-		   a->spec.origin == b->spec.origin && a->per_row == b->per_row;
+	return specs_are_equal(&a->spec, &b->spec) && a->per_row == b->per_row;
 }
 
 /* Is each generator of some drafts like one of some others? */

@@ -386,14 +386,6 @@ check_level(Crossing *crossing, Query *query, Level *outer)
 	return level;
 }
 
-static bool
-grids_are_equal(const WindowSpec *a, const WindowSpec *b)
-{
-	return a != NULL && b != NULL && a->kind == b->kind && a->zone == b->zone &&
-		   a->origin == b->origin && period_equal(a->size, b->size) &&
-		   period_equal(a->slide, b->slide);
-}
-
 /* Find out if all the parts are on one grid. */
 static void
 survey(Crossing *crossing, const Query *expanded)
@@ -408,7 +400,8 @@ survey(Crossing *crossing, const Query *expanded)
 	crossing->grid = linitial(crossing->grids);
 	foreach (cell, crossing->grids)
 	{
-		if (!grids_are_equal(lfirst(cell), crossing->grid))
+		if (lfirst(cell) == NULL || crossing->grid == NULL ||
+			!specs_are_equal(lfirst(cell), crossing->grid))
 			crossing->grid = NULL;
 	}
 	crossing->aligned = crossing->grid != NULL && is_aligned(crossing->grid);

@@ -103,6 +103,14 @@ query_final_column(const StreamQuery *query)
 	return list_length(query->outputs);
 }
 
+/* Do two generators make the same windows? */
+static inline bool
+specs_are_equal(const WindowSpec *a, const WindowSpec *b)
+{
+	return a->kind == b->kind && a->zone == b->zone && a->origin == b->origin &&
+		   period_equal(a->size, b->size) && period_equal(a->slide, b->slide);
+}
+
 extern StreamQuery *query_try_plain(const Query *parsed, bool is_inner, Refusal *refusal);
 extern StreamQuery *query_analyze(const Query *stored, QueryRole role);
 extern Timestamp query_earliest_start(const StreamQuery *query, Timestamp time);
