@@ -133,7 +133,10 @@ take_last_step(void *relid)
 		step_run(books.stream, &plain_step);
 }
 
-/* A new query may be just what a failing stream needs, so go on without that step. */
+/*
+ * Stop the writers, and take in the queue by the old definition.  If that step fails we
+ * only warn, since a new query may be just what a failing stream needs.
+ */
 static void
 stop_and_drain(const Change *change, const char *call)
 {
@@ -233,7 +236,10 @@ keep_query(List *drafts, const Options *options, const bool *given)
 	return follows_more;
 }
 
-/* Call once the new definitions are stored. */
+/*
+ * Have a stream and its inner streams go by their new definitions, which must have been
+ * stored.  With "rehearses", report now whatever would stop their next step.
+ */
 static void
 take_up(List *drafts, Timestamp old_since, bool rebuild, NullableDatum paused,
 		bool rehearses)
@@ -261,6 +267,11 @@ alter_take_up(Oid relid, Timestamp old_since, NullableDatum paused)
 	take_up(build_drafts(relid), old_since, false, paused, true);
 }
 
+/*
+ * Carry out a change.  The order matters: the queue is drained by the old definition, the
+ * stored data is brought up to date before that definition is replaced, and only then is
+ * the new one stored and taken up.
+ */
 static void
 apply(Change *change, const char *call)
 {
@@ -345,8 +356,8 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 }
 
 /*
- * With nothing to change, this keeps no lock.  "keeps_since" is for a call that lets it
- * default.
+ * Make a stream match a call of create_stream() with or_replace.  If it does already, no
+ * lock is kept.  With "keeps_since", a call that leaves out "since" does not unset it.
  */
 void
 alter_to_match(Oid relid, const char *query, const Options *options, bool keeps_since,

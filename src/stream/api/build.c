@@ -174,7 +174,9 @@ make_inner(void *arg, const Query *query, bool may_be_composite)
 	tables_create_inner(draft->definition, draft->query, builder->stream,
 						list_length(builder->drafts));
 
-	/* This is for now, so that what reads it can tell that it is a stream. */
+	/*
+	 * Store a provisional rule, so that the queries which read this table see a stream.
+	 */
 	definition_write(draft->definition, draft->query);
 	return draft->definition->stream;
 }

@@ -1,6 +1,6 @@
 /*
  * build.h
- *	  Making all the objects of a new stream, with any inner streams that it needs.
+ *	  Working out what a new stream consists of, and making its tables.
  */
 #ifndef WINDOWING_BUILD_H
 #define WINDOWING_BUILD_H

@@ -68,6 +68,11 @@ start_here(List *drafts, const History *history, bool paused)
 	wake_at_commit();
 }
 
+/*
+ * Make a new stream, and return its table.  That table comes first, since inner streams
+ * are named after it.  The triggers come last, in start_here(), so that the writers of
+ * the sources wait for as short a time as possible.
+ */
 static Oid
 create(RangeVar *name, const char *query, const Options *options, bool use_existing,
 	   bool paused)

@@ -335,7 +335,10 @@ define_is_empty(Oid source)
 	return empty;
 }
 
-/* With no load, conditions and the feed see every row. */
+/*
+ * Can a new stream do without a first load?  Its conditions and its feed then see every
+ * row.
+ */
 static bool
 has_nothing_to_load(const StreamQuery *query)
 {

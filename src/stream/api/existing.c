@@ -70,7 +70,7 @@ bound_name(const Draft *own)
 		fit_column_name(own->definition, PART_RESULT, bound_output(own->query)));
 }
 
-/* Of the last statement's one row.  "none" stands for NULL. */
+/* A time from the one row that the last statement returned, or "none" if it is NULL. */
 static Timestamp
 result_time(int column, Timestamp none)
 {

@@ -267,7 +267,13 @@ follow_renamed_columns(const Draft *old, const bool *given, Options *options)
 	}
 }
 
-/* Returns the new drafts, which have been stored.  "given" is as for define_store(). */
+/*
+ * Returns the new drafts, which have been stored.  "given" is as for define_store().
+ *
+ * All that is needed of the old stream is read first.  Its rule is then emptied, since
+ * that would keep the old inner streams and columns from being dropped.  The rest follows
+ * the order in which a new stream is made.
+ */
 List *
 replace_query(List *old_drafts, Query *parsed, const Options *options, bool *given)
 {

@@ -40,7 +40,10 @@
 PG_FUNCTION_INFO_V1(windowing_reset);
 PG_FUNCTION_INFO_V1(windowing_reset_truncated);
 
-/* One that is empty is passed over, since the caller's own TRUNCATE may have it open. */
+/*
+ * Truncate some tables.  An empty one is passed over, since the caller's own TRUNCATE may
+ * have it open.
+ */
 static void
 truncate_tables(List *relids)
 {
@@ -173,7 +176,7 @@ windowing_reset(PG_FUNCTION_ARGS)
 	take_stream(relid, "windowing.reset()");
 	prepare_only(relid);
 
-	/* Its trigger may have been disabled. */
+	/* TRUNCATE resets the rest by a trigger, but someone may have disabled that. */
 	run_statement(psprintf("TRUNCATE %s", relation_qualified_name(relid)));
 	reset_rest(relid);
 

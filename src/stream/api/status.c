@@ -131,7 +131,7 @@ keep_figures(Oid stream, const Health *health)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A shard's stream is told of as a part of its whole, on the coordinator. */
+/* Shards are left out, since the coordinator reports a distributed stream as a whole. */
 Datum
 windowing_status(PG_FUNCTION_ARGS)
 {
@@ -192,7 +192,10 @@ describe_details(void *arg)
 	}
 }
 
-/* For the view, which has just called windowing_status().  That says why any are NULL. */
+/*
+ * The further columns of windowing.streams.  The view has just called windowing_status(),
+ * which reports any problem with the stream, so here an error only leaves them NULL.
+ */
 Datum
 windowing_details_of(PG_FUNCTION_ARGS)
 {

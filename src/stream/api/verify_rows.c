@@ -36,8 +36,9 @@ typedef struct Verifier
 } Verifier;
 
 /*
- * Floats are left to the comparer, since they may have been added in another order.  So
- * are rows, whose type may have gained a field since they were stored.
+ * The columns that must agree byte for byte.  Floats and numerics are left to the
+ * comparer, since they may have been added in another order.  So are rows, whose type may
+ * have gained a field since they were stored.
  */
 static List *
 exact_columns(const StreamQuery *query)

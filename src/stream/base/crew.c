@@ -63,7 +63,10 @@ crew_helpers_needed(Crew *crew)
 	return Min(Min(held_up, streams - 1), crew_helpers_allowed(crew));
 }
 
-/* Count a stream that is being made, as a worker that is held up cannot. */
+/*
+ * Add a new stream to the count at once.  The worker keeps that count, but may be held
+ * up.
+ */
 void
 crew_expect_stream(void)
 {

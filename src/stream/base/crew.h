@@ -9,7 +9,10 @@
 
 #include "stream/base/wake.h"
 
-/* Shared like the registry, so its fields must not change either.  They are hints. */
+/*
+ * Like the registry in wake.h, this is shared between releases, so its fields must not
+ * change.  Their values are only hints.
+ */
 typedef struct Crew
 {
 	pg_atomic_uint32 held_up; /* workers whose round is taking long */

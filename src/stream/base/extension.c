@@ -36,7 +36,7 @@ stream_rule(Oid table)
 	return OidIsValid(rule) ? rule : find_rule(table, INNER_RULE_NAME);
 }
 
-/* Is it one that keeps a part of another stream's query? */
+/* Is a table an inner stream, which keeps a part of another stream's query? */
 bool
 stream_is_inner(Oid table)
 {

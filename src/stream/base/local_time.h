@@ -14,7 +14,10 @@
 #include "window/window.h"
 #include "window/zone.h"
 
-/* The zone for the other two, given the type of a stream's bounds. */
+/*
+ * The zone to pass to the conversions below, given the type of a stream's bounds.  It is
+ * NULL if the stream's times are instants already.
+ */
 static inline const pg_tz *
 local_zone(Oid bound_type)
 {

@@ -205,9 +205,13 @@ find_change_since(Relation classes, Oid table, Snapshot snapshot)
 }
 
 /*
- * A rewritten table looks empty to an older snapshot.  Tables are locked before ours is
- * taken, but partitions only now, so that work on an old one does not stop the stream.
- * One that has just been attached would show rows that the next step finds in the queue.
+ * Plan a query that will run with a snapshot, and fail if that cannot read one of its
+ * tables correctly.
+ *
+ * A step locks its tables before it takes its snapshot, but their partitions only here,
+ * so that work on an old partition does not stop the stream.  A partition may therefore
+ * have changed in between.  If it was rewritten, it would look empty.  If it was
+ * attached, it would show rows that the next step also finds in the queue.
  */
 PlannedStmt *
 plan_query(Query *query, Snapshot snapshot)
@@ -233,7 +237,10 @@ plan_query(Query *query, Snapshot snapshot)
 	return plan;
 }
 
-/* The same for a stored query, or a part of one, to which row security may apply. */
+/*
+ * Like plan_query(), for a stored query or a part of one.  It is rewritten first, since
+ * row security may apply to it.
+ */
 PlannedStmt *
 plan_stored_query(Query *query, Snapshot snapshot)
 {

@@ -68,8 +68,9 @@ snapshot_release(Snapshot snapshot)
 }
 
 /*
- * Call before changing a row, with the command that wrote it, which may have been
- * this step.  A new command for every change would cost memory for each pair.
+ * Start a new command if the current one wrote a row that is about to be changed, since a
+ * command cannot change its own rows.  Starting one for every change would cost memory:
+ * PostgreSQL keeps a combo ID for each pair of inserting and deleting commands.
  */
 void
 command_pass(CommandId wrote)
@@ -125,8 +126,8 @@ index_is_on(Relation index, TupleDesc desc, List *columns)
 }
 
 /*
- * What a plain CREATE INDEX makes of just these columns, counted from zero.  The index is
- * left locked.  Returns InvalidOid if the table has no such index.
+ * Find an index such as a plain CREATE INDEX would make on just these columns, counted
+ * from zero, and leave it locked.  Returns InvalidOid if the table has none.
  */
 Oid
 index_find(Relation table, List *columns, bool unique)

@@ -1,6 +1,6 @@
 /*
  * texts.c
- *	  A series of strings, written as the text of an array.  Dumps hold our types so.
+ *	  A series of strings as the text of an array, which is how our types are dumped.
  */
 #include "postgres.h"
 
@@ -16,7 +16,7 @@ texts_begin(void)
 	return initArrayResult(TEXTOID, CurrentMemoryContext, false);
 }
 
-/* NULL stands for itself. */
+/* A NULL string becomes a NULL element. */
 void
 texts_add(TextWriter *writer, const char *string)
 {

@@ -1,6 +1,6 @@
 /*
  * texts.h
- *	  A series of strings, written as the text of an array.  Dumps hold our types so.
+ *	  A series of strings as the text of an array, which is how our types are dumped.
  */
 #ifndef WINDOWING_TEXTS_H
 #define WINDOWING_TEXTS_H

@@ -33,9 +33,12 @@ inner_type(Oid type)
 }
 
 /*
- * A type and then, depth first, all those in it.  A dropped field has type zero. Built-in
- * types cannot be altered, and so are not opened.  Others can be, under values that we
- * have packed, since PostgreSQL looks only at tables' columns before it allows that.
+ * List a type and then, depth first, all the types inside it.  A dropped field has type
+ * zero.
+ *
+ * A user's type can be altered while we hold packed values of it, since PostgreSQL looks
+ * only at tables' columns before it allows that.  A built-in type cannot, so we do not
+ * look inside those.
  */
 List *
 types_within(Oid type)

@@ -118,7 +118,10 @@ wake_note_starved(bool starved)
 	SpinLockRelease(&registry->mutex);
 }
 
-/* Cannot fail once the registry is attached, as it runs after commit. */
+/*
+ * Wake this database's worker, and start the launcher if there is none.  This also runs
+ * after commit, and so must not fail once the registry is attached.
+ */
 void
 wake_now(void)
 {
@@ -175,7 +178,10 @@ at_transaction_end(XactEvent event, void *arg)
 		wake_wanted = false;
 }
 
-/* Of this database's worker; zero if it is not running.  If it cannot, says why. */
+/*
+ * The process ID of this database's worker, or zero if it is not running.  "problem" is
+ * set to the reason if no worker can be started, and otherwise to NULL.
+ */
 int
 wake_worker_pid(const char **problem)
 {
@@ -200,7 +206,10 @@ wake_worker_pid(const char **problem)
 	return pid;
 }
 
-/* End this database's workers and the launcher.  All come back with today's library. */
+/*
+ * End this database's workers and the launcher, so that they start again with the library
+ * that is now installed.
+ */
 void
 wake_replace_worker(void)
 {

@@ -80,6 +80,7 @@ buffer_for(Oid stream, Oid queue)
 	return buffer;
 }
 
+/* Remember the contents to go back to, unless this subtransaction has done so. */
 static void
 leave_mark(CaptureBuffer *buffer)
 {
@@ -93,7 +94,10 @@ leave_mark(CaptureBuffer *buffer)
 	buffer->marks = mark;
 }
 
-/* The current context may be a procedure's, which outlives any number of commits. */
+/*
+ * This works in a memory context of its own.  The current one may be a procedure's, which
+ * outlives any number of commits.
+ */
 static void
 append_to_queue(CaptureBuffer *buffer)
 {
@@ -109,6 +113,10 @@ append_to_queue(CaptureBuffer *buffer)
 	MemoryContextDelete(memory);
 }
 
+/*
+ * Write the buffer to the queue, and empty it.  The marks first save their bytes, because
+ * an abort would take the new chunk away.
+ */
 static void
 flush(CaptureBuffer *buffer)
 {

@@ -133,7 +133,10 @@ capture_get(const Trigger *trigger, Oid table)
 		capture->memory = AllocSetContextCreate(CacheMemoryContext, "windowing capture",
 												ALLOCSET_SMALL_SIZES);
 
-	/* The writer's lock keeps the columns as they are, so one attempt is enough. */
+	/*
+	 * An invalidation may arrive while we build.  The writer's lock keeps the columns as
+	 * they are, so the result still serves this statement, and the next builds it again.
+	 */
 	if (capture->generation != generation)
 	{
 		uint64 building = generation;

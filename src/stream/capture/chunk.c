@@ -157,7 +157,10 @@ chunk_of_unknown_change(void)
 	return chunk_of_note((Note){NOTE_UNKNOWN});
 }
 
-/* Here and below, a chunk must have been detoasted. */
+/*
+ * Returns CHUNK_BINARY or CHUNK_TEXT, and refuses an unknown format.  Like the functions
+ * below, this needs a chunk that has been detoasted.
+ */
 char
 chunk_form(const bytea *chunk)
 {
@@ -197,7 +200,7 @@ chunk_read_header(const bytea *chunk, const char **records, bool *readable)
 	return layout;
 }
 
-/* A chunk of anything else counts as an unknown change. */
+/* The note that a chunk holds.  A chunk that is no note gives NOTE_UNKNOWN. */
 Note
 chunk_read_note(const bytea *chunk)
 {

@@ -216,7 +216,10 @@ parse(void *arg)
 	parse_records(parser, ncolumns, place_columns(parser, ncolumns));
 }
 
-/* Read a chunk of text as rows of a layout.  If it is not, the change is unknown. */
+/*
+ * Convert a chunk of text to binary rows of a layout.  If the text does not fit that, the
+ * result is a chunk that stands for an unknown change.
+ */
 bytea *
 chunk_to_binary(const bytea *chunk, const Layout *layout)
 {

@@ -86,7 +86,9 @@ layout_create(Oid rule, Oid source)
 	return layout;
 }
 
-/* The same for a step, which must tell one table's rows from another's. */
+/*
+ * Like layout_create(), for a step.  "tables" are all those whose rows share the queue.
+ */
 Layout *
 layout_in_queue(Oid rule, Oid source, List *tables)
 {

@@ -201,8 +201,9 @@ append(Oid stream, Oid queue, uint64 writers, int nrows, bytea *chunk)
 }
 
 /*
- * "queue" is the stream's own, or InvalidOid.  This never fails for it, and only a shard
- * waits for it.
+ * Queue a chunk of rows.  "queue" is the stream's own table, or InvalidOid.  If that is
+ * missing, altered or locked, the chunk goes to the spare queue.  Only the writer of a
+ * shard waits for the lock instead.
  */
 void
 queue_append(Oid stream, Oid queue, int nrows, bytea *chunk)
@@ -226,7 +227,10 @@ queue_note(Oid stream, char tag, Oid table)
 		   chunk_of_note((Note){tag, table}));
 }
 
-/* For the chunks of rows that the last step did not see. */
+/*
+ * Begin a scan of the chunks of rows that the last step did not see.  With
+ * RowExclusiveLock, queue_take() deletes them as it goes.
+ */
 static QueueScan *
 scan_open(const Bookkeeping *books, const Progress *progress, Snapshot snapshot,
 		  LOCKMODE lock)
@@ -420,7 +424,10 @@ queue_begin_again(const Bookkeeping *books, const Progress *before, Snapshot sna
 	return scan_open(books, before, snapshot, AccessShareLock);
 }
 
-/* Delete the next chunk, the first time, and return a copy of it; or NULL at the end. */
+/*
+ * Return a copy of the next chunk, or NULL at the end.  The chunk is deleted, unless the
+ * scan only reads, as one from queue_begin_again() does.
+ */
 bytea *
 queue_take(QueueScan *scan)
 {
@@ -446,7 +453,10 @@ queue_take(QueueScan *scan)
 	}
 }
 
-/* The first to queue rows that did not come from a dump; or else one yet to begin. */
+/*
+ * The oldest transaction that has rows in the queue, leaving out rows that a restore has
+ * loaded.  If there is none, returns the next transaction ID to be assigned.
+ */
 TransactionId
 queue_first_writer_here(const Bookkeeping *books, Snapshot snapshot)
 {
@@ -496,7 +506,10 @@ queue_read_notes(const Bookkeeping *books, Snapshot snapshot)
 	return notes;
 }
 
-/* Delete and return them.  After a restore, the marker or the lack of it is one too. */
+/*
+ * Delete the notes in a stream's own queue, and return them.  After a restore, the list
+ * starts with the marker, or with NOTE_UNKNOWN if the dump did not bring that back.
+ */
 List *
 queue_take_notes(const Bookkeeping *books, Snapshot snapshot, bool restored)
 {
@@ -524,7 +537,10 @@ widen(TransactionId xid, FullTransactionId next)
 		   (uint32) (XidFromFullTransactionId(next) - xid);
 }
 
-/* Call once every chunk has been taken.  "progress" is NULL the second time. */
+/*
+ * End a scan that has taken every chunk, and record in "progress" the transactions that
+ * its snapshot could not see.  Pass NULL for a scan from queue_begin_again().
+ */
 void
 queue_end(QueueScan *scan, Progress *progress)
 {

@@ -168,7 +168,8 @@ choose_name(Oid stream, const char *suffix, Oid schema)
 }
 
 /*
- * A dump made just after the stream changed owner restores its old tables as another's.
+ * Refuse to make a table if the stream has one already that belongs to another role.
+ * That happens on restoring a dump that was made just after the stream changed owner.
  */
 static void
 check_unclaimed(Oid stream, BookkeepingTable which)
@@ -227,7 +228,7 @@ bookkeeping_create_beside(Oid stream, const char *suffix, TupleDesc desc,
 	return table;
 }
 
-/* Returns the rule. */
+/* Give a table the rule that says which stream it belongs to, and return that rule. */
 Oid
 bookkeeping_label(Oid table, const char *name, Oid stream)
 {
@@ -317,7 +318,9 @@ bookkeeping_identify_by_row(Relation table)
 	CommandCounterIncrement();
 }
 
-/* No table can be kept out of such a publication. */
+/*
+ * Warn of any publication FOR ALL TABLES, since the bookkeeping cannot be kept out of it.
+ */
 void
 bookkeeping_warn_if_published(Oid stream)
 {

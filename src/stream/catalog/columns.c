@@ -71,7 +71,7 @@ columns_in_table(const Definition *definition, const StreamQuery *query,
 	return columns;
 }
 
-/* Those of our columns that are bounds, and that a table may so be partitioned by. */
+/* Those of our columns that are bounds.  The table may be partitioned by one of them. */
 List *
 columns_bounds(const StreamQuery *query)
 {

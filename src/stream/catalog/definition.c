@@ -228,7 +228,10 @@ definition_bound_type(const Definition *definition)
 	return get_atttype(definition->stream, column);
 }
 
-/* All that there is to know of such a query was found out at creation. */
+/*
+ * Describe a composite stream's query from its definition.  Unlike a plain query, it is
+ * analysed only at creation.
+ */
 static StreamQuery *
 describe_composite(const Definition *definition)
 {

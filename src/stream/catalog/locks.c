@@ -28,8 +28,8 @@ typedef struct Locking
 	Oid stream;
 	List *tables; /* after InvalidOid, which stands for the stream's own lock */
 	List *modes;
-	int next;
-	bool is_first; /* with that one? */
+	int next;	   /* the position of the lock to take next */
+	bool is_first; /* is that the first of this attempt, and so worth a long wait? */
 } Locking;
 
 static void
@@ -56,8 +56,9 @@ add_own_tables(Locking *locking, Oid table)
 }
 
 /*
- * Whoever waits for us looks for a deadlock after deadlock_timeout, so give up well
- * before.
+ * Make one attempt at all the locks, beginning with the one that last failed.  Whoever
+ * waits for us looks for a deadlock after deadlock_timeout, so once we hold the first
+ * lock, the rest get a quarter of that time between them.
  */
 static void
 take_all(void *arg)

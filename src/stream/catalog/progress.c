@@ -154,7 +154,10 @@ progress_blank(Oid stream)
 	return progress;
 }
 
-/* Read a column into the field with a given number.  Few readers want the big ones. */
+/*
+ * Read a column into the field with a given number.  The purges and the partitions are
+ * left toasted, since they can be big and few callers want them.
+ */
 static void
 read_field(Progress *progress, int number, HeapTuple tuple, TupleDesc desc, int attnum)
 {
@@ -288,7 +291,10 @@ progress_of(Oid stream, Snapshot snapshot)
 	return progress_read(&books, snapshot);
 }
 
-/* Is the row missing, or from elsewhere?  So it is from a restore until the next step. */
+/*
+ * Is the row missing, or written on another server?  That holds from a restore until the
+ * next step.
+ */
 bool
 progress_awaits_restore(const Progress *progress)
 {
@@ -318,7 +324,7 @@ progress_write(const Bookkeeping *books, Progress *progress)
 	CommandCounterIncrement();
 }
 
-/* The same, for one who has not found the bookkeeping. */
+/* Like progress_write(), for a caller that has not looked up the bookkeeping. */
 void
 progress_save(Progress *progress)
 {

@@ -32,8 +32,8 @@ selections_find(List *selections, Oid table)
 }
 
 /*
- * An aggregate cannot pick out windows.  Of a composite stream, only its inner ones can
- * tell.
+ * Can a key name this output?  It cannot name an aggregate.  Any column of a composite
+ * stream passes here, since only its inner streams can tell which are keys.
  */
 static bool
 can_select_by(const StreamQuery *query, int output)
@@ -133,8 +133,8 @@ is_ambiguous(const Stream *stream, const Selection *selection)
 }
 
 /*
- * From a stream to its sources.  It loses its selection if that proves not to be by its
- * key.
+ * Give a stream's sources the selections that follow from its own.  If that one proves
+ * not to be by the stream's key, it is removed instead.
  */
 static List *
 pass_up(List *selections, Oid relid)
@@ -191,7 +191,7 @@ find_descendant(const Stream *stream, Oid table, AttrNumber attnum)
 	return InvalidAttrNumber;
 }
 
-/* From a stream's sources to it. */
+/* Give a stream the selection that follows from that of a stream which it reads. */
 static List *
 pass_down(List *selections, Oid relid)
 {

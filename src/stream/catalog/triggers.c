@@ -52,8 +52,9 @@ is_taken(Oid stream, Oid table, const char *name)
 }
 
 /*
- * It must differ from stream to stream, since that is how the triggers of a dropped
- * partition are told apart.  So a name that is too long gives way to a hash of itself.
+ * Choose a name for a capture trigger.  It must differ from stream to stream, since that
+ * is how the triggers of a dropped partition are told apart.  So a name that is too long
+ * is cut short and ends in a hash.
  */
 static char *
 choose_name(Oid stream, Oid table, const char *label)
@@ -146,7 +147,10 @@ triggers_complete(Oid stream, const StreamQuery *query)
 	(void) triggers_arm(triggers_read(stream));
 }
 
-/* Its owner may have no right to make one, as when the extension is updated. */
+/*
+ * Make the trigger by which TRUNCATE resets a stream.  This is done as a superuser, since
+ * the stream's owner may have no right to make it, as when the extension is updated.
+ */
 void
 triggers_create_reset(Oid stream)
 {
@@ -311,7 +315,10 @@ triggers_tables(Oid stream)
 	return find_tables(stream, true);
 }
 
-/* Add those to a list, each inner stream after its own.  "seen" guards against a loop. */
+/*
+ * Add to a list the tables that have a stream's triggers.  An inner stream comes after
+ * the tables that it reads in turn.  "seen" guards against a loop.
+ */
 static List *
 add_tables(List *found, List **seen, Oid stream, bool with_followed)
 {
@@ -365,7 +372,8 @@ triggers_all_tables(Oid stream)
 }
 
 /*
- * Users' tables come before any inner stream's, as they do for a writer that refreshes.
+ * Lock all the tables whose changes reach a stream.  Users' tables come before any inner
+ * stream's, which is the order of a writer that goes on to refresh.
  */
 void
 triggers_lock_sources(Oid stream, LOCKMODE lock)

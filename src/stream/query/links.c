@@ -57,9 +57,7 @@ position_of(const Finder *finder, const RangeTblEntry *rte)
 	return -1;
 }
 
-/*
- * Do the rows of a subquery that have some value in a column come of just those that do?
- */
+/* Is each row of a subquery made only from rows that have its value in this column? */
 static bool
 passes_through(const Query *query, const TargetEntry *entry)
 {
@@ -262,7 +260,8 @@ add_link(List *links, const Finder *finder, int position, int parent)
 }
 
 /*
- * A Link for each use of a table.  The source's is first, and a parent is before its own.
+ * Returns a Link for each use of a table.  The source's is first, and each parent comes
+ * before its children.
  */
 List *
 links_find(Query *rows, Index source)

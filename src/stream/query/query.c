@@ -121,7 +121,9 @@ groups_by(const Query *query, const Var *bound)
 					   bound);
 }
 
-/* Group by each bound that GROUP BY has an expression of, if "must_try" and it will do.
+/*
+ * Add to GROUP BY each bound of which it has an expression.  With "must_try", do so only
+ * if that expression proves to tell windows apart.
  */
 static void
 group_by_bounds_within(const StreamQuery *result, Query *query, bool must_try)

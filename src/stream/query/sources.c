@@ -28,7 +28,7 @@
 #include "stream/query/query.h"
 #include "stream/query/tree.h"
 
-/* Each has a pass through the queue. */
+/* A step goes through the queue once for each source, so their number is limited. */
 #define MAX_SOURCES 64
 
 static const Refusal no_table = {"its time is not computed from columns of a table",
@@ -56,7 +56,7 @@ source_create(Oid relid)
 	return source;
 }
 
-/* The first of each table's. */
+/* The first Source for each table, of a list that may have several. */
 List *
 sources_distinct(List *sources)
 {

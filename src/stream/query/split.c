@@ -167,8 +167,9 @@ reads_generator(const Query *query, Node *expression)
 }
 
 /*
- * The same for the rows that pass a level's FROM and WHERE.  Then only those move the
- * clock, and a row on which an expression fails is set aside, as in a plain stream.
+ * Have the engine keep the rows that pass a level's FROM and WHERE, or return false if it
+ * cannot.  Then only those rows move the clock, and a row on which an expression fails is
+ * set aside, as in a plain stream.
  */
 static bool
 split_off_rows(const Splitter *splitter, Query *query)
@@ -274,9 +275,9 @@ move_conditions(Query *query, Query *inner, const Bitmapset *source)
 }
 
 /*
- * Failing those, have an inner stream keep the rows of a generator and of what it reads.
- * Its table takes the place of the first of those items, and an empty row that of each of
- * the others.
+ * If neither a level's groups nor its rows can be split off, have an inner stream keep
+ * the rows of one generator and of what it reads.  Its table takes the place of the first
+ * of those items, and an empty row that of each of the others.
  */
 static void
 split_off_generator(const Splitter *splitter, Query *query, int generator)

@@ -108,7 +108,7 @@ tree_generators(const Query *query)
 	return generators;
 }
 
-/* In all levels. */
+/* Count the generators in a query and all its subqueries. */
 int
 tree_count_generators(Query *query)
 {
@@ -174,7 +174,7 @@ tree_appends_only(const Query *query)
 	return query->setOperations != NULL && only_appends(query->setOperations);
 }
 
-/* If so, each of the level's subqueries is one of the branches. */
+/* Is a level nothing but a UNION ALL?  If so, each of its subqueries is a branch. */
 bool
 tree_is_union_all(const Query *query)
 {
