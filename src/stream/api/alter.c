@@ -18,6 +18,7 @@
 #include "utils/ruleutils.h"
 
 #include "citus/citus.h"
+#include "stream/api/admit.h"
 #include "stream/api/alter.h"
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"

@@ -7,20 +7,15 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "funcapi.h"
-#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "citus/citus.h"
 #include "stream/api/arguments.h"
-#include "stream/base/extension.h"
 #include "stream/base/local_time.h"
 #include "stream/catalog/selection.h"
-#include "stream/catalog/stream.h"
 
 /* NULL if the function has no such argument. */
 NullableDatum
@@ -97,41 +92,6 @@ argument_range(FunctionCallInfo fcinfo, const pg_tz *zone, bool processing_time,
 				errmsg("from_ts must be before to_ts"),
 				errhint("The range includes from_ts and leaves out to_ts."));
 	return range;
-}
-
-/* Take a stream's lock for one of its owner's calls, waiting for any step. */
-void
-take_stream(Oid relid, const char *call)
-{
-	PreventCommandIfReadOnly(call);
-	stream_check_owner(relid);
-	stream_lock(relid);
-	extension_check_current();
-	if (!citus_hold_shard(relid))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-			errmsg("shard \"%s\" is being moved", get_rel_name(relid)),
-			errhint(
-				"Nothing is lost. If the move has failed, call citus_cleanup_orphaned_resources()."));
-}
-
-/* Returns true if the stream is distributed, and its shards have now done the call. */
-bool
-leave_to_shards(FunctionCallInfo fcinfo, const char *call)
-{
-	PreventCommandIfReadOnly(call);
-	stream_check_owner(argument_stream(fcinfo));
-	return citus_forward(fcinfo, argument_stream(fcinfo));
-}
-
-/* A step needs a snapshot of its own, taken after its lock. */
-void
-require_read_committed(const char *call)
-{
-	if (IsolationUsesXactSnapshot())
-		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
-				errmsg("%s needs isolation level READ COMMITTED", call),
-				errhint("Call it in a transaction of its own, at that level."));
 }
 
 static NullableDatum

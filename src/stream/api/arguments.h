@@ -14,11 +14,8 @@ extern NullableDatum argument_named(FunctionCallInfo fcinfo, const char *name);
 extern Oid argument_stream(FunctionCallInfo fcinfo);
 extern Window argument_range(FunctionCallInfo fcinfo, const pg_tz *zone,
 							 bool processing_time, const char *verb);
-extern bool leave_to_shards(FunctionCallInfo fcinfo, const char *call);
-extern void take_stream(Oid relid, const char *call);
 extern bool argument_is_true(FunctionCallInfo fcinfo, const char *name);
 extern List *argument_selections(FunctionCallInfo fcinfo, Oid stream);
-extern void require_read_committed(const char *call);
 extern Options argument_options(FunctionCallInfo fcinfo);
 
 #endif

@@ -8,6 +8,7 @@
 #include "catalog/pg_class_d.h"
 #include "miscadmin.h"
 
+#include "stream/api/admit.h"
 #include "stream/api/arguments.h"
 #include "stream/base/local_time.h"
 #include "stream/base/wake.h"

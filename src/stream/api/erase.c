@@ -13,6 +13,7 @@
 #include "utils/acl.h"
 
 #include "compat.h"
+#include "stream/api/admit.h"
 #include "stream/api/arguments.h"
 #include "stream/base/system.h"
 #include "stream/base/wake.h"

@@ -23,6 +23,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "stream/api/admit.h"
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
 #include "stream/base/extension.h"
