@@ -68,6 +68,17 @@ parse_select(const char *source)
 	return query;
 }
 
+/*
+ * A select list may have a bare "*", but that is no expression.  transformExpr() would
+ * read it as a column's name, and crash.
+ */
+static bool
+is_bare_star(const Node *raw)
+{
+	return IsA(raw, ColumnRef) &&
+		   IsA(linitial(((const ColumnRef *) raw)->fields), A_Star);
+}
+
 /* The raw expressions in some text, with commas between; NIL if it has anything else. */
 List *
 parse_expressions(const char *source)
@@ -90,9 +101,11 @@ parse_expressions(const char *source)
 	bare.limitOption = select->limitOption;
 	foreach (cell, equal(select, &bare) ? select->targetList : NIL)
 	{
-		if (lfirst_node(ResTarget, cell)->name != NULL)
+		const ResTarget *target = lfirst_node(ResTarget, cell);
+
+		if (target->name != NULL || is_bare_star(target->val))
 			return NIL;
-		expressions = lappend(expressions, lfirst_node(ResTarget, cell)->val);
+		expressions = lappend(expressions, target->val);
 	}
 	return expressions;
 }
