@@ -46,6 +46,15 @@ parse_locate_error(void *source)
 	}
 }
 
+/* The INTO of a UNION or the like is kept with its first branch. */
+static bool
+has_into(const SelectStmt *select)
+{
+	while (select->op != SETOP_NONE)
+		select = select->larg;
+	return select->intoClause != NULL;
+}
+
 Query *
 parse_select(const char *source)
 {
@@ -59,7 +68,7 @@ parse_select(const char *source)
 	statements = raw_parser(source, RAW_PARSE_DEFAULT);
 	statement = list_length(statements) == 1 ? linitial(statements) : NULL;
 	if (statement == NULL || !IsA(statement->stmt, SelectStmt) ||
-		((SelectStmt *) statement->stmt)->intoClause != NULL)
+		has_into((SelectStmt *) statement->stmt))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("a stream's query must be exactly one SELECT"),
 				errhint("Give just the windowed query; the stream makes the table."));
