@@ -18,6 +18,7 @@
 #include "utils/ruleutils.h"
 
 #include "citus/citus.h"
+#include "stream/api/admit.h"
 #include "stream/api/alter.h"
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
@@ -86,7 +87,7 @@ compare_query(Change *change, const Definition *definition)
 
 /* Leave out a query or a clock_by that is the same as before. */
 static void
-leave_out_costly(void *arg)
+leave_out_same_query(void *arg)
 {
 	Change *change = arg;
 	const Definition *definition = stream_lock_definition(change->stream);
@@ -100,7 +101,7 @@ leave_out_costly(void *arg)
 
 /* Leave out all that is the same as before.  The change has every option. */
 static void
-leave_out_all(void *arg)
+leave_out_unchanged(void *arg)
 {
 	Change *change = arg;
 	Options wanted = change->options;
@@ -133,7 +134,10 @@ take_last_step(void *relid)
 		step_run(books.stream, &plain_step);
 }
 
-/* A new query may be just what a failing stream needs, so go on without that step. */
+/*
+ * Stop the writers, and take in the queue by the old definition.  If that step fails we
+ * only warn, since a new query may be just what a failing stream needs.
+ */
 static void
 stop_and_drain(const Change *change, const char *call)
 {
@@ -233,7 +237,10 @@ keep_query(List *drafts, const Options *options, const bool *given)
 	return follows_more;
 }
 
-/* Call once the new definitions are stored. */
+/*
+ * Have a stream and its inner streams go by their new definitions, which must have been
+ * stored.  With "rehearses", report now whatever would stop their next step.
+ */
 static void
 take_up(List *drafts, Timestamp old_since, bool rebuild, NullableDatum paused,
 		bool rehearses)
@@ -261,11 +268,16 @@ alter_take_up(Oid relid, Timestamp old_since, NullableDatum paused)
 	take_up(build_drafts(relid), old_since, false, paused, true);
 }
 
+/*
+ * Carry out a change.  The order matters: the queue is drained by the old definition, the
+ * stored data is brought up to date before that definition is replaced, and only then is
+ * the new one stored and taken up.
+ */
 static void
 apply(Change *change, const char *call)
 {
 	bool new_clocks = change->given[OPTION_CLOCK_BY];
-	bool is_costly = change->query != NULL || new_clocks;
+	bool stops_writers = change->query != NULL || new_clocks;
 	bool is_distributed = citus_has_table(change->stream);
 	bool rebuild = false;
 	List *drafts;
@@ -273,14 +285,14 @@ apply(Change *change, const char *call)
 	Timestamp old_since;
 	ListCell *cell;
 
-	if (is_distributed && is_costly)
+	if (is_distributed && stops_writers)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a distributed stream cannot be given another query or clock_by"),
 			errhint("Drop it with keep_table, and create it again with use_existing."));
 	if (is_distributed)
 		citus_begin_ddl();
-	if (is_costly)
+	if (stops_writers)
 		stop_and_drain(change, call);
 	take_stream(change->stream, call);
 	citus_check_stream(change->stream);
@@ -306,13 +318,13 @@ apply(Change *change, const char *call)
 		foreach (cell, new_clocks ? drafts : NIL)
 			rework_clocks(((Draft *) lfirst(cell))->definition->stream, before, true);
 	}
-	if (is_costly)
+	if (stops_writers)
 		prepare_only(change->stream);
 	if (is_distributed)
 		citus_publish(llast(drafts), change->paused);
 	else
 		take_up(drafts, old_since, rebuild, change->paused,
-				is_costly || change->given[OPTION_EARLY] ||
+				stops_writers || change->given[OPTION_EARLY] ||
 					change->given[OPTION_CLOSE_WHEN]);
 }
 
@@ -339,14 +351,14 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 	}
 	options_decode(&change.options);
 	if (change.query != NULL || change.given[OPTION_CLOCK_BY])
-		guard_undo(leave_out_costly, &change);
+		guard_undo(leave_out_same_query, &change);
 	apply(&change, "windowing.alter_stream()");
 	PG_RETURN_VOID();
 }
 
 /*
- * With nothing to change, this keeps no lock.  "keeps_since" is for a call that lets it
- * default.
+ * Make a stream match a call of create_stream() with or_replace.  If it does already, no
+ * lock is kept.  With "keeps_since", a call that leaves out "since" does not unset it.
  */
 void
 alter_to_match(Oid relid, const char *query, const Options *options, bool keeps_since,
@@ -357,7 +369,7 @@ alter_to_match(Oid relid, const char *query, const Options *options, bool keeps_
 	stream_check_owner(relid);
 	memset(change.given, true, sizeof(change.given));
 	change.given[OPTION_SINCE] = !(keeps_since && options->values[OPTION_SINCE].isnull);
-	guard_undo(leave_out_all, &change);
+	guard_undo(leave_out_unchanged, &change);
 	if (change.query != NULL || !change.paused.isnull ||
 		memchr(change.given, true, sizeof(change.given)) != NULL)
 		apply(&change, "windowing.create_stream()");

@@ -32,7 +32,6 @@
 #include "stream/step/reread.h"
 
 static const Interval default_grace = {.time = 10 * USECS_PER_MINUTE};
-static const Interval no_grace = {0};
 
 static void
 forbid(bool condition, const char *message, const char *hint)
@@ -336,7 +335,10 @@ define_is_empty(Oid source)
 	return empty;
 }
 
-/* With no load, conditions and the feed see every row. */
+/*
+ * Can a new stream do without a first load?  Its conditions and its feed then see every
+ * row.
+ */
 static bool
 has_nothing_to_load(const StreamQuery *query)
 {

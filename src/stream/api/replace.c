@@ -47,9 +47,7 @@ refuse(const Draft *old, const char *detail)
 static bool
 same_windows(const StreamQuery *a, const StreamQuery *b)
 {
-	return a->spec.kind == b->spec.kind && period_equal(a->spec.size, b->spec.size) &&
-		   period_equal(a->spec.slide, b->spec.slide) && a->spec.zone == b->spec.zone &&
-		   a->spec.origin == b->spec.origin && a->per_row == b->per_row;
+	return specs_are_equal(&a->spec, &b->spec) && a->per_row == b->per_row;
 }
 
 /* Is each generator of some drafts like one of some others? */
@@ -269,7 +267,13 @@ follow_renamed_columns(const Draft *old, const bool *given, Options *options)
 	}
 }
 
-/* Returns the new drafts, which have been stored.  "given" is as for define_store(). */
+/*
+ * Returns the new drafts, which have been stored.  "given" is as for define_store().
+ *
+ * All that is needed of the old stream is read first.  Its rule is then emptied, since
+ * that would keep the old inner streams and columns from being dropped.  The rest follows
+ * the order in which a new stream is made.
+ */
 List *
 replace_query(List *old_drafts, Query *parsed, const Options *options, bool *given)
 {

@@ -23,6 +23,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "stream/api/admit.h"
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
 #include "stream/base/extension.h"
@@ -40,7 +41,10 @@
 PG_FUNCTION_INFO_V1(windowing_reset);
 PG_FUNCTION_INFO_V1(windowing_reset_truncated);
 
-/* One that is empty is passed over, since the caller's own TRUNCATE may have it open. */
+/*
+ * Truncate some tables.  An empty one is passed over, since the caller's own TRUNCATE may
+ * have it open.
+ */
 static void
 truncate_tables(List *relids)
 {
@@ -151,7 +155,7 @@ windowing_reset_truncated(PG_FUNCTION_ARGS)
 }
 
 static bool
-has_nothing_to_load(Oid relid)
+sources_are_empty(Oid relid)
 {
 	bool empty = true;
 	ListCell *cell;
@@ -173,12 +177,12 @@ windowing_reset(PG_FUNCTION_ARGS)
 	take_stream(relid, "windowing.reset()");
 	prepare_only(relid);
 
-	/* Its trigger may have been disabled. */
+	/* TRUNCATE resets the rest by a trigger, but someone may have disabled that. */
 	run_statement(psprintf("TRUNCATE %s", relation_qualified_name(relid)));
 	reset_rest(relid);
 
 	/* As for a new stream, conditions and the feed then see every row that comes. */
-	if (!IsolationUsesXactSnapshot() && has_nothing_to_load(relid))
+	if (!IsolationUsesXactSnapshot() && sources_are_empty(relid))
 		step_run(relid, &plain_step);
 	below = triggers_downstream(relid);
 	if (below != NIL)

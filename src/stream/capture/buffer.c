@@ -74,13 +74,13 @@ buffer_for(Oid stream, Oid queue)
 	buffer = palloc0(sizeof(CaptureBuffer));
 	buffer->stream = stream;
 	buffer->queue = queue;
-	buffer->contents = nothing;
 	initStringInfo(&buffer->bytes);
 	buffers = lappend(buffers, buffer);
 	MemoryContextSwitchTo(caller);
 	return buffer;
 }
 
+/* Remember the contents to go back to, unless this subtransaction has done so. */
 static void
 leave_mark(CaptureBuffer *buffer)
 {
@@ -94,7 +94,10 @@ leave_mark(CaptureBuffer *buffer)
 	buffer->marks = mark;
 }
 
-/* The current context may be a procedure's, which outlives any number of commits. */
+/*
+ * This works in a memory context of its own.  The current one may be a procedure's, which
+ * outlives any number of commits.
+ */
 static void
 append_to_queue(CaptureBuffer *buffer)
 {
@@ -110,6 +113,10 @@ append_to_queue(CaptureBuffer *buffer)
 	MemoryContextDelete(memory);
 }
 
+/*
+ * Write the buffer to the queue, and empty it.  The marks first save their bytes, because
+ * an abort would take the new chunk away.
+ */
 static void
 flush(CaptureBuffer *buffer)
 {

@@ -133,7 +133,10 @@ capture_get(const Trigger *trigger, Oid table)
 		capture->memory = AllocSetContextCreate(CacheMemoryContext, "windowing capture",
 												ALLOCSET_SMALL_SIZES);
 
-	/* The writer's lock keeps the columns as they are, so one attempt is enough. */
+	/*
+	 * An invalidation may arrive while we build.  The writer's lock keeps the columns as
+	 * they are, so the result still serves this statement, and the next builds it again.
+	 */
 	if (capture->generation != generation)
 	{
 		uint64 building = generation;
@@ -168,8 +171,7 @@ pack_image(StringInfo out, const Capture *capture, TupleTableSlot *row)
 	slot_getsomeattrs(row, capture->ndeformed);
 	if (capture->has_varlena && is_too_big(capture, row))
 		return false;
-	image_pack(out, capture->layout, (Row){row->tts_values, row->tts_isnull},
-			   capture->columns);
+	image_pack(out, capture->layout, row_of_slot(row), capture->columns);
 	return true;
 }
 

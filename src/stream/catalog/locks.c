@@ -28,8 +28,8 @@ typedef struct Locking
 	Oid stream;
 	List *tables; /* after InvalidOid, which stands for the stream's own lock */
 	List *modes;
-	int next;
-	bool is_patient; /* with that one? */
+	int next;	   /* the position of the lock to take next */
+	bool is_first; /* is that the first of this attempt, and so worth a long wait? */
 } Locking;
 
 static void
@@ -56,8 +56,9 @@ add_own_tables(Locking *locking, Oid table)
 }
 
 /*
- * Whoever waits for us looks for a deadlock after deadlock_timeout, so give up well
- * before.
+ * Make one attempt at all the locks, beginning with the one that last failed.  Whoever
+ * waits for us looks for a deadlock after deadlock_timeout, so once we hold the first
+ * lock, the rest get a quarter of that time between them.
  */
 static void
 take_all(void *arg)
@@ -71,7 +72,7 @@ take_all(void *arg)
 	{
 		Oid table = list_nth_oid(locking->tables, locking->next);
 
-		locking->is_patient = i == 0;
+		locking->is_first = i == 0;
 		if (i > 0)
 			(void) set_config_option(
 				"lock_timeout",
@@ -115,7 +116,7 @@ locks_take_together(Oid stream, List *sources, LOCKMODE source_lock)
 	}
 	while ((error = guard_call(take_all, &locking, BLAME_SERVER)) != NULL)
 	{
-		if (locking.is_patient || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		if (locking.is_first || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 			ReThrowError(error);
 	}
 }

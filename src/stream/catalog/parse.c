@@ -46,6 +46,15 @@ parse_locate_error(void *source)
 	}
 }
 
+/* The INTO of a UNION or the like is kept with its first branch. */
+static bool
+has_into(const SelectStmt *select)
+{
+	while (select->op != SETOP_NONE)
+		select = select->larg;
+	return select->intoClause != NULL;
+}
+
 Query *
 parse_select(const char *source)
 {
@@ -59,13 +68,24 @@ parse_select(const char *source)
 	statements = raw_parser(source, RAW_PARSE_DEFAULT);
 	statement = list_length(statements) == 1 ? linitial(statements) : NULL;
 	if (statement == NULL || !IsA(statement->stmt, SelectStmt) ||
-		((SelectStmt *) statement->stmt)->intoClause != NULL)
+		has_into((SelectStmt *) statement->stmt))
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("a stream's query must be exactly one SELECT"),
 				errhint("Give just the windowed query; the stream makes the table."));
 	query = parse_analyze_fixedparams(statement, source, NULL, 0, NULL);
 	error_context_stack = context.previous;
 	return query;
+}
+
+/*
+ * A select list may have a bare "*", but that is no expression.  transformExpr() would
+ * read it as a column's name, and crash.
+ */
+static bool
+is_bare_star(const Node *raw)
+{
+	return IsA(raw, ColumnRef) &&
+		   IsA(linitial(((const ColumnRef *) raw)->fields), A_Star);
 }
 
 /* The raw expressions in some text, with commas between; NIL if it has anything else. */
@@ -90,9 +110,11 @@ parse_expressions(const char *source)
 	bare.limitOption = select->limitOption;
 	foreach (cell, equal(select, &bare) ? select->targetList : NIL)
 	{
-		if (lfirst_node(ResTarget, cell)->name != NULL)
+		const ResTarget *target = lfirst_node(ResTarget, cell);
+
+		if (target->name != NULL || is_bare_star(target->val))
 			return NIL;
-		expressions = lappend(expressions, lfirst_node(ResTarget, cell)->val);
+		expressions = lappend(expressions, target->val);
 	}
 	return expressions;
 }
