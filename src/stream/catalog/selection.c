@@ -270,7 +270,7 @@ read_key(Oid stream, Jsonb *key)
 				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("stream \"%s\" has no column \"%s\"", get_rel_name(stream), name),
 				errhint(
-					"Give its name as the table has it, with no quotes but those of JSON."));
+					"Name a column of the stream's table that the query groups by, with no quotes but those of JSON."));
 		if (name != NULL)
 			selection->attnums =
 				lappend_int(selection->attnums, get_attnum(stream, name));

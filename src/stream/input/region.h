@@ -9,7 +9,6 @@
 #include "window/window.h"
 
 /* An empty range, whose hull with any other range is that other. */
-#define NO_TIMES ((Window){DT_NOEND, DT_NOBEGIN})
 
 /* A set of times.  Zeroed, it is empty. */
 typedef struct Ranges

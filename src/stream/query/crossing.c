@@ -32,7 +32,7 @@ static const Refusal limited = {
 	"To keep the first rows of each window, number them in a subquery with row_number() OVER (PARTITION BY window_start, window_end ORDER BY ...), and filter on that. To limit the whole result, do so in a view over the stream's table."};
 static const Refusal grouped = {
 	"its GROUP BY or an aggregate can combine rows of different windows",
-	"Add window_start and window_end to GROUP BY, outside any ROLLUP or CUBE. For longer windows, group by those of a second generator over a subquery w, as in tumble(w.window_start, '1 day')."};
+	"Add window_start and window_end to GROUP BY, outside any ROLLUP or CUBE. For longer windows, group by those of a second generator over the stream or subquery w, as in tumble(w.window_start, '1 day')."};
 static const Refusal partitioned = {
 	"a window function (OVER) reads rows of different windows",
 	"Add window_start and window_end to its PARTITION BY. To compare one window with the next, call the function in a view over the stream's table."};

@@ -80,6 +80,7 @@ typedef struct StreamQuery
 	int nsets;		 /* of grouping sets, each of which makes a copy of every row */
 
 	bool has_lookups;  /* does it join a table that is not followed? */
+	bool keys_follow;  /* can a change to a followed table give a row another key? */
 	bool repeatable;   /* will a row evaluate as it did, followed tables aside? */
 	bool keeps_recent; /* see recent.c */
 	bool combines;	   /* can two states of each aggregate be merged? */
