@@ -147,6 +147,8 @@ ordering_begin(const Pile *pile, const ValueSet *set, Spool *spool, bool by_rank
 bool
 ordering_next(Ordering *ordering, Datum *value)
 {
+	/* A tuplesort does not check for interrupts while it is being read. */
+	CHECK_FOR_INTERRUPTS();
 	if (ordering->next == ordering->count)
 		return false;
 	if (ordering->sort == NULL)
