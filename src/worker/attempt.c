@@ -300,9 +300,14 @@ vacuum_table(void *table)
 	return true;
 }
 
+/* The OID is invalid if the table was missing when the streams were last listed. */
 void
 attempt_vacuum(Oid table)
 {
+	/* Given no OID, VACUUM would look for a name, and we give it none. */
+	if (!OidIsValid(table))
+		return;
+
 	/* VACUUM keeps its own memory under this, which outside a portal we must supply. */
 	PortalContext = CurrentMemoryContext;
 	(void) attempt_work(vacuum_table, &table);
