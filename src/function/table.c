@@ -284,13 +284,9 @@ function_is_table_form(Oid function)
 FuncExpr *
 table_form_call(const RangeTblEntry *rte)
 {
-	FuncExpr *call;
+	FuncExpr *call = call_in_from(rte);
 
-	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 ||
-		rte->funcordinality)
-		return NULL;
-	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
-	return IsA(call, FuncExpr) && function_is_table_form(call->funcid) ? call : NULL;
+	return call != NULL && function_is_table_form(call->funcid) ? call : NULL;
 }
 
 /* Does an expression read a column of any level of the query, or hold a subquery? */

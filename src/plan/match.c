@@ -49,17 +49,11 @@ typedef struct Collection
 FuncExpr *
 generator_call(const RangeTblEntry *rte)
 {
-	FuncExpr *call;
-	FmgrInfo support;
+	FuncExpr *call = call_in_from(rte);
+	Oid support = call ? get_func_support(call->funcid) : InvalidOid;
 
-	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 ||
-		rte->funcordinality)
-		return NULL;
-	call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
-	if (!IsA(call, FuncExpr) || !OidIsValid(get_func_support(call->funcid)))
-		return NULL;
-	fmgr_info(get_func_support(call->funcid), &support);
-	return support.fn_addr == windowing_support ? call : NULL;
+	return OidIsValid(support) && call_has_address(support, windowing_support) ? call
+																			   : NULL;
 }
 
 /* The call must have its arguments in order, with defaults filled in. */

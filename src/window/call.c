@@ -56,6 +56,19 @@ call_has_address(Oid function, PGFunction address)
 	return info.fn_addr == address;
 }
 
+/* NULL unless an item of FROM is a call to one function, without WITH ORDINALITY. */
+FuncExpr *
+call_in_from(const RangeTblEntry *rte)
+{
+	Node *call;
+
+	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1 ||
+		rte->funcordinality)
+		return NULL;
+	call = linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	return IsA(call, FuncExpr) ? (FuncExpr *) call : NULL;
+}
+
 /* Find one of our functions in the schema of another, whatever the user may look up. */
 Oid
 call_find_sibling(Oid function, const char *name, int nargs, const Oid *types)

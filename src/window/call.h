@@ -71,6 +71,7 @@ type_is_integer(Oid type)
 }
 
 extern bool call_has_address(Oid function, PGFunction address);
+extern FuncExpr *call_in_from(const RangeTblEntry *rte);
 extern Oid call_find_sibling(Oid function, const char *name, int nargs, const Oid *types);
 extern int call_count_arguments(const WindowKind *kind);
 extern bool call_make_spec(WindowSpec *spec, const WindowKind *kind, Oid time_type,
