@@ -16,9 +16,12 @@
 #include "catalog/pg_inherits.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "pgtime.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -26,8 +29,6 @@
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "compat.h"
-#include "miscadmin.h"
-#include "storage/proc.h"
 #include "stream/api/health.h"
 #include "stream/base/guard.h"
 #include "stream/base/system.h"
@@ -37,7 +38,6 @@
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
 #include "stream/query/tree.h"
-#include "utils/fmgroids.h"
 
 PG_FUNCTION_INFO_V1(windowing_call_shards);
 

@@ -24,12 +24,14 @@ typedef struct Distribution
 	int colocation;
 } Distribution;
 
-extern bool metadata_exists(void);
+/* ask.c */
 extern int settings_make_plain(void);
 extern void setting_fix(const char *name, const char *value);
 extern List *metadata_ask(const char *query, const char *first, const char *second);
 extern List *metadata_ask_about(const char *query, int64 first, int64 second);
 
+/* metadata.c */
+extern bool metadata_exists(void);
 extern Distribution table_distribution(Oid table);
 extern bool node_is_coordinator(void);
 extern int64 name_shard_id(const char *name);

@@ -20,6 +20,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_trigger.h"
+#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -28,11 +29,11 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "citus/shard.h"
-#include "commands/tablecmds.h"
 #include "stream/api/alter.h"
 #include "stream/api/ddl.h"
 #include "stream/api/define.h"
@@ -44,7 +45,6 @@
 #include "stream/catalog/parse.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
-#include "utils/memutils.h"
 
 static Oid
 require_shard(Oid shell, int64 beside)
