@@ -76,19 +76,19 @@ static void
 distribute_companion(const Draft *own, Oid table, Oid source)
 {
 	bool is_feed = table == definition_table(own->definition, PART_FEED);
-	bool is_read = is_feed || table == definition_table(own->definition, PART_LATE);
+	bool names_shard = is_feed || table == definition_table(own->definition, PART_LATE);
 	Oid key_type = get_atttype(source, table_distribution(source).column);
 
 	if (is_feed && get_attnum(table, SHARD_COLUMN) > 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 				errmsg("the feed would have two columns named \"%s\"", SHARD_COLUMN),
 				errhint("Give the query's column another name with AS."));
-	if (is_read)
+	if (names_shard)
 		alter(table, "ADD " SHARD_COLUMN " bigint");
 	if (!is_feed)
 		alter(table, psprintf("ADD " SHARD_KEY_COLUMN " %s",
 							  format_type_be_qualified(key_type)));
-	loosen_primary_key(table, is_read ? SHARD_COLUMN ", " : "");
+	loosen_primary_key(table, names_shard ? SHARD_COLUMN ", " : "");
 	run_statement(psprintf("TRUNCATE %s", relation_qualified_name(table)));
 	distribute_table(table,
 					 is_feed ? fit_column_name(own->definition, PART_FEED,
@@ -125,7 +125,7 @@ publish(const Draft *own, int request)
 	Oid progress = books.tables[PROGRESS_TABLE];
 	ListCell *cell;
 
-	if (!published_is_in(books.tables[PROGRESS_TABLE]))
+	if (!published_is_in(progress))
 		alter(progress, "ADD " DEFINITION_COLUMN " pg_catalog.text, ADD " REQUEST_COLUMN
 						" pg_catalog.text");
 	foreach (cell, ties_companions(own->definition, &books))

@@ -130,7 +130,7 @@ follow_trigger(CreateTrigStmt *statement, bool is_done)
 }
 
 static void
-check_unarmed(Oid table)
+check_none_fires_always(Oid table)
 {
 	Relation relation = table_open(table, AccessShareLock);
 	TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
@@ -243,7 +243,7 @@ follow_alter_table(const AlterTableStmt *statement)
 		else if (is_request && citus_has_table(table))
 			shell_take_request(table);
 		else if (change->subtype == AT_EnableAlwaysTrig && citus_has_table(table))
-			check_unarmed(table);
+			check_none_fires_always(table);
 		else if (change->subtype == AT_ChangeOwner && citus_has_shards(table))
 			follow_owner(table, (Bookkeeping[]){bookkeeping_find(table)});
 	}

@@ -39,19 +39,19 @@ enum
 	SCALE_MINUS_INFINITY = -3
 };
 
-typedef struct Tally
+typedef struct ScaleCount
 {
 	int64 scale;
 	int64 rows;
-} Tally;
+} ScaleCount;
 
 typedef struct NumericSum
 {
 	int128 small;  /* in units of the last of SMALL_SCALE places */
 	Numeric large; /* the other values; may be NULL */
-	int ntallies;
-	Tally *tallies; /* while there is just one, it is the next field */
-	Tally first;
+	int nscales;
+	ScaleCount *scales; /* while there is just one, it is the next field */
+	ScaleCount first;
 } NumericSum;
 
 typedef struct NumericReducer
@@ -72,8 +72,9 @@ typedef struct Digits
 	const char *digits; /* int16s, which may not be aligned */
 } Digits;
 
-static const int64 powers[] = {1, BASE, (int64) BASE *BASE, (int64) BASE *BASE *BASE,
-							   (int64) BASE *BASE *BASE *BASE};
+/* Of BASE, from the zeroth. */
+static const int64 powers[] = {1, 10000, 100000000, INT64CONST(1000000000000),
+							   INT64CONST(10000000000000000)};
 
 static inline int16
 read_int16(const char **in)
@@ -106,41 +107,41 @@ take_apart(const struct varlena *numeric)
 	return parts;
 }
 
-static pg_noinline Tally *
-add_tally(NumericSum *state, int64 scale, ExprContext *memory)
+static pg_noinline ScaleCount *
+add_scale(NumericSum *state, int64 scale, ExprContext *memory)
 {
-	Size bytes = (state->ntallies + 1) * sizeof(Tally);
+	Size bytes = (state->nscales + 1) * sizeof(ScaleCount);
 
-	if (state->ntallies == 0)
-		state->tallies = &state->first;
-	else if (state->ntallies == 1)
-		state->tallies = memcpy(MemoryContextAlloc(memory->ecxt_per_tuple_memory, bytes),
-								&state->first, sizeof(Tally));
+	if (state->nscales == 0)
+		state->scales = &state->first;
+	else if (state->nscales == 1)
+		state->scales = memcpy(MemoryContextAlloc(memory->ecxt_per_tuple_memory, bytes),
+							   &state->first, sizeof(ScaleCount));
 	else
-		state->tallies = repalloc(state->tallies, bytes);
-	state->tallies[state->ntallies] = (Tally){scale, 0};
-	return &state->tallies[state->ntallies++];
+		state->scales = repalloc(state->scales, bytes);
+	state->scales[state->nscales] = (ScaleCount){scale, 0};
+	return &state->scales[state->nscales++];
 }
 
-static inline Tally *
-find_tally(NumericSum *state, int64 scale, ExprContext *memory)
+static inline ScaleCount *
+find_scale(NumericSum *state, int64 scale, ExprContext *memory)
 {
-	for (int i = 0; i < state->ntallies; i++)
+	for (int i = 0; i < state->nscales; i++)
 	{
-		if (state->tallies[i].scale == scale)
-			return &state->tallies[i];
+		if (state->scales[i].scale == scale)
+			return &state->scales[i];
 	}
-	return add_tally(state, scale, memory);
+	return add_scale(state, scale, memory);
 }
 
 /* How many rows have some scale. */
 static int64
 count_rows(const NumericSum *state, int64 scale)
 {
-	for (int i = 0; i < state->ntallies; i++)
+	for (int i = 0; i < state->nscales; i++)
 	{
-		if (state->tallies[i].scale == scale)
-			return state->tallies[i].rows;
+		if (state->scales[i].scale == scale)
+			return state->scales[i].rows;
 	}
 	return 0;
 }
@@ -188,7 +189,7 @@ numeric_sum_take(void *place, Datum sum, int64 rows, ExprContext *memory)
 	Digits parts = take_apart(numeric);
 	int shift = parts.weight - parts.count + 1 + SMALL_DIGITS;
 
-	find_tally(state, parts.scale, memory)->rows += rows;
+	find_scale(state, parts.scale, memory)->rows += rows;
 	if (parts.scale > NUMERIC_MAX_RESULT_SCALE ||
 		(parts.count > 0 && (parts.weight >= SMALL_DIGITS || shift < 0)))
 		change_large(state, numeric_add, sum, memory);
@@ -237,7 +238,7 @@ take_quickly(NumericSum *state, const char *numeric, ExprContext *memory)
 
 	value = (digit_at(in, 1, count) * BASE + digit_at(in, 2, count)) * BASE * BASE +
 			digit_at(in, 3, count) * BASE + digit_at(in, 4, count);
-	find_tally(state, (header >> 7) & 0x3F, memory)->rows++;
+	find_scale(state, (header >> 7) & 0x3F, memory)->rows++;
 	add_small(state, (int128) (header & 0x2000 ? -value : value) * powers[shift], memory);
 	return true;
 }
@@ -268,37 +269,38 @@ numeric_sum_pack(Reducer *reducer, void *place, StringInfo out, ExprContext *mem
 					(Bytes){(const char *) &state->small, sizeof(int128)});
 	item_pack_bytes(
 		out, ITEM_BYTES,
-		(Bytes){(const char *) state->tallies, state->ntallies * (int) sizeof(Tally)});
+		(Bytes){(const char *) state->scales, state->nscales * (int) sizeof(ScaleCount)});
 	item_pack(out, &((NumericReducer *) reducer)->numeric, NumericGetDatum(state->large),
 			  state->large == NULL);
 }
 
 /* Merge a packed state, or with a "sign" of -1 subtract it. */
 static bool
-move(Reducer *reducer, NumericSum *state, const char **in, int sign, ExprContext *memory)
+merge_signed(Reducer *reducer, NumericSum *state, const char **in, int sign,
+			 ExprContext *memory)
 {
 	Bytes small = item_unpack_bytes(in, ITEM_BYTES);
-	Bytes tallies = item_unpack_bytes(in, ITEM_BYTES);
+	Bytes scales = item_unpack_bytes(in, ITEM_BYTES);
 	MemoryContext caller = MemoryContextSwitchTo(memory->ecxt_per_tuple_memory);
 	bool all_small;
 	Datum large = item_unpack(in, &((NumericReducer *) reducer)->numeric, &all_small);
 	int128 value;
 	bool possible = true;
 
-	if (small.length != sizeof(int128) || tallies.length % sizeof(Tally) != 0)
+	if (small.length != sizeof(int128) || scales.length % sizeof(ScaleCount) != 0)
 		item_is_malformed();
 	unpack_bytes(&small.data, &value, sizeof(int128));
 	add_small(state, sign * value, memory);
 	if (!all_small)
 		change_large(state, sign > 0 ? numeric_add : numeric_sub, large, memory);
-	for (Size left = tallies.length / sizeof(Tally); left > 0; left--)
+	for (Size left = scales.length / sizeof(ScaleCount); left > 0; left--)
 	{
-		Tally tally;
+		ScaleCount other;
 
-		unpack_bytes(&tallies.data, &tally, sizeof(Tally));
-		if (tally.rows != 0)
+		unpack_bytes(&scales.data, &other, sizeof(ScaleCount));
+		if (other.rows != 0)
 			possible &=
-				(find_tally(state, tally.scale, memory)->rows += sign * tally.rows) >= 0;
+				(find_scale(state, other.scale, memory)->rows += sign * other.rows) >= 0;
 	}
 	MemoryContextSwitchTo(caller);
 	return possible;
@@ -307,13 +309,13 @@ move(Reducer *reducer, NumericSum *state, const char **in, int sign, ExprContext
 static void
 numeric_sum_merge(Reducer *reducer, void *state, const char **in, ExprContext *memory)
 {
-	(void) move(reducer, state, in, 1, memory);
+	(void) merge_signed(reducer, state, in, 1, memory);
 }
 
 static bool
 numeric_sum_subtract(Reducer *reducer, void *state, const char **in, ExprContext *memory)
 {
-	return move(reducer, state, in, -1, memory);
+	return merge_signed(reducer, state, in, -1, memory);
 }
 
 static Datum
@@ -333,11 +335,11 @@ numeric_sum_finish(Reducer *reducer, void *place, bool *isnull, ExprContext *mem
 	int64 scale = 0;
 	Datum sum;
 
-	for (int i = 0; i < state->ntallies; i++)
+	for (int i = 0; i < state->nscales; i++)
 	{
-		rows += state->tallies[i].rows;
-		if (state->tallies[i].rows > 0)
-			scale = Max(scale, state->tallies[i].scale);
+		rows += state->scales[i].rows;
+		if (state->scales[i].rows > 0)
+			scale = Max(scale, state->scales[i].scale);
 	}
 	*isnull = rows == 0;
 	if (*isnull)

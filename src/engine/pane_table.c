@@ -40,7 +40,7 @@ typedef struct Stray
 	DictionaryEntry *entry;
 	Timestamp time;
 	Window bounds;
-	Pane **home; /* until the table is resized */
+	Pane **first_slot; /* of its search; valid until the table is resized */
 	RowNumber row;
 } Stray;
 
@@ -85,7 +85,7 @@ typedef Pane *PanePointer;
 
 /* Where the search for a pane begins. */
 static inline uint64
-home_of(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
+first_place(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
 {
 	uint64 word = (uint64) start + entry->number * UINT64CONST(0xD6E8FEB86659FD93);
 
@@ -95,7 +95,7 @@ home_of(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
 static inline Pane **
 find_slot(const PaneTable *table, const DictionaryEntry *entry, Timestamp start)
 {
-	uint64 place = home_of(table, entry, start);
+	uint64 place = first_place(table, entry, start);
 	Pane *pane;
 
 	while ((pane = table->slots[place]) != NULL &&
@@ -236,11 +236,12 @@ find_stray_states(PaneTable *table, Stray *strays, int count, char **states, boo
 	for (Stray *stray = strays; stray < end; stray++)
 	{
 		stray->bounds = pane_cache_find(&table->bounds, stray->time);
-		stray->home = &table->slots[home_of(table, stray->entry, stray->bounds.start)];
-		__builtin_prefetch(stray->home);
+		stray->first_slot =
+			&table->slots[first_place(table, stray->entry, stray->bounds.start)];
+		__builtin_prefetch(stray->first_slot);
 	}
 	for (Stray *stray = strays; stray < end; stray++)
-		prefetch_pane(table, *stray->home);
+		prefetch_pane(table, *stray->first_slot);
 	for (Stray *stray = strays; stray < end; stray++)
 		states[stray->row] = pane_take(visit_pane(table, stray), stray->time, merges);
 }

@@ -86,7 +86,7 @@ add_condition(PlannerInfo *root, List *implied, const WindowedQuery *windowed,
 			  int strategy, Expr *limit, int64 shift)
 {
 	Oid type = getBaseType(exprType((Node *) limit));
-	Oid operator=
+	Oid comparison =
 		get_opfamily_member(time_family(), windowed->time_type, type, (int16) strategy);
 	Epoch epoch;
 
@@ -101,7 +101,7 @@ add_condition(PlannerInfo *root, List *implied, const WindowedQuery *windowed,
 	if (shift != 0)
 		limit = shift_limit(root, limit, type, shift);
 	return lappend(implied,
-				   make_opclause(operator, BOOLOID, false, copyObject(windowed->time),
+				   make_opclause(comparison, BOOLOID, false, copyObject(windowed->time),
 								 limit, InvalidOid, InvalidOid));
 }
 

@@ -39,19 +39,19 @@ typedef struct Job
 } Job;
 
 /* Finding out when a stream should next take a step. */
-typedef struct Question
+typedef struct DueCheck
 {
 	const Job *job;
 	Snapshot snapshot;
-	TimestampTz answer;
-} Question;
+	TimestampTz due_at;
+} DueCheck;
 
 /* The streams, in TopMemoryContext.  Listed again after any relation changes. */
 static List *jobs;
 static bool jobs_valid;
 
 /* Until ALTER EXTENSION UPDATE, we only wait. */
-static bool updated;
+static bool extension_updated;
 
 static void
 invalidate(Datum arg, Oid relation)
@@ -67,7 +67,7 @@ jobs_init(void)
 
 /* Have the next survey list the streams again. */
 void
-jobs_doubt(void)
+jobs_invalidate(void)
 {
 	jobs_valid = false;
 }
@@ -87,7 +87,7 @@ jobs_may_exist(void)
 
 /* What we know of a stream, if anything. */
 static Job
-recall(Oid stream)
+find_job(Oid stream)
 {
 	ListCell *cell;
 
@@ -105,7 +105,7 @@ describe_job(Oid stream)
 	List *members = lcons_oid(stream, triggers_inner_streams(stream));
 	Job *job = palloc(sizeof(Job));
 
-	*job = recall(stream);
+	*job = find_job(stream);
 	job->nbooks = list_length(members);
 	job->books = palloc(job->nbooks * sizeof(Bookkeeping));
 	job->disturbed = false;
@@ -137,7 +137,7 @@ list_jobs(void)
 	ListCell *cell;
 
 	jobs_valid = true;
-	updated = extension_exists() && extension_is_current();
+	extension_updated = extension_exists() && extension_is_current();
 	foreach (cell, extension_exists() ? definition_list() : NIL)
 	{
 		if (!citus_has_table(lfirst_oid(cell)))
@@ -166,10 +166,10 @@ has_work(const Bookkeeping *books, const Progress *progress, bool paused,
 }
 
 static void
-answer(void *arg)
+find_due_time(void *arg)
 {
-	Question *question = arg;
-	const Job *job = question->job;
+	DueCheck *check = arg;
+	const Job *job = check->job;
 	Progress progress;
 	bool at_once;
 
@@ -179,35 +179,35 @@ answer(void *arg)
 		if (!bookkeeping_try_lock(&job->books[i], PROGRESS_TABLE) ||
 			!bookkeeping_try_lock(&job->books[i], QUEUE_TABLE))
 		{
-			question->answer = DT_NOEND;
+			check->due_at = DT_NOEND;
 			return;
 		}
 	}
-	progress = progress_read(job->books, question->snapshot);
+	progress = progress_read(job->books, check->snapshot);
 	at_once = (job->disturbed && !progress.paused) ||
-			  has_work(job->books, &progress, progress.paused, question->snapshot);
+			  has_work(job->books, &progress, progress.paused, check->snapshot);
 	for (int i = 1; !at_once && i < job->nbooks; i++)
 	{
-		Progress inner = progress_read(&job->books[i], question->snapshot);
+		Progress inner = progress_read(&job->books[i], check->snapshot);
 
-		at_once = has_work(&job->books[i], &inner, progress.paused, question->snapshot);
+		at_once = has_work(&job->books[i], &inner, progress.paused, check->snapshot);
 	}
-	question->answer = Max(at_once			 ? DT_NOBEGIN
-						   : progress.paused ? DT_NOEND
-											 : progress.wake_at,
-						   progress.not_before);
+	check->due_at = Max(at_once			  ? DT_NOBEGIN
+						: progress.paused ? DT_NOEND
+										  : progress.wake_at,
+						progress.not_before);
 }
 
 /* When a stream should next take a step.  If that cannot be told, a step will say why. */
 static TimestampTz
 next_step_at(const Job *job, Snapshot snapshot)
 {
-	Question question = {job, snapshot, DT_NOBEGIN};
+	DueCheck check = {job, snapshot, DT_NOBEGIN};
 
-	if (!updated)
+	if (!extension_updated)
 		return DT_NOEND;
-	(void) guard_call(answer, &question, BLAME_SERVER);
-	return Max(question.answer, job->rest_until);
+	(void) guard_call(find_due_time, &check, BLAME_SERVER);
+	return Max(check.due_at, job->rest_until);
 }
 
 /* Mark the streams that are due, and lower a time to the earliest at which one is. */

@@ -10,7 +10,7 @@
 extern void jobs_init(void);
 extern void jobs_survey(TimestampTz *next);
 extern void jobs_step_due(void (*before_step)(void));
-extern void jobs_doubt(void);
+extern void jobs_invalidate(void);
 extern int jobs_count(void);
 extern bool jobs_may_exist(void);
 

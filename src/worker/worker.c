@@ -120,7 +120,7 @@ make_round(void)
 	if (attempt_work(survey, &next))
 		jobs_step_due(time_round);
 	else
-		jobs_doubt();
+		jobs_invalidate();
 	stop_timing_round(0, (Datum) 0);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	pgstat_report_stat(false);
