@@ -20,7 +20,7 @@ typedef struct KeptPlan
 	SPIPlanPtr plan;
 } KeptPlan;
 
-/* Until the current level of settings ends. */
+/* Change a setting until the current level of settings ends. */
 void
 setting_fix(const char *name, const char *value)
 {
@@ -72,8 +72,9 @@ get_plan(const char *query)
 }
 
 /*
- * All the values of a query's rows, as text or NULL.  It sees all that has committed. The
- * query must be a string literal, in which $1 and $2 are the given texts.
+ * Returns all the values of a query's rows, each as text or NULL.  The query sees all
+ * that has committed, and has the given texts as $1 and $2.  It must be a string literal,
+ * because its plan is kept by its address.
  */
 List *
 metadata_ask(const char *query, const char *first, const char *second)

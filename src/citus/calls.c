@@ -41,8 +41,7 @@
 
 PG_FUNCTION_INFO_V1(windowing_call_shards);
 
-/* How long a node waits for a lock that may be the caller's own; see check_reachable().
- */
+/* How long a node waits for a lock, which the caller may hold; see check_reachable(). */
 #define LOCK_PATIENCE_MS 10000
 
 /* What a node is doing for the coordinator. */
@@ -148,7 +147,10 @@ read_answer(const char *text, List **results)
 	return shards;
 }
 
-/* A node that has none of the shards may be down. */
+/*
+ * Run a query for each shard, or with NULL ask for their health, and return the results.
+ * A node that fails is overlooked if the others account for all the shards.
+ */
 static List *
 call_nodes(Oid stream, const char *query)
 {
@@ -182,7 +184,8 @@ call_nodes(Oid stream, const char *query)
 }
 
 /*
- * A node would wait for our locks on its shards, and we for it, and no one would notice.
+ * Refuse if we hold a lock of at least this mode on a table.  A node would wait for that
+ * lock on its shards, and we for the node, and no deadlock would be detected.
  */
 static void
 check_not_locked(Oid table, LOCKMODE least)

@@ -45,7 +45,8 @@ check_tables(const Draft *own, const Source *source)
 }
 
 /*
- * The position among the outputs of the source's distribution column; -1 if it is no key.
+ * The position of the source's distribution column among the query's outputs, or -1 if it
+ * is not a key of every group.
  */
 int
 find_distribution_key(const StreamQuery *query)
@@ -67,7 +68,8 @@ find_distribution_key(const StreamQuery *query)
 }
 
 /*
- * Returns true if a stream of this query is to be distributed, and refuses if it cannot.
+ * Returns true if a stream of this query is to be distributed.  Raises an error if the
+ * query reads a table of Citus, and its stream cannot be distributed.
  */
 bool
 citus_accept_query(const Draft *own)

@@ -41,7 +41,8 @@ alter(Oid table, const char *action)
 }
 
 /*
- * Citus allows no key without the distribution column, so put a plain index in its place.
+ * Replace any primary key with a plain index, since Citus allows no key that lacks the
+ * distribution column.  "leading" is more columns for the start of the index.
  */
 static void
 loosen_primary_key(Oid table, const char *leading)
@@ -71,7 +72,7 @@ distribute_table(Oid table, const char *column, Oid source)
 		quote_literal_cstr(relation_qualified_name(source))));
 }
 
-/* Any table but the stream's own. */
+/* Distribute a stream's feed, its late table or one of its bookkeeping tables. */
 static void
 distribute_companion(const Draft *own, Oid table, Oid source)
 {
@@ -182,7 +183,8 @@ citus_publish(const Draft *own, NullableDatum paused)
 }
 
 /*
- * The rules go first, since dropping what one needs would take the stream's table along.
+ * End a distributed stream, and keep its table.  The request has each node drop the rules
+ * first, since dropping a table that one needs would take the stream's table along.
  */
 void
 citus_keep_only_table(Oid stream)

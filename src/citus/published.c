@@ -15,8 +15,7 @@
 #include "stream/base/extension.h"
 #include "stream/base/system.h"
 
-/* Is it the progress of a stream that was made to be distributed, or a shard or dump of
- * it? */
+/* Is this a distributed stream's progress table, or a shard or a dump of one? */
 bool
 published_is_in(Oid table)
 {
@@ -56,7 +55,10 @@ published_write(Oid progress, const char *column, const char *value)
 						   quote_literal_cstr(value)));
 }
 
-/* From a progress table or a shard of one.  The table's owner may have spoilt it. */
+/*
+ * Read a column's default from a progress table or a shard of one.  The table's owner may
+ * have changed it to anything.
+ */
 char *
 published_read(Oid progress, const char *column)
 {

@@ -61,7 +61,10 @@ require_shard(Oid shell, int64 beside)
 	return shard;
 }
 
-/* Only a table's name has a schema, in what PostgreSQL prints. */
+/*
+ * Make each table in a raw parse tree its shard that goes with the shard "beside".  In a
+ * printed rule a table's name has a schema, which tells it from a CTE's.
+ */
 static bool
 name_shards(Node *node, void *beside)
 {
@@ -118,7 +121,9 @@ sign_rows(Oid relid, int64 id)
 }
 
 /*
- * The text is for the progress table's owner to choose, and so is run with their rights.
+ * Run the published rules for one group of shards.  The first is the stream's, and the
+ * rest label its tables.  The owner of the progress table can choose the text, so it is
+ * run with that owner's rights.
  */
 static void
 take_up_definition(Oid progress)
@@ -224,7 +229,7 @@ shard_before_trigger(CreateTrigStmt *statement, Oid source, Oid stream_shell,
 }
 
 /*
- * Citus sends the triggers for TRUNCATE to a shard that it moves, but not to a new one.
+ * Add a new shard's triggers for TRUNCATE, which Citus sends only to one that it moves.
  */
 void
 shard_after_trigger(Oid stream)
@@ -267,8 +272,7 @@ end_stream(Oid stream)
 	table_close(catalog, NoLock);
 }
 
-/* Call when the default of a progress shell's REQUEST_COLUMN has been set, on any node.
- */
+/* Call on any node when a progress shell's REQUEST_COLUMN has been given a default. */
 void
 shell_take_request(Oid progress)
 {

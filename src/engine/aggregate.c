@@ -158,7 +158,11 @@ transition_for(Aggregates *aggregates, const Aggref *aggref, Implementation how)
 	return transition;
 }
 
-/* The Aggrefs must have come from aggregate_bind(), and each has an implementation. */
+/*
+ * Lay out the state of some aggregates, given an implementation for each.  The Aggrefs
+ * must have come from aggregate_bind().  Kernels are placed first, so that their states
+ * make one run of bytes, which is packed by copying it.
+ */
 Aggregates *
 aggregates_assemble(List *bound, const Implementation *implementations, EState *estate)
 {

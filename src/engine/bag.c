@@ -43,6 +43,7 @@ move_to_spool(Pile *pile, Spool *spool, ExprContext *memory)
 	append_spooled(pile, place, spool, memory);
 }
 
+/* Add whole pieces to a pile, moving them or the pile to the spool if it gets big. */
 static void
 pile_append(Pile *pile, Bytes pieces, Spool *spool, ExprContext *memory)
 {
@@ -83,7 +84,7 @@ bag_add_value(Bag *bag, const ValueSet *set, Spool *spool, Datum value,
 	pfree(piece.data);
 }
 
-/* The commonest case of bag_add(). */
+/* bag_add() for a type that is passed by value, written straight into the pile. */
 static void
 add_by_value(BagReducer *reducer, const Batch *batch, char *const *states, int offset,
 			 ExprContext *memory)
@@ -181,6 +182,7 @@ bag_merge(Reducer *reducer, void *state, const char **in, ExprContext *memory)
 	take_pile(reducer, &((Bag *) state)->removed, in, memory);
 }
 
+/* Values are not searched for, but are listed as removed, for the multiset to apply. */
 static bool
 bag_subtract(Reducer *reducer, void *state, const char **in, ExprContext *memory)
 {
@@ -189,7 +191,7 @@ bag_subtract(Reducer *reducer, void *state, const char **in, ExprContext *memory
 	return true;
 }
 
-/* It is the multiset that has a result. */
+/* A stream reads the aggregate's result from the multiset, and not from the bag. */
 static Datum
 bag_finish(Reducer *reducer, void *state, bool *isnull, ExprContext *memory)
 {

@@ -9,7 +9,7 @@
 #include "engine/grouping.h"
 #include "window/window.h"
 
-/* All of up to sixteen bytes. */
+/* A value of up to sixteen bytes, held whole so that it compares as two words. */
 typedef struct Snippet
 {
 	uint64 head;

@@ -91,7 +91,7 @@ count_distinct(Ordering *ordering)
 	int64 count = 0;
 	Datum value;
 
-	/* A float has two words for zero. */
+	/* Equal integers have equal words, whereas a float has two words for zero. */
 	if (ordering->sort == NULL && ordering->set->words.kind == WORDS_INTEGER)
 		return words_count_distinct(&ordering->words);
 	for (Runs runs = runs_begin(ordering); runs_next(&runs, &value) > 0; count++)

@@ -39,6 +39,7 @@ enum
 	SCALE_MINUS_INFINITY = -3
 };
 
+/* How many of the summed rows have one scale. */
 typedef struct ScaleCount
 {
 	int64 scale;
@@ -85,6 +86,7 @@ read_int16(const char **in)
 	return value;
 }
 
+/* Read a detoasted numeric's header, which is special, short or long; see numeric.c. */
 static inline Digits
 take_apart(const struct varlena *numeric)
 {

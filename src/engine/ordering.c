@@ -12,11 +12,12 @@
 
 #include "engine/ordering.h"
 
-/* Room is left for words_count_distinct(). */
+/* The memory to allow for each word, with the hash table of words_count_distinct(). */
 #define BYTES_FOR_WORD (3 * sizeof(int64))
 
 /*
- * Takes the values that some pieces begin with.  Returns where they end, or NULL if full.
+ * Adds to an ordering the values at the start of some pieces, up to the first spooled
+ * piece.  Returns where it stopped, or NULL if they do not fit in memory.
  */
 typedef const char *(*Gatherer)(Ordering *ordering, const char *in, const char *end);
 
@@ -184,7 +185,7 @@ ordering_nth(void *arg, int64 rank)
 	return value;
 }
 
-/* It is left empty. */
+/* Free what an ordering holds, and leave it empty. */
 void
 ordering_end(Ordering *ordering)
 {

@@ -10,7 +10,10 @@
 
 #include "engine/spool.h"
 
-/* A BufFile is a series of files of a gigabyte.  A place is a number and an offset. */
+/*
+ * A BufFile is a series of files of a gigabyte each.  A block's place is the number of
+ * its file, followed by this many bits of offset.
+ */
 #define OFFSET_BITS 32
 
 struct Spool

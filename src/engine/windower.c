@@ -86,7 +86,10 @@ next_pane_row(void *windower)
 	return windower_next_row(windower);
 }
 
-/* Have a new windower with aggregates take raw rows, and compute their inputs so. */
+/*
+ * Have a new windower with aggregates read raw rows and sum them itself.  "inputs"
+ * computes the aggregates' inputs from a row.
+ */
 void
 windower_sum_rows(Windower *windower, Projection *inputs)
 {
@@ -157,7 +160,8 @@ keep_accumulated(Windower *windower, Accumulator *accumulator)
 }
 
 /*
- * Count a pane's finished state.  If the ring is getting full, any bags go to the spool.
+ * Count the memory of a pane's finished state.  Once the ring's states take a quarter of
+ * work_mem, pack it again so that its bags go to the spool.
  */
 static void
 hold_state(Windower *windower, HeldPane *pane)
@@ -362,9 +366,9 @@ windower_next(Windower *windower)
 }
 
 /*
- * In place of the key's windows from the current one on, take their panes in turn.
- * Returns a state that is valid until the next call, and sets a time that is in its pane;
- * or NULL.
+ * Return the key's next pane, from the current window's first on, for a caller that wants
+ * panes in place of the remaining windows.  The state is valid until the next call, and
+ * "time" is set to a time in the pane.  Returns NULL after the last.
  */
 const bytea *
 windower_next_pane(Windower *windower, Timestamp *time)
@@ -442,7 +446,10 @@ sum_pane(Windower *windower, HeldPane *pane)
 	hold_state(windower, pane);
 }
 
-/* The spool forgets nothing, so it must not get a copy of the panes for each window. */
+/*
+ * Merge each of the frame's panes.  Nothing is spooled meanwhile, since the spool frees
+ * no block, and would grow by a copy of the panes for each window.
+ */
 static void
 merge_one_by_one(Windower *windower)
 {

@@ -51,7 +51,7 @@ typedef struct Windower
 	Accumulator *prefix;
 	Accumulator *scratch;
 	Pivot pivot;
-	bool direct; /* are suffixes too big to keep? */
+	bool direct; /* do without suffixes, as they are too big or have bags? */
 
 	/* For raw rows, which are numbered within the key. */
 	Tuplestorestate *rows;

@@ -50,7 +50,7 @@ kind_of(Oid type)
 	}
 }
 
-/* Only a type's own order has words. */
+/* The kind is WORDS_NONE unless the operator is the type's default < or >. */
 WordOrder
 word_order(Oid type, Oid sort_operator)
 {

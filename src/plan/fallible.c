@@ -25,7 +25,7 @@
 #include "engine/kernel.h"
 #include "plan/fallible.h"
 
-/* The limits on a numeric's digits before the point: if declared, and if not. */
+/* How many digits a numeric can have before the point, with a precision and without. */
 #define MAX_DECLARED_DIGITS 2000
 #define MAX_NUMERIC_DIGITS 131072
 

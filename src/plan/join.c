@@ -43,7 +43,8 @@ is_bound(const WindowedQuery *windowed, const Node *node)
 }
 
 /*
- * Add to those scanned the columns that an expression reads.  Returns true if it cannot.
+ * Add the columns that an expression reads to the planner's "scanned".  Returns true if
+ * the node cannot supply one of them.
  */
 static bool
 lacks_column(Node *node, void *context)
@@ -100,7 +101,8 @@ find_place(Expr *column, const Plan *input, Index generator)
 }
 
 /*
- * A path's custom_private has the call, two numbers, the scanned columns and the quals.
+ * The path's custom_private has the call; the generator's index in the range table, with
+ * whether it is a left join; the scanned columns; and the quals.
  */
 static Plan *
 plan_join(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,

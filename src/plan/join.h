@@ -9,7 +9,7 @@
 
 /*
  * The node's custom_exprs are the generator's arguments.  Its custom_private has these,
- * each as a list.  A place is a column of the input row, from zero, or one of the next.
+ * each as a list.  A place is a column of the input row, from zero, or a PLACE_ value.
  */
 enum
 {

@@ -113,8 +113,8 @@ is_fixed(Node *node)
 }
 
 /*
- * A table form reads a timestamp as UTC.  If a bound is read so, give its limit as one
- * too.
+ * A table form gives a timestamp bound as "bound AT TIME ZONE INTERVAL '0'".  If that is
+ * what is compared, take the bare bound, and convert the limit instead.
  */
 static void
 undo_utc(Node **bound, Expr **limit)
@@ -194,8 +194,8 @@ narrow_quals(PlannerInfo *root, const WindowedQuery *windowed, Node **quals, Nod
 }
 
 /*
- * Does a part of the join tree have the table, and the generator with no outer join
- * above?
+ * Does a part of the join tree have both the table and the generator, with no outer join
+ * that could make the bounds NULL?
  */
 static bool
 joins_both(Node *jointree, const WindowedQuery *windowed, const Var *time)
@@ -263,7 +263,10 @@ has_listed_quals(Node *node, void *context)
 		   expression_tree_walker(node, has_listed_quals, context);
 }
 
-/* For each call in FROM to a generator. */
+/*
+ * Add the implied conditions for each call in FROM to this generator.  This does nothing
+ * the first time that the planner simplifies the call.
+ */
 void
 narrow_scans(PlannerInfo *root, Oid function)
 {

@@ -62,7 +62,10 @@ restore_arguments(Node *node, void *scanned)
 	return expression_tree_mutator(node, restore_arguments, scanned);
 }
 
-/* A node shares those of the one whose states it reads, and so their spool. */
+/*
+ * A node that reads another's packed states uses that node's Aggregates, since bags refer
+ * to its spool.  Any other makes its own.
+ */
 static Aggregates *
 find_aggregates(const WindowNode *node, EState *estate)
 {

@@ -269,6 +269,10 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined, List *aggregates)
 	place_filter(planner, conditions);
 }
 
+/*
+ * Can the pane plan give the query's answer?  This also finds the keys, any regrouping,
+ * and the conditions on a window.
+ */
 static bool
 is_plannable(PanePlanner *planner, RelOptInfo *joined)
 {
@@ -326,6 +330,10 @@ choose_plan(PanePlanner *planner, List *aggregates)
 			   (planner->root->numOrderedAggs > 0 ? 1 : MAX_OVERLAP_TO_HASH);
 }
 
+/*
+ * Replace the grouping paths with a pane plan for one generator, or return false and
+ * leave them.  Each stage fills in fields of the planner that the next one reads.
+ */
 static bool
 plan_generator(PanePlanner *planner, RelOptInfo *joined)
 {

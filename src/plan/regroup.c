@@ -17,7 +17,8 @@
 #include "plan/regroup.h"
 
 /*
- * Sort what the query groups by into keys and the rest.  Returns false if that cannot be.
+ * Divide what the query groups by into keys and expressions of the bounds.  Returns false
+ * if some column is neither, or cannot be sorted.
  */
 static bool
 find_columns(PlannerInfo *root, WindowedQuery *windowed, Regrouping *regrouping)
@@ -32,7 +33,10 @@ find_columns(PlannerInfo *root, WindowedQuery *windowed, Regrouping *regrouping)
 		Node *column = get_sortgroupclause_expr(clause, query->targetList);
 		Node *computed = forget_grouping_nulls(root, column);
 
-		/* A set can lack a column only if the select list tells that from all else. */
+		/*
+		 * With grouping sets, a column is made NULL wherever the select list has its
+		 * expression.  So it must not be a constant, or the same as another column.
+		 */
 		if (!OidIsValid(clause->sortop) || contain_volatile_functions(computed) ||
 			(query->groupingSets != NIL && (!contain_var_clause(computed) ||
 											list_member(regrouping->computed, computed))))
@@ -50,7 +54,8 @@ find_columns(PlannerInfo *root, WindowedQuery *windowed, Regrouping *regrouping)
 	}
 
 	/*
-	 * Keys that are equal may look different, so only bounds can go into an expression.
+	 * An expression may read only the bounds.  Keys that are equal may look different, as
+	 * 1.0 and 1.00 do, and a window keeps just one of them.
 	 */
 	return collect_ungrouped(
 			   &(WindowedQuery){.start = windowed->start, .end = windowed->end},

@@ -29,7 +29,10 @@ windowing_shift(PG_FUNCTION_ARGS)
 	PG_RETURN_TIMESTAMP(time_clamp(time_add(PG_GETARG_TIMESTAMP(0), PG_GETARG_INT64(1))));
 }
 
-/* Outside the planner there is no query, or only a dummy.  Late in it, it is too late. */
+/*
+ * Outside the planner there is no query, or only a dummy one.  Once the planner has made
+ * its array of relations, it is too late to change the query.
+ */
 static bool
 may_change_query(const PlannerInfo *root)
 {
@@ -37,7 +40,7 @@ may_change_query(const PlannerInfo *root)
 		   root->parse->jointree != NULL && root->simple_rel_array == NULL;
 }
 
-/* Of the generators. */
+/* The support function of the generators. */
 Datum
 windowing_support(PG_FUNCTION_ARGS)
 {
@@ -52,7 +55,7 @@ windowing_support(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(expanded);
 }
 
-/* Of the table forms, and of the shorthands that are not generators. */
+/* The support function of the table forms, and of shorthands that are not generators. */
 Datum
 windowing_expand(PG_FUNCTION_ARGS)
 {

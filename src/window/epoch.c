@@ -28,7 +28,7 @@ static const EpochUnit units[] = {
 
 static const Oid conversion_types[] = {INT8OID, TEXTOID};
 
-/* The name is a text. */
+/* Find the unit that a text names, or raise an error. */
 const EpochUnit *
 epoch_unit_lookup(Datum name)
 {
@@ -96,7 +96,7 @@ windowing_time_clamped(PG_FUNCTION_ARGS)
 	return convert(fcinfo, true);
 }
 
-/* The time for a bigint and a text.  "generator" says which schema we are in. */
+/* Make a call to window_time(count, unit), in the schema of "generator". */
 Expr *
 epoch_make_time(Oid generator, Expr *count, Expr *unit)
 {
@@ -180,7 +180,7 @@ epoch_read(const Epoch *epoch, Datum count)
 	return epoch_to_time(widen(epoch, count), epoch->unit);
 }
 
-/* Does that lose nothing to rounding? */
+/* Does epoch_read() convert this value without rounding? */
 bool
 epoch_is_exact(const Epoch *epoch, Datum count)
 {
@@ -241,7 +241,10 @@ make_bigint(int64 value)
 							  Int64GetDatum(value), false, true);
 }
 
-/* A constant where possible, which lets the planner prune and not just the executor. */
+/*
+ * The limit as a bigint.  It is a constant where possible, so that partitions are pruned
+ * when the query is planned.
+ */
 static Expr *
 make_limit(const Epoch *epoch, Expr *limit, int64 shift, bool upper)
 {

@@ -208,7 +208,10 @@ pane_cache_find(PaneCache *cache, Timestamp time)
 	return pair[0];
 }
 
-/* Where the window before one on a grid ends, which makes that one the next to end. */
+/*
+ * On a grid, the end of the window before this one.  Once that has passed, this window is
+ * the next to end.
+ */
 Timestamp
 window_previous_end(const WindowSpec *spec, Window window)
 {

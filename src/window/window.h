@@ -3,7 +3,7 @@
  *	  Where windows begin and end.
  *
  * Times are microseconds since PostgreSQL's epoch.  A "timestamp" or "date" is
- * read as UTC.  This layer knows nothing of SQL or the executor.
+ * read as UTC.  This layer knows nothing of the executor.
  */
 #ifndef WINDOWING_WINDOW_H
 #define WINDOWING_WINDOW_H

@@ -42,7 +42,10 @@ looks_like_iso(const char *name)
 	return name[0] != '\0' && name[strspn(name, "+-0123456789:")] == '\0';
 }
 
-/* Once for a statement, which may look the zone up many times; and never in a step. */
+/*
+ * Warn that a bare offset has the POSIX sign.  A statement may look the zone up many
+ * times, and is warned once.  Parallel workers and the steps of streams do not warn.
+ */
 static void
 warn_of_sign(const char *name, long east)
 {
@@ -60,7 +63,10 @@ warn_of_sign(const char *name, long east)
 			errhint("Use a name from pg_timezone_names, such as 'Asia/Kolkata'."));
 }
 
-/* A zone's name comes before an abbreviation, so CET has summer time.  NULL is UTC. */
+/*
+ * Returns NULL for UTC, and raises an error for an unknown name.  A name is tried as a
+ * zone's before it is tried as an abbreviation, so CET has summer time.
+ */
 const pg_tz *
 zone_lookup(const char *name)
 {

@@ -86,7 +86,8 @@ is_resting(const Attempt *attempt, const Progress *progress)
 }
 
 /*
- * A paused stream is due only if it has rows in the shared tables, which are not dumped.
+ * A paused stream takes no step.  It is due only to have its bookkeeping prepared, which
+ * moves its rows out of the shared tables, as those are not dumped.
  */
 static bool
 step(void *arg)
@@ -176,8 +177,8 @@ record_failure(void *arg)
 	progress.last_error = describe_failure(attempt);
 
 	/*
-	 * If a row broke an aggregate, deleting it must put that right, though both are
-	 * queued.
+	 * If a row broke an aggregate, deleting the row must put that right, even though its
+	 * insert and its delete are both still in the queue.
 	 */
 	progress.counts_only |=
 		attempt->failure.aggregating ||
@@ -254,7 +255,8 @@ attempt_work(bool (*work)(void *arg), void *arg)
 
 /*
  * Try to step a stream, and return how long to leave it beyond its usual rest.  A failure
- * is recorded in its progress, which sets the wait.  If that is what is broken, we must.
+ * is recorded in the stream's progress, which then says when to try again.  If even that
+ * fails, the wait that we return is the longest.
  */
 int64
 attempt_step(Oid stream, Attempts *attempts)

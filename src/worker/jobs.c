@@ -50,7 +50,7 @@ typedef struct DueCheck
 static List *jobs;
 static bool jobs_valid;
 
-/* Until ALTER EXTENSION UPDATE, we only wait. */
+/* Is the installed extension this library's version?  If not, no stream is due. */
 static bool extension_updated;
 
 static void
@@ -231,6 +231,7 @@ jobs_survey(TimestampTz *next)
 	snapshot_release(snapshot);
 }
 
+/* Step the streams that the last survey found due, each in its own transaction. */
 void
 jobs_step_due(void (*before_step)(void))
 {

@@ -231,6 +231,11 @@ tend_helpers(WorkerRegistry *registry, int index, Oid database)
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * Do what one database needs: stop its processes if a command has claimed it, see to the
+ * helpers if its worker is running, wait if that is starting, free the slot if the
+ * database takes no connections, and otherwise start a worker.
+ */
 static void
 tend_slot(WorkerRegistry *registry, int index)
 {
