@@ -138,7 +138,6 @@ typedef int DateTimeErrorExtra;
 #define forget_grouping_nulls(root, node) (node)
 
 /* 18 changed these arguments. */
-#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
 #define expandRTE(rte, index, levels, returning, ...)                                    \
 	expandRTE(rte, index, levels, __VA_ARGS__)
 #define ReplaceVarsFromTargetList(node, index, levels, rte, outputs, result, ...)        \
