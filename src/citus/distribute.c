@@ -41,7 +41,8 @@ alter(Oid table, const char *action)
 }
 
 /*
- * Citus allows no key without the distribution column, so put a plain index in its place.
+ * Replace any primary key with a plain index, since Citus allows no key that lacks the
+ * distribution column.  "leading" is more columns for the start of the index.
  */
 static void
 loosen_primary_key(Oid table, const char *leading)
@@ -71,24 +72,24 @@ distribute_table(Oid table, const char *column, Oid source)
 		quote_literal_cstr(relation_qualified_name(source))));
 }
 
-/* Any table but the stream's own. */
+/* Distribute a stream's feed, its late table or one of its bookkeeping tables. */
 static void
 distribute_companion(const Draft *own, Oid table, Oid source)
 {
 	bool is_feed = table == definition_table(own->definition, PART_FEED);
-	bool is_read = is_feed || table == definition_table(own->definition, PART_LATE);
+	bool names_shard = is_feed || table == definition_table(own->definition, PART_LATE);
 	Oid key_type = get_atttype(source, table_distribution(source).column);
 
 	if (is_feed && get_attnum(table, SHARD_COLUMN) > 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 				errmsg("the feed would have two columns named \"%s\"", SHARD_COLUMN),
 				errhint("Give the query's column another name with AS."));
-	if (is_read)
+	if (names_shard)
 		alter(table, "ADD " SHARD_COLUMN " bigint");
 	if (!is_feed)
 		alter(table, psprintf("ADD " SHARD_KEY_COLUMN " %s",
 							  format_type_be_qualified(key_type)));
-	loosen_primary_key(table, is_read ? SHARD_COLUMN ", " : "");
+	loosen_primary_key(table, names_shard ? SHARD_COLUMN ", " : "");
 	run_statement(psprintf("TRUNCATE %s", relation_qualified_name(table)));
 	distribute_table(table,
 					 is_feed ? fit_column_name(own->definition, PART_FEED,
@@ -125,7 +126,7 @@ publish(const Draft *own, int request)
 	Oid progress = books.tables[PROGRESS_TABLE];
 	ListCell *cell;
 
-	if (!published_is_in(books.tables[PROGRESS_TABLE]))
+	if (!published_is_in(progress))
 		alter(progress, "ADD " DEFINITION_COLUMN " pg_catalog.text, ADD " REQUEST_COLUMN
 						" pg_catalog.text");
 	foreach (cell, ties_companions(own->definition, &books))
@@ -182,7 +183,8 @@ citus_publish(const Draft *own, NullableDatum paused)
 }
 
 /*
- * The rules go first, since dropping what one needs would take the stream's table along.
+ * End a distributed stream, and keep its table.  The request has each node drop the rules
+ * first, since dropping a table that one needs would take the stream's table along.
  */
 void
 citus_keep_only_table(Oid stream)
