@@ -23,6 +23,9 @@ typedef struct Window
 
 #define ALL_TIME ((Window){DT_NOBEGIN, DT_NOEND})
 
+/* An empty range, whose hull with any other range is that other. */
+#define NO_TIMES ((Window){DT_NOEND, DT_NOBEGIN})
+
 /* The earliest and the latest of a run of times. */
 typedef struct Span
 {

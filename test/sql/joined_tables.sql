@@ -108,6 +108,17 @@ CREATE OR REPLACE VIEW paying AS SELECT id, plan, 1 AS one FROM customers;
 CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO paying DO INSTEAD SELECT id, plan, 1 AS one FROM customers;
 DROP TABLE paid;
 
+-- A late row's repair does not count a renamed team's tickets under both of its names.
+CREATE TABLE teams AS SELECT 1 AS id, 'billing' AS name;
+CREATE TABLE tickets AS SELECT 1 AS team, at(opened) AS ts FROM unnest('{09:00, 09:10, 12:00}'::time[]) opened;
+SELECT refreshed(windowing.create_stream('by_team', $$SELECT name, window_start, count(*) FROM tickets JOIN teams ON id = team, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+                                         on_late => 'repair', paused => true));
+UPDATE teams SET name = 'payments';
+SELECT refreshed('by_team');
+INSERT INTO tickets VALUES (1, at('09:20'));
+SELECT refreshed('by_team');
+DROP TABLE by_team;
+
 -- A table that cannot be followed is a lookup.
 CREATE MATERIALIZED VIEW plans AS TABLE customers;
 SELECT refreshed(windowing.create_stream('planned', $$SELECT window_start, plan FROM orders JOIN plans p ON p.id = customer, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));

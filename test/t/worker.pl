@@ -146,6 +146,25 @@ is(sql($node, q{INSERT INTO big VALUES (2, repeat('y', 210 * 1024 * 1024)); SET 
 	"\n310", 'a row too big to queue is found in the source');
 sql($node, 'DROP TABLE big CASCADE');
 
+# A stream that is restored without its queue gets a new one, which the worker must not vacuum by its old OID.
+sql($node, 'CREATE DATABASE partial');
+sql($node, <<'SQL', 'partial');
+CREATE EXTENSION windowing;
+CREATE TABLE notes (body text, ts timestamptz);
+SELECT windowing.refresh(windowing.create_stream('by_body', $$SELECT body, window_start, count(*) FROM notes, tumble(ts, '1 hour') GROUP BY 1, 2$$));
+SQL
+my ($without_queue) = run_command([ 'pg_dump', '--exclude-table=by_body_windowing_queue', $node->connstr('partial') ]);
+sql($node, 'DROP DATABASE partial; CREATE DATABASE partial');
+sql($node, $without_queue, 'partial');
+$log_start = -s $node->logfile;
+foreach my $total (50_000, 100_000)
+{
+	sql($node, q{INSERT INTO notes SELECT repeat('x', 1000), '2025-01-01' FROM generate_series(1, 50000)}, 'partial');
+	eventually($node, "SELECT sum(count) = $total FROM by_body", "a stream with a new queue takes $total large rows", 'partial');
+}
+unlike(slurp_file($node->logfile, $log_start), qr/terminated\ by\ signal/x, 'and the server does not crash');
+sql($node, 'DROP DATABASE partial');
+
 # Database commands.
 sql($node, 'CREATE DATABASE copy TEMPLATE postgres', 'template1');
 sql($node, $order, 'copy');

@@ -356,6 +356,26 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* A call that was meant to change only the query can put an option back by accident. */
+static void
+tell_of_options(const Change *change)
+{
+	StringInfo names = makeStringInfo();
+
+	for (OptionId option = 0; option < USER_OPTION_COUNT; option++)
+	{
+		if (change->given[option])
+			appendStringInfo(names, "%s%s", names->len ? ", " : "", option_name(option));
+	}
+	if (names->len > 0)
+		ereport(
+			NOTICE,
+			errmsg("this changes the options of stream \"%s\": %s",
+				   get_rel_name(change->stream), names->data),
+			errhint(
+				"With or_replace, an option that you leave out goes back to its default."));
+}
+
 /*
  * Make a stream match a call of create_stream() with or_replace.  If it does already, no
  * lock is kept.  With "keeps_since", a call that leaves out "since" does not unset it.
@@ -370,6 +390,7 @@ alter_to_match(Oid relid, const char *query, const Options *options, bool keeps_
 	memset(change.given, true, sizeof(change.given));
 	change.given[OPTION_SINCE] = !(keeps_since && options->values[OPTION_SINCE].isnull);
 	guard_undo(leave_out_unchanged, &change);
+	tell_of_options(&change);
 	if (change.query != NULL || !change.paused.isnull ||
 		memchr(change.given, true, sizeof(change.given)) != NULL)
 		apply(&change, "windowing.create_stream()");

@@ -8,8 +8,6 @@
 #include "stream/input/keymap.h"
 #include "window/window.h"
 
-/* An empty range, whose hull with any other range is that other. */
-
 /* A set of times.  Zeroed, it is empty. */
 typedef struct Ranges
 {

@@ -291,6 +291,20 @@ find_aggregates(StreamQuery *result)
 	return NULL;
 }
 
+static bool
+has_joined_key(const StreamQuery *query, const Source *source)
+{
+	Node *keys = source_translate(source, (Node *) query->windowed.keys);
+	ListCell *cell;
+
+	foreach (cell, pull_vars_of_level(keys, 0))
+	{
+		if ((Index) lfirst_node(Var, cell)->varno != source->index)
+			return true;
+	}
+	return checkExprHasSubLink(keys);
+}
+
 /* Work out what can be known of a row that has been evaluated before. */
 static void
 judge_sources(StreamQuery *result, List *followed)
@@ -303,6 +317,10 @@ judge_sources(StreamQuery *result, List *followed)
 	foreach (cell, sources_joined_tables(result))
 		result->has_lookups |=
 			!list_member_oid(followed, lfirst_node(RangeTblEntry, cell)->relid);
+
+	/* Other kinds of window are too costly to recompute for all keys. */
+	foreach (cell, followed != NIL && result->spec.kind->on_grid ? result->sources : NIL)
+		result->keys_follow |= has_joined_key(result, lfirst(cell));
 
 	result->repeatable = !result->has_lookups;
 	foreach (cell, result->sources)
