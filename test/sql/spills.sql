@@ -6,9 +6,11 @@
 \pset format unaligned
 SET client_min_messages = error;
 SELECT allow_cache_discards(false);
-CREATE TABLE e (k int, ts timestamptz, v int);
+CREATE TABLE events (k int, ts timestamptz, v int);
+
+-- There is one stream for each kind of window, named after the kind.
 CREATE VIEW queries AS
-SELECT name, format($$SELECT k, window_start, window_end, sum(v) FROM e, %s(ts, %s) GROUP BY 1, 2, 3$$, name, lengths) AS query
+SELECT name, format($$SELECT k, window_start, window_end, sum(v) FROM events, %s(ts, %s) GROUP BY 1, 2, 3$$, name, lengths) AS query
 FROM (VALUES ('hop', $$'10 min', '5 min'$$), ('session', $$'5 min'$$), ('sliding', $$'5 min'$$)) v (name, lengths);
 CREATE FUNCTION check_streams() RETURNS SETOF text LANGUAGE plpgsql SET work_mem = '64kB' AS $$
 BEGIN
@@ -22,18 +24,20 @@ END $$;
 SELECT windowing.create_stream(name, query, grace => '1 hour', on_late => 'repair', changes => 'retracting', paused => true) FROM queries;
 
 -- Each line has the rows in which the table differs from the query, and the feed from the table.
-INSERT INTO e SELECT i % 1500, at('10:00') + i * interval '200 ms', i FROM generate_series(1, 4500) i;
+INSERT INTO events SELECT i % 1500, at('10:00') + i * interval '200 ms', i FROM generate_series(1, 4500) i;
 SELECT check_streams();
-DELETE FROM e WHERE v BETWEEN 1000 AND 2800;
+DELETE FROM events WHERE v BETWEEN 1000 AND 2800;
 SELECT check_streams();
 
 -- Late rows for most keys.
 SELECT windowing.advance(name, at('12:00')) FROM queries;
-INSERT INTO e SELECT i % 1500, at('10:00') + i * interval '300 ms', 1 FROM generate_series(1, 3000) i WHERE i % 1500 <> 7;
+INSERT INTO events SELECT i % 1500, at('10:00') + i * interval '300 ms', 1 FROM generate_series(1, 3000) i WHERE i % 1500 <> 7;
 SELECT check_streams();
 
 -- The other keys' windows are left as they are, though their rows are gone.
-DELETE FROM e WHERE k = 7;
-UPDATE e SET v = v + 1;
-SELECT count(*) FROM check_streams();
+DELETE FROM events WHERE k = 7;
+UPDATE events SET v = v + 1;
+SELECT 'streams refreshed', count(*) FROM check_streams();
+
+-- Each line has a stream, and the keys in which verify finds it to differ from the source.
 SELECT name, string_agg(DISTINCT key::text, ' ') FROM queries, windowing.verify(name) GROUP BY 1 ORDER BY 1;
