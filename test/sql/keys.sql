@@ -65,14 +65,14 @@ SELECT listed('daily');
 SELECT listed('total');
 SELECT listed('best');
 SELECT data->>'customer', reason FROM hourly_late ORDER BY late_id;
-SELECT count(*) FROM orders WHERE customer = 'zelda';
+SELECT 'source rows of the erased key', count(*) FROM orders WHERE customer = 'zelda';
 
 -- The key starts afresh.  Deleting a row that was erased does not take it from the new window.
 INSERT INTO orders (customer, store, ts, amount) VALUES ('zelda', 2, at('12:02'), 50);
 SELECT windowing.refresh('hourly');
 DELETE FROM orders WHERE customer = 'zelda' AND ts = at('12:01');
 SELECT windowing.refresh('hourly');
-SELECT sum, count FROM hourly WHERE customer = 'zelda';
+SELECT 'sum, distinct amounts', sum, count FROM hourly WHERE customer = 'zelda';
 
 -- Several columns pick out fewer windows, and leave the clock that the others go by.
 SELECT windowing.erase('hourly', '{"customer": "amy", "store": 2}');
@@ -101,12 +101,14 @@ INSERT INTO shapes (name, query, clock_by) VALUES
         (SELECT customer, window_start, count(*) n FROM orders, tumble(ts, '1 hour') GROUP BY 1, 2) h, tumble(h.window_start, '4 hours') w GROUP BY 1, 2$$, NULL),
     ('arrivals', $$SELECT customer, window_start, count(*) FROM orders, tumble(now(), '100 years') GROUP BY 1, 2$$, NULL);
 SET client_min_messages = error;
-SELECT count(windowing.create_stream(name, query, clock_by => clock_by, changes => 'accumulating', paused => true)) FROM shapes;
+SELECT 'streams created', count(windowing.create_stream(name, query, clock_by => clock_by, changes => 'accumulating', paused => true)) FROM shapes;
 CALL fill();
-SELECT count(windowing.refresh(name)) FROM shapes;
+SELECT 'streams refreshed', count(windowing.refresh(name)) FROM shapes;
 CREATE TABLE amys AS SELECT name, (SELECT count(*) FROM listed(name) line WHERE line LIKE '(amy,%') AS count FROM shapes;
-SELECT count(windowing.erase(name, '{"customer": "zelda"}')) FROM shapes;
+SELECT 'streams erased from', count(windowing.erase(name, '{"customer": "zelda"}')) FROM shapes;
 SELECT tables_with('zelda');
+
+-- This lists any stream that had no rows of the other customer, or has lost some.
 SELECT name FROM amys WHERE count = 0 OR count <> (SELECT count(*) FROM listed(name) line WHERE line LIKE '(amy,%');
 
 -- With a key, verify() shows only that key's windows, and repair() changes just those.
@@ -117,12 +119,14 @@ CREATE VIEW differing AS
                  (SELECT count(*) > 0 FROM windowing.verify(name, key => '{"customer": "amy"}')) AS amy,
                  (SELECT count(*) FROM listed(name || '_late') line WHERE line LIKE '%,late,%') AS late
     FROM shapes;
+
+-- Each line has a stream, whether it differs for zelda, whether it differs for amy, and its number of late rows.
 TABLE differing;
-SELECT count(windowing.repair(name, '-infinity', key => '{"customer": "zelda"}')) FROM shapes;
+SELECT 'streams repaired for zelda', count(windowing.repair(name, '-infinity', key => '{"customer": "zelda"}')) FROM shapes;
 TABLE differing;
-SELECT count(windowing.repair(name, '-infinity', key => '{"customer": "amy"}')) FROM shapes;
+SELECT 'streams repaired for amy', count(windowing.repair(name, '-infinity', key => '{"customer": "amy"}')) FROM shapes;
 TABLE differing;
-SELECT count(windowing.drop_stream(stream)) FROM windowing.streams;
+SELECT 'streams dropped', count(windowing.drop_stream(stream)) FROM windowing.streams;
 RESET client_min_messages;
 
 -- A key is read as its column's type, and null picks out the NULL key.
@@ -131,7 +135,7 @@ SELECT windowing.create_stream('stores', $$
 SELECT windowing.erase('stores', '{"Store No": null}');
 SELECT listed('stores');
 SELECT windowing.erase('stores', '{"Store No": "1"}');
-SELECT count(*) FROM stores;
+SELECT 'windows left', count(*) FROM stores;
 
 -- Refusals.
 SELECT error_of(format('SELECT windowing.erase(''stores'', %L)', key))

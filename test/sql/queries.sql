@@ -13,72 +13,72 @@ BEGIN
     DROP TABLE kept;
 END $$;
 \set ECHO all
-CREATE TABLE e (k int, ts timestamptz, v int, tags text[]);
-CREATE INDEX ON e (ts);
-INSERT INTO e VALUES (1, at('10:01'), 2, '{a,b}'), (1, at('10:04'), 3, '{a}');
-CREATE TABLE f AS TABLE e;
-CREATE TABLE d AS SELECT 1 AS id, 'one' AS name, 'Asia/Kolkata' AS zone;
-CREATE VIEW ev AS SELECT * FROM e WHERE v > 0;
+CREATE TABLE events (k int, ts timestamptz, v int, tags text[]);
+CREATE INDEX ON events (ts);
+INSERT INTO events VALUES (1, at('10:01'), 2, '{a,b}'), (1, at('10:04'), 3, '{a}');
+CREATE TABLE more_events AS TABLE events;
+CREATE TABLE places AS SELECT 1 AS id, 'one' AS name, 'Asia/Kolkata' AS zone;
+CREATE VIEW positive_events AS SELECT * FROM events WHERE v > 0;
 
 -- Rows: views, CTEs, subqueries, UNION ALL, sets, whole rows and table forms.
-SELECT kept($$SELECT window_start, sum(v) FROM ev, tumble(ts, '1 hour') GROUP BY 1$$);
-SELECT kept($$SELECT window_start, sum(w) FROM (SELECT ts, v * 2 AS w FROM e) t, tumble(ts, '1 hour') GROUP BY 1$$);
-SELECT kept($$WITH t AS (SELECT * FROM e WHERE v > 0) SELECT window_start, sum(v) FROM t, tumble(ts, '1 hour') GROUP BY 1$$);
-SELECT kept($$WITH t AS (SELECT window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1 OFFSET 0) SELECT * FROM t$$);
-SELECT kept($$SELECT window_start, sum(v) FROM (TABLE e UNION ALL TABLE f) u, tumble(ts, '1 hour') GROUP BY 1$$);
-SELECT kept($$SELECT window_start, unnest(tags) AS tag, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2$$);
-SELECT kept($$SELECT unnest(tags) AS tag, window_start, count(*) FROM e, session(ts, '5 min') GROUP BY 1, 2$$);
-SELECT kept($$SELECT window_start, count(e.*), (array_agg(e ORDER BY ts))[2].v FROM e, tumble(ts, '1 hour') GROUP BY 1$$);
-SELECT kept($$SELECT window_start, sum((event).v) FROM tumble(NULL::e, 'ts', '1 hour') GROUP BY 1$$);
-SELECT kept($$SELECT k, (SELECT name FROM d WHERE id = k) AS name, window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1, 3$$);
+SELECT kept($$SELECT window_start, sum(v) FROM positive_events, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$SELECT window_start, sum(w) FROM (SELECT ts, v * 2 AS w FROM events) t, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$WITH t AS (SELECT * FROM events WHERE v > 0) SELECT window_start, sum(v) FROM t, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$WITH t AS (SELECT window_start, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY 1 OFFSET 0) SELECT * FROM t$$);
+SELECT kept($$SELECT window_start, sum(v) FROM (TABLE events UNION ALL TABLE more_events) u, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$SELECT window_start, unnest(tags) AS tag, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY 1, 2$$);
+SELECT kept($$SELECT unnest(tags) AS tag, window_start, count(*) FROM events, session(ts, '5 min') GROUP BY 1, 2$$);
+SELECT kept($$SELECT window_start, count(events.*), (array_agg(events ORDER BY ts))[2].v FROM events, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$SELECT window_start, sum((event).v) FROM tumble(NULL::events, 'ts', '1 hour') GROUP BY 1$$);
+SELECT kept($$SELECT k, (SELECT name FROM places WHERE id = k) AS name, window_start, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY 1, 3$$);
 
 -- Grouping: a bound or a key that is not selected comes after is_final.
-SELECT kept($$SELECT window_start::date AS day, sum(v) FROM e, tumble(ts, '1 day') GROUP BY 1$$);
-SELECT kept($$SELECT window_start::date AS day, sum(v) FROM e, tumble(ts, '1 day') GROUP BY window_start$$);
-SELECT kept($$SELECT extract(epoch FROM window_start)::int, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1$$);
-SELECT kept($$SELECT k, window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY k, window_start, window_end$$);
-SELECT kept($$SELECT k, window_start, window_end - window_start AS length, count(*) FROM e, session(ts, '5 min') GROUP BY k, window_start, window_end$$);
-SELECT kept($$SELECT window_start, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY window_start, k$$);
-SELECT kept($$SELECT window_start + interval '1 hour' AS later, count(*) FROM e, session(ts, '5 min') GROUP BY 1$$);
-SELECT kept($$SELECT window_start, k, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY window_start, ROLLUP (k)$$);
-SELECT kept($$SELECT window_start, 7 AS seven, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1, ROLLUP (2)$$);
-SELECT kept($$SELECT window_start, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 1, ROW (k, v > 0)::record$$);
+SELECT kept($$SELECT window_start::date AS day, sum(v) FROM events, tumble(ts, '1 day') GROUP BY 1$$);
+SELECT kept($$SELECT window_start::date AS day, sum(v) FROM events, tumble(ts, '1 day') GROUP BY window_start$$);
+SELECT kept($$SELECT extract(epoch FROM window_start)::int, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$SELECT k, window_start, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY k, window_start, window_end$$);
+SELECT kept($$SELECT k, window_start, window_end - window_start AS length, count(*) FROM events, session(ts, '5 min') GROUP BY k, window_start, window_end$$);
+SELECT kept($$SELECT window_start, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY window_start, k$$);
+SELECT kept($$SELECT window_start + interval '1 hour' AS later, count(*) FROM events, session(ts, '5 min') GROUP BY 1$$);
+SELECT kept($$SELECT window_start, k, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY window_start, ROLLUP (k)$$);
+SELECT kept($$SELECT window_start, 7 AS seven, count(*) FROM events, tumble(ts, '1 hour') GROUP BY 1, ROLLUP (2)$$);
+SELECT kept($$SELECT window_start, count(*) FROM events, tumble(ts, '1 hour') GROUP BY 1, ROW (k, v > 0)::record$$);
 
 -- Within a window, and no grouping at all.
-SELECT kept($$SELECT window_start, k, rank() OVER (PARTITION BY window_start ORDER BY sum(v) DESC) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2$$);
-SELECT kept($$SELECT k, window_start FROM e JOIN d ON id = k, tumble(ts, '1 hour', zone)$$);
-SELECT kept($$SELECT window_start, count(*) FROM e, tumble(ts, '1 hour') w JOIN d ON window_start > at('09:00') + id * interval '1 min' GROUP BY 1$$);
+SELECT kept($$SELECT window_start, k, rank() OVER (PARTITION BY window_start ORDER BY sum(v) DESC) FROM events, tumble(ts, '1 hour') GROUP BY 1, 2$$);
+SELECT kept($$SELECT k, window_start FROM events JOIN places ON id = k, tumble(ts, '1 hour', zone)$$);
+SELECT kept($$SELECT window_start, count(*) FROM events, tumble(ts, '1 hour') w JOIN places ON window_start > at('09:00') + id * interval '1 min' GROUP BY 1$$);
 
 -- The fields of a whole row keep their names.
-SELECT kept($$SELECT to_jsonb(r) - 'ts' AS fields FROM (SELECT k, ts FROM e) r, tumble(ts, '1 hour') WHERE ts > window_start$$);
-SELECT kept($$SELECT to_jsonb(r) - '{ts,tags,zone}'::text[] AS fields FROM (e JOIN d ON id = k) r, tumble(ts, '1 hour')$$);
+SELECT kept($$SELECT to_jsonb(r) - 'ts' AS fields FROM (SELECT k, ts FROM events) r, tumble(ts, '1 hour') WHERE ts > window_start$$);
+SELECT kept($$SELECT to_jsonb(r) - '{ts,tags,zone}'::text[] AS fields FROM (events JOIN places ON id = k) r, tumble(ts, '1 hour')$$);
 
 -- As plain queries, sessions can be grouped by a key that returns a set, or by an expression that several of them share.
-SELECT listed($$(SELECT upper(unnest(tags)) AS tag, window_start, count(*), string_agg(v::text, '') FROM e, session(ts, '5 min') GROUP BY 1, 2)$$);
-SELECT listed($$(SELECT unnest(tags) AS tag, window_start, sum(6 / v) FROM e, sliding(ts, '5 min') GROUP BY 1, 2)$$);
-SELECT listed($$(SELECT window_end + interval '1 hour', count(*) FROM e, session(ts, '2 min') GROUP BY 1)$$);
-SELECT listed($$(SELECT window_start::date, count(*), count(DISTINCT window_end) AS sessions FROM e, session(ts, '2 min') GROUP BY 1)$$);
-SELECT listed($$(SELECT window_start::date, count(*) FROM e, session(ts, '2 min') WHERE window_start::date = '2025-01-01' GROUP BY 1)$$);
+SELECT listed($$(SELECT upper(unnest(tags)) AS tag, window_start, count(*), string_agg(v::text, '') FROM events, session(ts, '5 min') GROUP BY 1, 2)$$);
+SELECT listed($$(SELECT unnest(tags) AS tag, window_start, sum(6 / v) FROM events, sliding(ts, '5 min') GROUP BY 1, 2)$$);
+SELECT listed($$(SELECT window_end + interval '1 hour', count(*) FROM events, session(ts, '2 min') GROUP BY 1)$$);
+SELECT listed($$(SELECT window_start::date, count(*), count(DISTINCT window_end) AS sessions FROM events, session(ts, '2 min') GROUP BY 1)$$);
+SELECT listed($$(SELECT window_start::date, count(*) FROM events, session(ts, '2 min') WHERE window_start::date = '2025-01-01' GROUP BY 1)$$);
 
 -- A window over the ends of other windows is final as soon as those are: all twelve of each.
-TRUNCATE e, f;
-SELECT windowing.create_stream('hops', $$SELECT window_start, window_end, count(*) AS n FROM e, hop(ts, '1 hour', '5 min') GROUP BY 1, 2$$, grace => '0', paused => true);
+TRUNCATE events, more_events;
+SELECT windowing.create_stream('hops', $$SELECT window_start, window_end, count(*) AS n FROM events, hop(ts, '1 hour', '5 min') GROUP BY 1, 2$$, grace => '0', paused => true);
 SELECT windowing.create_stream('over_ends', $$SELECT w.window_end, max(n) FROM hops, tumble(hops.window_end - interval '1 ms', '5 min') w GROUP BY 1$$, paused => true);
-INSERT INTO e VALUES (1, at('10:00'));
+INSERT INTO events VALUES (1, at('10:00'));
 SELECT windowing.advance('over_ends', at('11:00'));
-SELECT count(*), count(*) FILTER (WHERE is_final) FROM over_ends;
+SELECT 'windows, final windows', count(*), count(*) FILTER (WHERE is_final) FROM over_ends;
 DROP TABLE over_ends, hops;
 
 -- A top one through its life.  The late row counts only after a repair, and retention takes its old rows, its feed's and its inner stream's.
-TRUNCATE e;
+TRUNCATE events;
 SELECT windowing.refresh(windowing.create_stream('top', $$
-    SELECT DISTINCT ON (window_start) window_start, k, sum(v) FROM e, tumble(ts, '1 hour') GROUP BY 1, 2 ORDER BY 1, 3 DESC$$,
+    SELECT DISTINCT ON (window_start) window_start, k, sum(v) FROM events, tumble(ts, '1 hour') GROUP BY 1, 2 ORDER BY 1, 3 DESC$$,
     changes => 'retracting', paused => true));
-INSERT INTO e VALUES (1, at('10:01'), 5), (2, at('10:02'), 3);
+INSERT INTO events VALUES (1, at('10:01'), 5), (2, at('10:02'), 3);
 SELECT refreshed('top');
-INSERT INTO e VALUES (2, at('10:03'), 3), (1, at('11:30'), 1);
+INSERT INTO events VALUES (2, at('10:03'), 3), (1, at('11:30'), 1);
 SELECT refreshed('top');
-INSERT INTO e VALUES (1, at('10:04'), 9);
+INSERT INTO events VALUES (1, at('10:04'), 9);
 SELECT refreshed('top');
 SELECT listed('(SELECT event_time, reason FROM top_late)');
 SELECT stored - 'window_start', expected - 'window_start' FROM windowing.verify('top') ORDER BY 1;
@@ -86,26 +86,26 @@ SELECT windowing.repair('top', at('10:00'));
 SELECT listed('(SELECT emission_id, window_start, k, sum, emission_type, weight, is_final FROM top_changes)');
 
 -- Purged rows go on counting.
-DELETE FROM e WHERE ts < at('11:00');
+DELETE FROM events WHERE ts < at('11:00');
 SELECT refreshed('top');
 SELECT windowing.alter_stream('top', retention => '10 min');
 SELECT refreshed('top');
-SELECT (SELECT count(*) FROM top_changes), (SELECT count(*) FROM top_windowing_1);
+SELECT 'rows in the feed, in the inner stream', (SELECT count(*) FROM top_changes), (SELECT count(*) FROM top_windowing_1);
 
 -- It has one row in the view, its parts are not for users, and all go with it.
-SELECT name, source, rows_in, rows_late FROM windowing.streams;
+SELECT 'name, source, rows in, rows late', name, source, rows_in, rows_late FROM windowing.streams;
 SELECT error_of($$SELECT windowing.refresh('top_windowing_1')$$);
-SELECT error_of($$SELECT windowing.create_stream('s', 'TABLE top_windowing_1')$$);
+SELECT error_of($$SELECT windowing.create_stream('refused', 'TABLE top_windowing_1')$$);
 DROP TABLE top;
-SELECT count(*) FROM pg_class WHERE relnamespace = 'test'::regnamespace AND relname LIKE 'top%';
+SELECT 'relations left', count(*) FROM pg_class WHERE relnamespace = 'test'::regnamespace AND relname LIKE 'top%';
 
 -- Rows that are not grouped: duplicates count, a row that fails WHERE moves no clock, and one that raises an error is set aside.
-TRUNCATE e;
+TRUNCATE events;
 SELECT windowing.refresh(windowing.create_stream('copies', $$
-    SELECT window_start, 6 / (event).v AS share FROM tumble(NULL::e, 'ts', '1 hour') WHERE (event).k = 1$$, paused => true));
-INSERT INTO e VALUES (1, at('10:01'), 2);
+    SELECT window_start, 6 / (event).v AS share FROM tumble(NULL::events, 'ts', '1 hour') WHERE (event).k = 1$$, paused => true));
+INSERT INTO events VALUES (1, at('10:01'), 2);
 SELECT refreshed('copies');
-INSERT INTO e VALUES (1, at('10:01'), 2), (1, at('10:02'), 0), (2, at('15:00'), 1);
+INSERT INTO events VALUES (1, at('10:01'), 2), (1, at('10:02'), 0), (2, at('15:00'), 1);
 SELECT refreshed('copies');
 SELECT listed('(SELECT event_time, reason FROM copies_late)');
 
@@ -113,49 +113,49 @@ DROP TABLE copies;
 
 -- Of a whole event, only the fields that are read are copied.
 SELECT refreshed(windowing.create_stream('firsts', $$
-    SELECT (event).v FROM (SELECT *, rank() OVER (PARTITION BY window_start ORDER BY (event).k DESC) FROM tumble(NULL::e, 'ts', '1 day')) r WHERE rank = 1$$, paused => true));
+    SELECT (event).v FROM (SELECT *, rank() OVER (PARTITION BY window_start ORDER BY (event).k DESC) FROM tumble(NULL::events, 'ts', '1 day')) r WHERE rank = 1$$, paused => true));
 SELECT DISTINCT atttypid::regtype::text COLLATE "C" FROM pg_attribute WHERE attrelid = 'firsts_windowing_1'::regclass AND attnum > 0 ORDER BY 1;
 DROP TABLE firsts;
 
 -- Whole rows are still found after their type has gained a field, and so are rows with a label that has been renamed.
 CREATE TYPE mood AS ENUM ('sad');
-CREATE TABLE g (ts timestamptz, mood mood);
-INSERT INTO f VALUES (1, at('10:01'));
-INSERT INTO g VALUES (at('10:01'), 'sad');
-SELECT windowing.refresh(windowing.create_stream('whole', $$SELECT * FROM tumble(NULL::f, 'ts', '1 hour')$$, paused => true)),
-       windowing.refresh(windowing.create_stream('moods', $$SELECT mood FROM g, tumble(ts, '1 hour')$$, paused => true));
-ALTER TABLE f ADD COLUMN extra int;
+CREATE TABLE feelings (ts timestamptz, mood mood);
+INSERT INTO more_events VALUES (1, at('10:01'));
+INSERT INTO feelings VALUES (at('10:01'), 'sad');
+SELECT windowing.refresh(windowing.create_stream('whole', $$SELECT * FROM tumble(NULL::more_events, 'ts', '1 hour')$$, paused => true)),
+       windowing.refresh(windowing.create_stream('moods', $$SELECT mood FROM feelings, tumble(ts, '1 hour')$$, paused => true));
+ALTER TABLE more_events ADD COLUMN extra int;
 ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';
-SELECT count(*) FROM windowing.verify('whole');
-DELETE FROM f;
-DELETE FROM g;
+SELECT 'differences', count(*) FROM windowing.verify('whole');
+DELETE FROM more_events;
+DELETE FROM feelings;
 SELECT refreshed('whole'), refreshed('moods');
 DROP TABLE whole, moods;
 
 -- Windows of two lengths.  A repair of 10:30 does not reach the short window that the late row missed, so its record stays.
-TRUNCATE e;
-INSERT INTO e VALUES (1, at('10:01')), (1, at('10:45'));
+TRUNCATE events;
+INSERT INTO events VALUES (1, at('10:01')), (1, at('10:45'));
 SELECT windowing.refresh(windowing.create_stream('both_lengths', $$
-    SELECT 10 AS minutes, window_start, count(*) FROM e, tumble(ts, '10 min') GROUP BY 2
-    UNION ALL SELECT 60, window_start, count(*) FROM e, tumble(ts, '1 hour') GROUP BY 2$$, paused => true));
-INSERT INTO e VALUES (1, at('10:02'));
+    SELECT 10 AS minutes, window_start, count(*) FROM events, tumble(ts, '10 min') GROUP BY 2
+    UNION ALL SELECT 60, window_start, count(*) FROM events, tumble(ts, '1 hour') GROUP BY 2$$, paused => true));
+INSERT INTO events VALUES (1, at('10:02'));
 SELECT windowing.repair('both_lengths', at('10:30'), at('10:31'));
-SELECT listed('both_lengths'), (SELECT count(*) FROM both_lengths_late);
+SELECT 'window, late rows', listed('both_lengths'), (SELECT count(*) FROM both_lengths_late);
 DROP TABLE both_lengths;
 
 -- Windows of windows can be repaired for as long as they are retained.
 SELECT windowing.refresh(windowing.create_stream('nested', $$
-    SELECT w.window_start, sum(n) FROM (SELECT window_start, count(*) AS n FROM e, tumble(ts, '10 min') GROUP BY 1) short, tumble(short.window_start, '1 hour') w
+    SELECT w.window_start, sum(n) FROM (SELECT window_start, count(*) AS n FROM events, tumble(ts, '10 min') GROUP BY 1) short, tumble(short.window_start, '1 hour') w
     GROUP BY 1$$, retention => '30 min', paused => true));
 SELECT windowing.advance('nested', at('11:20'));
-INSERT INTO e VALUES (1, at('10:03'));
+INSERT INTO events VALUES (1, at('10:03'));
 SELECT windowing.repair('nested', '-infinity');
 SELECT listed('nested');
 
 -- A new owner gets the parts too.
 CREATE ROLE regress_heir;
 GRANT USAGE ON SCHEMA test TO regress_heir;
-GRANT SELECT, TRIGGER ON e TO regress_heir;
+GRANT SELECT, TRIGGER ON events TO regress_heir;
 ALTER TABLE nested OWNER TO regress_heir;
 SELECT refreshed('nested');
 SELECT DISTINCT relowner::regrole FROM pg_class WHERE relnamespace = 'test'::regnamespace AND relname LIKE 'nested%';
@@ -163,8 +163,8 @@ DROP OWNED BY regress_heir;
 DROP ROLE regress_heir;
 
 -- verify pairs off many rows that differ only in a number.
-TRUNCATE e;
-INSERT INTO e SELECT n, at('10:00') FROM generate_series(1, 20000) n;
-SELECT windowing.refresh(windowing.create_stream('numbers', $$SELECT k::numeric FROM e, tumble(ts, '1 hour')$$, paused => true));
+TRUNCATE events;
+INSERT INTO events SELECT n, at('10:00') FROM generate_series(1, 20000) n;
+SELECT windowing.refresh(windowing.create_stream('numbers', $$SELECT k::numeric FROM events, tumble(ts, '1 hour')$$, paused => true));
 DELETE FROM numbers WHERE k = 77;
-SELECT stored, expected->'k' FROM windowing.verify('numbers');
+SELECT 'stored, expected key', stored, expected->'k' FROM windowing.verify('numbers');

@@ -4,38 +4,38 @@
 \set ECHO all
 \pset tuples_only
 \pset format unaligned
-CREATE TABLE p (id int, k int, ts timestamptz, v int) PARTITION BY RANGE (ts);
-CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (MINVALUE) TO ('2025-01-01 11:00Z');
-SELECT windowing.create_stream('hourly', $$SELECT window_start, sum(v), count(DISTINCT k) FROM p, tumble(ts, '1 hour') GROUP BY 1$$, grace => '1 day', paused => true);
-SELECT windowing.create_stream('by_key', $$SELECT k, window_start, sum(v) FROM p, tumble(ts, '1 day') WHERE v > 1 GROUP BY 1, 2$$, paused => true);
+CREATE TABLE orders (id int, k int, ts timestamptz, v int) PARTITION BY RANGE (ts);
+CREATE TABLE orders_early PARTITION OF orders FOR VALUES FROM (MINVALUE) TO ('2025-01-01 11:00Z');
+SELECT windowing.create_stream('hourly', $$SELECT window_start, sum(v), count(DISTINCT k) FROM orders, tumble(ts, '1 hour') GROUP BY 1$$, grace => '1 day', paused => true);
+SELECT windowing.create_stream('by_key', $$SELECT k, window_start, sum(v) FROM orders, tumble(ts, '1 day') WHERE v > 1 GROUP BY 1, 2$$, paused => true);
 SELECT windowing.refresh('hourly'), windowing.refresh('by_key');
 
 -- Direct writes, a later partition with its columns in another order, and a row that moves.
-CREATE TABLE p2 (junk int, v int, ts timestamptz, k int, id int);
-ALTER TABLE p2 DROP junk;
-ALTER TABLE p ATTACH PARTITION p2 DEFAULT;
-INSERT INTO p1 VALUES (1, 1, at('10:00'), 1), (2, 2, at('10:30'), 2);
-INSERT INTO p2 VALUES (4, at('11:00'), 1, 3);
-UPDATE p SET ts = at('11:30') WHERE id = 2;
+CREATE TABLE orders_rest (junk int, v int, ts timestamptz, k int, id int);
+ALTER TABLE orders_rest DROP junk;
+ALTER TABLE orders ATTACH PARTITION orders_rest DEFAULT;
+INSERT INTO orders_early VALUES (1, 1, at('10:00'), 1), (2, 2, at('10:30'), 2);
+INSERT INTO orders_rest VALUES (4, at('11:00'), 1, 3);
+UPDATE orders SET ts = at('11:30') WHERE id = 2;
 SELECT refreshed('hourly');
 SELECT refreshed('by_key');
 
 -- A row that moves out of a final window is late, as any update is.
-SELECT windowing.create_stream('strict', $$SELECT window_start, sum(v) FROM p, tumble(ts, '1 hour') GROUP BY 1$$, grace => '0', paused => true);
+SELECT windowing.create_stream('strict', $$SELECT window_start, sum(v) FROM orders, tumble(ts, '1 hour') GROUP BY 1$$, grace => '0', paused => true);
 SELECT windowing.refresh('strict');
 BEGIN;
-UPDATE p SET ts = at('11:30') WHERE id = 1;
+UPDATE orders SET ts = at('11:30') WHERE id = 1;
 SELECT refreshed('strict');
 SELECT operation, reason, data, old_data FROM strict_late;
 ROLLBACK;
 DROP TABLE strict;
 
 -- Dropping a partition changes nothing until a repair.
-DROP TABLE p1;
+DROP TABLE orders_early;
 SELECT refreshed('hourly');
 SELECT windowing.repair('hourly', at('10:00'));
 SELECT listed('hourly');
-DROP TABLE p CASCADE;
+DROP TABLE orders CASCADE;
 
 -- A lookup table is read as it is at each step or recompute.
 CREATE TABLE shops (id int PRIMARY KEY, region text, zone text);
@@ -56,22 +56,22 @@ SELECT refreshed('days');
 INSERT INTO sales VALUES (2, at('15:30'), 1);
 SELECT windowing.repair('days', at('00:00'), at('00:01'));
 SELECT listed('days');
-SELECT count(*) FROM windowing.verify('days');
+SELECT 'differences', count(*) FROM windowing.verify('days');
 
 -- A chain shares the clock, and is final only when what it is made of is.
-CREATE TABLE e (ts timestamptz, v int);
-SELECT windowing.create_stream('fine', $$SELECT window_start, sum(v) AS v FROM e, hop(ts, '20 minutes', '10 minutes') GROUP BY 1$$, grace => '5 minutes', retention => '0', paused => true);
+CREATE TABLE events (ts timestamptz, v int);
+SELECT windowing.create_stream('fine', $$SELECT window_start, sum(v) AS v FROM events, hop(ts, '20 minutes', '10 minutes') GROUP BY 1$$, grace => '5 minutes', retention => '0', paused => true);
 SELECT windowing.create_stream('coarse', $$SELECT w.window_start, sum(v), count(*) FROM fine f, tumble(f.window_start, '1 hour') w GROUP BY 1$$, paused => true);
-INSERT INTO e VALUES (at('10:15'), 1);
+INSERT INTO events VALUES (at('10:15'), 1);
 SELECT refreshed('coarse');
-INSERT INTO e VALUES (at('10:16'), 2), (at('11:05'), 4);
+INSERT INTO events VALUES (at('10:16'), 2), (at('11:05'), 4);
 SELECT refreshed('coarse');
 SELECT name, clock::time, grace FROM windowing.streams WHERE name IN ('fine', 'coarse') ORDER BY 1;
 
 -- An upstream repair repairs downstream; upstream retention is no delete.
 SELECT windowing.alter_stream('fine', retention => NULL);
 SELECT windowing.advance('coarse', at('11:15'));
-INSERT INTO e VALUES (at('10:17'), 8);
+INSERT INTO events VALUES (at('10:17'), 8);
 SELECT refreshed('coarse');
 SELECT windowing.repair('fine', at('10:17'), at('10:18'));
 SELECT refreshed('coarse');
@@ -81,27 +81,27 @@ SELECT listed('fine');
 SELECT error_of($$SELECT windowing.drop_stream('fine')$$);
 
 -- Nor does it let a repair make a downstream window from what is left.
-CREATE TABLE f AS SELECT at('10:00') + i * interval '10 min' AS ts FROM generate_series(0, 7) i;
-SELECT windowing.create_stream('tens', $$SELECT window_start, count(*) AS n FROM f, tumble(ts, '10 min') GROUP BY 1$$, grace => '0', on_late => 'repair', retention => '30 min', paused => true);
+CREATE TABLE ticks AS SELECT at('10:00') + i * interval '10 min' AS ts FROM generate_series(0, 7) i;
+SELECT windowing.create_stream('tens', $$SELECT window_start, count(*) AS n FROM ticks, tumble(ts, '10 min') GROUP BY 1$$, grace => '0', on_late => 'repair', retention => '30 min', paused => true);
 SELECT windowing.create_stream('hours', $$SELECT w.window_start, sum(n) FROM tens t, tumble(t.window_start, '1 hour') w GROUP BY 1$$, paused => true);
 SELECT windowing.refresh('hours');
-INSERT INTO f VALUES (at('10:55'));
+INSERT INTO ticks VALUES (at('10:55'));
 SELECT windowing.refresh('hours'), windowing.repair('hours', '-infinity');
 SELECT listed('hours');
-SELECT min(window_start)::time, (SELECT data->>'n' FROM hours_late), (SELECT count(*) FROM windowing.verify('hours')) FROM tens;
+SELECT 'first window retained, late count, differences', min(window_start)::time, (SELECT data->>'n' FROM hours_late), (SELECT count(*) FROM windowing.verify('hours')) FROM tens;
 
 -- On processing time, only new inserts count.
-SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(*), sum(v) FROM e, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
-INSERT INTO e VALUES (NULL, 5), (at('00:00'), 6);
-DELETE FROM e;
+SELECT windowing.create_stream('arrivals', $$SELECT window_start, count(*), sum(v) FROM events, tumble(now(), '1000 years') GROUP BY 1$$, paused => true);
+INSERT INTO events VALUES (NULL, 5), (at('00:00'), 6);
+DELETE FROM events;
 SELECT refreshed('arrivals');
-SELECT grace, clock > now() - interval '1 minute' FROM windowing.streams WHERE name = 'arrivals';
+SELECT 'grace, clock is at now', grace, clock > now() - interval '1 minute' FROM windowing.streams WHERE name = 'arrivals';
 SELECT windowing.repair('arrivals', '-infinity');
 SELECT * FROM windowing.verify('arrivals');
-SELECT windowing.create_stream('bursts', $$SELECT window_start, count(*) FROM e, session(CURRENT_TIMESTAMP, '10 ms') GROUP BY 1$$, paused => true);
-INSERT INTO e VALUES (NULL, 5), (NULL, 6);
+SELECT windowing.create_stream('bursts', $$SELECT window_start, count(*) FROM events, session(CURRENT_TIMESTAMP, '10 ms') GROUP BY 1$$, paused => true);
+INSERT INTO events VALUES (NULL, 5), (NULL, 6);
 SELECT windowing.refresh('bursts'), pg_sleep(0.05), windowing.refresh('bursts');
-SELECT count, is_final FROM bursts;
+SELECT 'count, is final', count, is_final FROM bursts;
 
 -- A partition's copy of the trigger fires for a replica's writes too, and is missed if someone disables it.
 CREATE TABLE parted (ts timestamptz, v int) PARTITION BY RANGE (ts);
