@@ -129,3 +129,9 @@ INSERT INTO events VALUES (at('10:05')), (at('10:20'));
 SELECT windowing.refresh('visits');
 INSERT INTO events VALUES (at('10:12'));
 SELECT feed('visits');
+
+-- A star is no expression, and INTO can hide in a UNION.
+CREATE TABLE starred (ts timestamptz, shop int);
+SELECT windowing.create_stream('stars', $$SELECT window_start, shop FROM starred, tumble(ts, '1 hour') GROUP BY 1, 2$$, emit => 'on_time', idle => '1 day');
+SELECT split_part(error_of(format($$SELECT windowing.alter_stream('stars', %s)$$, change)), E'\n', 1) AS error
+FROM unnest(ARRAY[$$early => '*'$$, $$close_when => '*'$$, $$clock_by => '*'$$, $$query => 'SELECT 1 INTO x UNION SELECT 2'$$]) change;
