@@ -8,8 +8,8 @@
 #ifndef WINDOWING_COMPAT_H
 #define WINDOWING_COMPAT_H
 
-#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
-#error "windowing supports PostgreSQL 15 to 18"
+#if PG_VERSION_NUM < 150003 || PG_VERSION_NUM >= 190000
+#error "windowing supports PostgreSQL 15.3 to 18"
 #endif
 #if !defined(HAVE_INT128) || SIZEOF_VOID_P < 8
 #error "windowing needs a 64-bit platform"
@@ -20,6 +20,7 @@
 #include "commands/explain.h"
 #include "commands/tablecmds.h"
 #include "executor/executor.h"
+#include "executor/nodeModifyTable.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
@@ -76,6 +77,13 @@ typedef int DateTimeErrorExtra;
 #define ExecuteTruncateGuts(tables, oids, logged, behavior, restart, as_owner)           \
 	ExecuteTruncateGuts(tables, oids, logged, behavior, restart)
 
+/*
+ * 16 lists the generated columns to compute once for inserts and once for updates.  With
+ * one list, an update that came first would leave out some that an insert needs.
+ */
+#define prepare_all_generated_columns(table, estate)                                     \
+	ExecInitStoredGenerated(table, estate, CMD_INSERT)
+
 /* 16 keeps the simplified GROUP BY apart from the query's. */
 #define processed_groupClause parse->groupClause
 
@@ -101,6 +109,7 @@ typedef int DateTimeErrorExtra;
 
 #include "varatt.h"
 
+#define prepare_all_generated_columns(table, estate) ((void) 0)
 #define aggref_forget_presorted(aggref) ((aggref)->aggpresorted = false)
 #define query_take_permissions(query, pstate)                                            \
 	((query)->rteperminfos = (pstate)->p_rteperminfos)

@@ -48,7 +48,10 @@ make_origin(Datum time, bool is_instant)
 	return PointerGetDatum(origin);
 }
 
-/* With nowhere to put an offset, DecodeDateTime() refuses a time that has one. */
+/*
+ * With nowhere to put an offset, DecodeDateTime() refuses a time that has one.  But it
+ * would crash on a zone whose name is one word, such as Japan, so look for those first.
+ */
 static bool
 names_offset(const char *valid_time)
 {
@@ -60,9 +63,16 @@ names_offset(const char *valid_time)
 	struct pg_tm tm;
 	fsec_t fraction;
 
-	return ParseDateTime(valid_time, buffer, sizeof(buffer), fields, types, MAXDATEFIELDS,
-						 &count) == 0 &&
-		   DecodeDateTime(fields, types, count, &type, &tm, &fraction, NULL,
+	if (ParseDateTime(valid_time, buffer, sizeof(buffer), fields, types, MAXDATEFIELDS,
+					  &count) != 0)
+		return false;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (types[i] == DTK_STRING && DecodeSpecial(i, fields[i], &type) == UNKNOWN_FIELD)
+			return true;
+	}
+	return DecodeDateTime(fields, types, count, &type, &tm, &fraction, NULL,
 						  &(DateTimeErrorExtra){0}) != 0;
 }
 

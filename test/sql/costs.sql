@@ -141,3 +141,13 @@ SET synchronous_commit = off;
 CALL fill(NULL) \gset
 SELECT 'under 100 bytes a transaction', :growth < 2900 * 100;
 DROP TABLE hops;
+
+-- Finding each row's clock leaves nothing behind, even if the key must be unpacked to be hashed.
+CREATE TABLE readings (meter numeric, ts timestamptz);
+SELECT windowing.refresh(windowing.create_stream('meters', $$SELECT meter, window_start, count(*) FROM readings, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+                                                 clock_by => 'meter', paused => true));
+CREATE TRIGGER note_peak BEFORE INSERT ON meters FOR EACH ROW EXECUTE FUNCTION note_peak();
+INSERT INTO readings SELECT i % 10, at('00:00') FROM generate_series(1, 300000) i;
+SELECT setval('peak', 1), memory() AS before \gset
+SELECT windowing.refresh('meters');
+SELECT 'rows, grew by at most 4 MB', (SELECT sum(count) FROM meters), last_value - :before BETWEEN 0 AND 4 * 1024 * 1024 FROM peak;

@@ -109,3 +109,20 @@ CREATE SCHEMA windowing;
 SELECT error_of('CREATE EXTENSION windowing');
 ROLLBACK;
 DROP TABLE totals;
+
+-- A step that updates one window and then adds another computes a user's generated column for both.
+CREATE TABLE visits (page int, ts timestamptz DEFAULT at('10:00'));
+INSERT INTO visits VALUES (1);
+SELECT windowing.refresh(windowing.create_stream('views', $$SELECT page, window_start, count(*) FROM visits, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));
+ALTER TABLE views ADD note text DEFAULT 'new', ADD shout text GENERATED ALWAYS AS (upper(note)) STORED;
+INSERT INTO visits VALUES (1), (2);
+SELECT windowing.refresh('views');
+SELECT 'page, visits, generated', page, count, shout FROM views ORDER BY page;
+
+-- A step obeys the domain of a user's column that has no default, as an INSERT would.
+CREATE DOMAIN required AS int NOT NULL;
+ALTER TABLE views ADD reviewer required DEFAULT 1;
+ALTER TABLE views ALTER reviewer DROP DEFAULT;
+INSERT INTO visits VALUES (3);
+SELECT error_of($$SELECT windowing.refresh('views')$$);
+DROP TABLE views;

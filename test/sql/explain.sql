@@ -19,6 +19,10 @@ SELECT windowing.explain($$
     FROM orders JOIN customers c ON c.id = customer JOIN plans p ON p.id = customer, cumulate(ts + interval '1 s', '1 year', '1 month')
     GROUP BY 1, 2, 3, window_end $$, lookups => '{plans}', on_late => 'repair');
 
+-- The time may be named through a join's alias.
+SELECT windowing.explain($$
+    SELECT window_start, count(*) FROM (orders JOIN customers USING (id)) joined, tumble(joined.ts, '1 hour') GROUP BY 1 $$);
+
 -- A composite query has a part for each inner stream.  Explaining it leaves nothing behind.
 CREATE INDEX ON orders (ts);
 SELECT count(*) AS relations FROM pg_class \gset

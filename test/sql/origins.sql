@@ -26,7 +26,7 @@ END $$;
 -- Each way to write an instant gives what date_bin does.
 SELECT date_bin('1 day', ts, '2001-01-01 00:00+05:30') FROM e;
 SELECT origin, first_start(format($$tumble(ts, '1 day', origin => %s)$$, origin)) FROM unnest(ARRAY[
-    $$'2001-01-01 00:00+05:30'$$, $$'2000-12-31T18:30:00Z'$$, $$'2001-01-01 Asia/Kolkata'$$, $$'2000-12-31 10:30 PST'$$,
+    $$'2001-01-01 00:00+05:30'$$, $$'2000-12-31T18:30:00Z'$$, $$'2001-01-01 Asia/Kolkata'$$, $$'2000-12-31 10:30 PST'$$, $$'2001-01-01 03:30 Japan'$$,
     $$timestamptz '2001-01-01 00:00+05:30'$$, $$(SELECT ts + '6.5 h' FROM e)$$]) origin;
 
 -- With no offset, it is a wall time in the zone.

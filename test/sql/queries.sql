@@ -49,6 +49,31 @@ SELECT kept($$SELECT window_start, k, rank() OVER (PARTITION BY window_start ORD
 SELECT kept($$SELECT k, window_start FROM events JOIN places ON id = k, tumble(ts, '1 hour', zone)$$);
 SELECT kept($$SELECT window_start, count(*) FROM events, tumble(ts, '1 hour') w JOIN places ON window_start > at('09:00') + id * interval '1 min' GROUP BY 1$$);
 
+-- A LATERAL subquery may read the tables to its left: in WHERE, even beside a recursive CTE.  In an outer join that is refused.
+SELECT kept($$SELECT window_start, count(*) FROM places, LATERAL (SELECT ts FROM events WHERE k = id) own, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$
+    WITH RECURSIVE two (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM two WHERE n < 2)
+    SELECT window_start, count(*) FROM places, LATERAL (SELECT ts FROM events, two WHERE k = id) own, tumble(ts, '1 hour') GROUP BY 1$$);
+SELECT kept($$
+    SELECT window_start, count(*) AS n, count(name) AS named
+    FROM (VALUES (1), (2)) wanted (id), LATERAL (SELECT ts, name FROM events LEFT JOIN places ON places.id = wanted.id) own, tumble(ts, '1 hour')
+    GROUP BY 1$$);
+
+-- Each UNION casts in turn, so this integer is rounded to a real, 16777220, before it is a float8.
+SELECT kept($$
+    SELECT window_start, max(v)
+    FROM (SELECT ts, v + 16777216 AS v FROM events UNION ALL SELECT ts, 1::real FROM more_events UNION ALL SELECT ts, 1::float8 FROM more_events) u,
+         tumble(ts, '1 hour')
+    GROUP BY 1$$);
+
+-- A key that ROLLUP leaves out is NULL in an aggregate's direct argument too, and so ranks last.
+SELECT kept($$SELECT window_start, k, rank(k) WITHIN GROUP (ORDER BY v) FROM events, tumble(ts, '1 hour') GROUP BY 1, ROLLUP (k)$$);
+
+-- An inner column may have the name of a system column.
+SELECT kept($$
+    SELECT w.window_start, min(xmin)
+    FROM (SELECT window_start AS ts, min(v) AS xmin FROM events, tumble(ts, '1 min') GROUP BY 1) short, tumble(short.ts, '1 hour') w GROUP BY 1$$);
+
 -- The fields of a whole row keep their names.
 SELECT kept($$SELECT to_jsonb(r) - 'ts' AS fields FROM (SELECT k, ts FROM events) r, tumble(ts, '1 hour') WHERE ts > window_start$$);
 SELECT kept($$SELECT to_jsonb(r) - '{ts,tags,zone}'::text[] AS fields FROM (events JOIN places ON id = k) r, tumble(ts, '1 hour')$$);

@@ -25,6 +25,18 @@ SKIP:
 	}
 	unlike($on_reader, qr/example[.]com/x, 'the recipe points at our own servers') or BAIL_OUT('the recipe has changed');
 	run_blocks($reader, 'postgres', 'docs/scaling.md', $on_reader);
+
+	# A foreign table can become a partition of a source.  What is written through it is captured.
+	sql($east, 'CREATE TABLE old_visits (ts timestamptz)');
+	is( sql($reader, <<~'SQL'), '1', 'a delete from a foreign partition reaches the stream');
+		CREATE TABLE visits (ts timestamptz) PARTITION BY RANGE (ts);
+		SELECT windowing.create_stream('hourly', $$SELECT window_start, count(*) FROM visits, tumble(ts, '1 hour') GROUP BY 1$$) \gset
+		CREATE FOREIGN TABLE old_visits PARTITION OF visits DEFAULT SERVER east;
+		INSERT INTO visits VALUES ('2025-03-01 12:01Z'), ('2025-03-01 12:02Z');
+		DELETE FROM visits WHERE ts = '2025-03-01 12:02Z';
+		SELECT windowing.refresh('hourly') \gset
+		SELECT count FROM hourly;
+		SQL
 }
 
 # A move copies each table's rows as text, into tables that are made afresh.  Nothing can be recomputed on processing time.

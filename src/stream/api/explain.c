@@ -96,10 +96,18 @@ static char *
 print_over_source(const Source *source, Expr *expression)
 {
 	Node *node = copyObject((Node *) expression);
+	ListCell *cell;
 
 	if (node == NULL)
 		return NULL;
 	ChangeVarNodes(node, (int) source->index, 1, 0);
+
+	/* A column may have been named through a join's alias. */
+	foreach (cell, pull_vars_of_level(node, 0))
+	{
+		lfirst_node(Var, cell)->varnosyn = 1;
+		lfirst_node(Var, cell)->varattnosyn = lfirst_node(Var, cell)->varattno;
+	}
 	return deparse_expression(
 		node, deparse_context_for(get_rel_name(source->relid), source->relid), false,
 		false);

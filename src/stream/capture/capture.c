@@ -178,11 +178,16 @@ pack_image(StringInfo out, const Capture *capture, TupleTableSlot *row)
 static char
 tag_of_one_image(const TriggerData *data)
 {
+	HeapTupleHeader header = data->tg_trigtuple->t_data;
+
 	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
 		return RECORD_INSERT;
-	return HeapTupleHeaderIndicatesMovedPartitions(data->tg_trigtuple->t_data)
-			   ? RECORD_MOVE
-			   : RECORD_DELETE;
+
+	/* A foreign table's row has no place. */
+	if (ItemPointerIsValid(&header->t_ctid) &&
+		HeapTupleHeaderIndicatesMovedPartitions(header))
+		return RECORD_MOVE;
+	return RECORD_DELETE;
 }
 
 /* Add a record.  "old" is NULL unless it is of an update. */

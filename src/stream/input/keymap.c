@@ -12,6 +12,7 @@
 #include "common/hashfn.h"
 #include "lib/rbtree.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "stream/input/keymap.h"
 
@@ -26,7 +27,8 @@ struct KeyMap
 {
 	const Grouping *grouping;
 	MemoryContext memory;
-	FmgrInfo *hashers; /* for each compared column; zeroed for one that has none */
+	MemoryContext scratch; /* hashing a value may detoast it */
+	FmgrInfo *hashers;	   /* for each compared column; zeroed for one that has none */
 	RBTree *tree;
 	List *entries;
 };
@@ -35,6 +37,7 @@ struct KeyMap
 static uint32
 hash_key(const KeyMap *map, Key key)
 {
+	MemoryContext caller = MemoryContextSwitchTo(map->scratch);
 	uint32 hash = 0;
 
 	for (int i = 0; i < map->grouping->ncompared; i++)
@@ -45,6 +48,8 @@ hash_key(const KeyMap *map, Key key)
 						  &map->hashers[i], map->grouping->comparators[i].ssup_collation,
 						  key.values[i])));
 	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(map->scratch);
 	return hash;
 }
 
@@ -79,6 +84,8 @@ keymap_create(const Grouping *grouping, MemoryContext memory)
 
 	map->grouping = grouping;
 	map->memory = memory;
+	map->scratch =
+		AllocSetContextCreate(memory, "windowing key hash", ALLOCSET_SMALL_SIZES);
 	map->hashers = palloc0(grouping->ncompared * sizeof(FmgrInfo));
 	for (int i = 0; i < grouping->ncompared; i++)
 	{

@@ -17,6 +17,8 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_coerce.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
@@ -41,6 +43,20 @@ struct TableWriter
 	bool always_lock;
 };
 
+/* With no default, a column takes a NULL, which its domain may refuse. */
+static Expr *
+default_of(Relation table, Form_pg_attribute column)
+{
+	Node *given = build_column_default(
+		table, get_attnum(RelationGetRelid(table), NameStr(column->attname)));
+
+	if (given != NULL)
+		return (Expr *) given;
+	return (Expr *) coerce_to_specific_type(
+		NULL, (Node *) makeNullConst(UNKNOWNOID, -1, InvalidOid), column->atttypid,
+		"DEFAULT");
+}
+
 /* A partition takes the defaults of its table, as it does for an INSERT into that. */
 static void
 prepare_defaults(TableWriter *writer, Relation root)
@@ -54,10 +70,8 @@ prepare_defaults(TableWriter *writer, Relation root)
 
 		if (!list_member_int(writer->columns, i) && !column->attisdropped &&
 			!column->attgenerated)
-			writer->defaults[i] = ExecPrepareExpr(
-				(Expr *) build_column_default(
-					root, get_attnum(RelationGetRelid(root), NameStr(column->attname))),
-				writer->context->estate);
+			writer->defaults[i] =
+				ExecPrepareExpr(default_of(root, column), writer->context->estate);
 	}
 }
 
@@ -115,6 +129,7 @@ table_writer_create(WritingContext *context, Relation table, Relation root, List
 			errhint("Use a trigger FOR EACH ROW, or read the change feed."));
 
 	declare_updated_columns(writer, unchanged);
+	prepare_all_generated_columns(writer->info, estate);
 	ExecOpenIndices(writer->info, false);
 	EvalPlanQualInit(&writer->recheck, estate, NULL, NIL, -1, NIL);
 	writer->written =

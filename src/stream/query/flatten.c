@@ -35,6 +35,36 @@ hides_rows(const RangeTblEntry *rte)
 		   (list_length(members) != 1 || !IsA(linitial(members), RangeTblRef));
 }
 
+/* Does a condition of an outer join, or one below it, read the level above? */
+static bool
+outer_join_reads_above(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, JoinExpr) &&
+		((JoinExpr *) node)->jointype != JOIN_INNER)
+		return contain_vars_of_level(node, 1);
+	return expression_tree_walker(node, outer_join_reads_above, context);
+}
+
+/* Take out the conditions of a join tree that are under no outer join. */
+static List *
+take_conditions(Node *jointree)
+{
+	JoinExpr *join = IsA(jointree, JoinExpr) ? (JoinExpr *) jointree : NULL;
+	Node **quals;
+	List *taken;
+	ListCell *cell;
+
+	if (IsA(jointree, RangeTblRef) || (join != NULL && join->jointype != JOIN_INNER))
+		return NIL;
+	quals = join ? &join->quals : &((FromExpr *) jointree)->quals;
+	taken = tree_conjuncts(*quals);
+	*quals = NULL;
+	foreach (cell, join ? list_make2(join->larg, join->rarg)
+						: ((FromExpr *) jointree)->fromlist)
+		taken = list_concat(taken, take_conditions(lfirst(cell)));
+	return taken;
+}
+
 bool
 flatten_can_pull_up(const Query *query, int item)
 {
@@ -44,6 +74,8 @@ flatten_can_pull_up(const Query *query, int item)
 	return rte->rtekind == RTE_SUBQUERY && tree_is_row_by_row(rte->subquery) &&
 		   !(rte->subquery->hasTargetSRFs && rte->subquery->jointree->fromlist == NIL) &&
 		   !hides_rows(rte) &&
+		   !(rte->lateral &&
+			 outer_join_reads_above((Node *) rte->subquery->jointree, NULL)) &&
 		   list_member_int(inner_join_members((Node *) query->jointree), item);
 }
 
@@ -172,8 +204,10 @@ flatten_pull_up(Query *query, int item)
 	{
 		RangeTblEntry *member = lfirst_node(RangeTblEntry, cell);
 
-		member->lateral |= original.lateral && member->rtekind != RTE_RELATION &&
-						   member->rtekind != RTE_JOIN;
+		member->lateral |=
+			original.lateral &&
+			(member->rtekind == RTE_SUBQUERY || member->rtekind == RTE_FUNCTION ||
+			 member->rtekind == RTE_TABLEFUNC || member->rtekind == RTE_VALUES);
 	}
 
 	*rte = (RangeTblEntry){
@@ -183,6 +217,11 @@ flatten_pull_up(Query *query, int item)
 		REPLACEVARS_REPORT_ERROR, 0, &has_sublinks);
 	query->hasSubLinks = has_sublinks;
 	query_append_items(query, subquery);
+
+	/* A condition may read the items to its left, which are in reach only from the top.
+	 */
+	foreach (cell, original.lateral ? take_conditions((Node *) subquery->jointree) : NIL)
+		query->jointree->quals = make_and_qual(query->jointree->quals, lfirst(cell));
 	(void) graft((Node *) query->jointree, item, (Node *) subquery->jointree);
 
 	query->targetList = (List *) flatten_fields(query, (Node *) query->targetList);

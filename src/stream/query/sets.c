@@ -143,8 +143,17 @@ replace_keys(Node *node, void *context)
 	const Sets *sets = context;
 	ListCell *cell;
 
-	if (node == NULL || IsA(node, Aggref))
-		return node;
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Aggref))
+	{
+		Aggref *aggref = copyObject((Aggref *) node);
+
+		/* Direct arguments are computed for the group, and not for its rows. */
+		aggref->aggdirectargs =
+			(List *) replace_keys((Node *) aggref->aggdirectargs, context);
+		return (Node *) aggref;
+	}
 	if (IsA(node, GroupingFunc))
 		return (Node *) replace_grouping(sets, (GroupingFunc *) node);
 	foreach (cell, sets->query->groupClause)

@@ -185,6 +185,23 @@ source_translate(const Source *source, Node *expression)
 	return source->whole_row ? spell_out_rows(source, expression) : expression;
 }
 
+/* A branch's column, cast as by each UNION above it; NULL if the branch is not there. */
+static Node *
+cast_through(Node *node, Var *column)
+{
+	const SetOperationStmt *operation = (const SetOperationStmt *) node;
+	Node *below;
+
+	if (IsA(node, RangeTblRef))
+		return ((RangeTblRef *) node)->rtindex == column->varno ? (Node *) column : NULL;
+	below = cast_through(operation->larg, column);
+	below = below ? below : cast_through(operation->rarg, column);
+	if (below == NULL)
+		return NULL;
+	return coerce_to_common_type(
+		NULL, below, list_nth_oid(operation->colTypes, column->varattno - 1), "UNION");
+}
+
 /* Make a UNION ALL give just the rows of one of its branches. */
 static void
 choose_branch(Query *query, int branch)
@@ -195,9 +212,8 @@ choose_branch(Query *query, int branch)
 	query->targetList = tree_outputs(query);
 	for (int i = 0; i < list_length(query->targetList); i++)
 	{
-		Node *column = coerce_to_common_type(
-			NULL, (Node *) makeVarFromTargetEntry(branch, list_nth(outputs, i)),
-			list_nth_oid(operation->colTypes, i), "UNION");
+		Node *column = cast_through(query->setOperations,
+									makeVarFromTargetEntry(branch, list_nth(outputs, i)));
 
 		if (!IsA(column, Var))
 			exprSetCollation(column, list_nth_oid(operation->colCollations, i));

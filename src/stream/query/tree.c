@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/heap.h"
 #include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -396,7 +397,7 @@ has_name(List *entries, const char *name)
 		if (taken != NULL && strcmp(taken, name) == 0)
 			return true;
 	}
-	return strcmp(name, "is_final") == 0;
+	return strcmp(name, "is_final") == 0 || SystemAttributeByName(name) != NULL;
 }
 
 /* A name for a column of a stream's table that none of some TargetEntries has. */
