@@ -143,3 +143,14 @@ INSERT INTO drivers VALUES ('slow', 'same'), ('fast', 'same');
 SELECT refreshed(windowing.create_stream('by_driver', :'joined', clock_by => 't.cab', paused => true));
 SELECT refreshed(windowing.create_stream('by_car', :'joined', clock_by => 'd.cab', paused => true));
 SELECT error_of(format('SELECT windowing.create_stream(''bad'', %L, clock_by => ''nosuch.cab'')', :'joined'));
+
+-- Erasing the slowest key lets the next one fall silent, whose window the stream's clock has passed.
+CREATE TABLE fares (cab text, ts timestamptz);
+INSERT INTO fares VALUES ('fast', at('10:00'));
+SELECT windowing.refresh(windowing.create_stream('fares_by_cab', $$SELECT cab, window_start, count(*) FROM fares, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+                                                 clock_by => 'cab', idle => '1 microsecond', paused => true));
+INSERT INTO fares VALUES ('erased', at('01:00')), ('silent', at('02:00'));
+SELECT windowing.refresh('fares_by_cab');
+INSERT INTO fares VALUES ('erased', at('01:10'));
+SELECT windowing.erase('fares_by_cab', '{"cab": "erased"}');
+SELECT refreshed('fares_by_cab');

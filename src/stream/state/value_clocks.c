@@ -685,7 +685,11 @@ value_clocks_next_silence(const ValueClocks *clocks)
 	return clocks->next_silence;
 }
 
-/* Delete the clocks of the values that have some columns at given positions. */
+/*
+ * Delete the clocks of the values that have some columns at given positions.  The step
+ * has settled its windows by now, so it is for the next one to find the slowest clock
+ * that is left, and to set aside any that are silent.
+ */
 void
 value_clocks_erase(ValueClocks *clocks, const Sought *sought, List *positions)
 {
@@ -695,10 +699,11 @@ value_clocks_erase(ValueClocks *clocks, const Sought *sought, List *positions)
 	{
 		Key value = found_value(clocks);
 
-		if (sought_is_in(sought, positions, (Row){value.values, value.nulls}))
-			CatalogTupleDelete(clocks->table, begin_change(clocks));
+		if (!sought_is_in(sought, positions, (Row){value.values, value.nulls}))
+			continue;
+		CatalogTupleDelete(clocks->table, begin_change(clocks));
+		clocks->next_silence = clocks->now;
 	}
 	index_endscan(scan);
 	memo_reset(&clocks->known, clocks->grouping);
-	find_slowest(clocks);
 }
