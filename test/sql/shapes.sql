@@ -67,3 +67,12 @@ SELECT 'accepted just where supported', (error_of('ALTER TABLE part ALTER w SET 
 INSERT INTO parts DEFAULT VALUES;
 SELECT windowing.refresh('of_parts');
 SELECT 'sum follows the expression', sum = CASE WHEN :SERVER_VERSION_NUM >= 170000 THEN 200 ELSE 2 END FROM of_parts;
+
+-- A field of a row that a state holds is altered, and keeps its type.  The state can still be dumped, and steps go on.
+CREATE TABLE labels AS SELECT 1 AS v, 'one'::varchar(10) AS label;
+SELECT windowing.refresh(windowing.create_stream('labelled', $$SELECT window_start, count(DISTINCT labels) FROM parts JOIN labels USING (v), tumble(ts, '1 hour') GROUP BY 1$$, paused => true));
+ALTER TABLE labels ALTER label TYPE varchar(20);
+SELECT 'states printed', count(roots::text) FROM labelled_windowing_state;
+INSERT INTO parts DEFAULT VALUES;
+SELECT windowing.refresh('labelled');
+SELECT 'distinct rows in the stream and in the source', count, (SELECT count(DISTINCT labels) FROM parts JOIN labels USING (v)) FROM labelled;

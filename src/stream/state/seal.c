@@ -28,11 +28,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
@@ -72,6 +75,28 @@ digest_of(const char *description)
 				   DIGEST_BYTES};
 }
 
+/*
+ * A field can be altered and keep its type.  A new collation puts rows in another order.
+ * Some servers also write a version of the fields where a row has its type modifier, and
+ * refuse a row that has an earlier one.  It is zero for fields from before such a server.
+ */
+static void
+describe_fields(StringInfo out, Oid type)
+{
+	TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
+	HeapTuple row = heap_form_tuple(desc, palloc0(desc->natts * sizeof(Datum)),
+									memset(palloc(desc->natts), true, desc->natts));
+	int32 version = row->t_data->t_choice.t_datum.datum_typmod;
+
+	appendStringInfo(out, " version %d", version == -1 ? 0 : version);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		const char *collation = get_collation_name(TupleDescAttr(desc, i)->attcollation);
+
+		appendStringInfo(out, ", %s", collation ? collation : "");
+	}
+}
+
 static bytea *
 make_header(Bytes meaning, List *types, int flat_size)
 {
@@ -91,7 +116,11 @@ make_header(Bytes meaning, List *types, int flat_size)
 		foreach (inner, lfirst_oid(cell) >= FirstGenbkiObjectId
 							? types_within(lfirst_oid(cell))
 							: NIL)
+		{
 			appendStringInfo(insides, " %u", lfirst_oid(inner));
+			if (get_typtype(lfirst_oid(inner)) == TYPTYPE_COMPOSITE)
+				describe_fields(insides, lfirst_oid(inner));
+		}
 	}
 	if (insides->len > 0)
 		pack_bytes(out, digest_of(insides->data).data, DIGEST_BYTES);
