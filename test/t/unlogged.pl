@@ -81,4 +81,18 @@ is(sql($node, "SELECT operation, to_char(event_time, 'HH24:MI'), reason FROM ${_
 my (undef, undef, $error) = $node->psql('postgres', 'ALTER TABLE plain_hourly SET UNLOGGED');
 like($error, qr/of\ a\ stream\ cannot\ be\ unlogged/x, "a stream's own table cannot be made unlogged");
 
+# Let three billion transactions pass, with the freezing that a server would do meanwhile.
+sql($node, 'ALTER DATABASE template0 ALLOW_CONNECTIONS true');
+foreach my $next_xid (3 * 2**29, 6 * 2**29)
+{
+	sql($node, 'VACUUM FREEZE', $_) for qw(postgres template0 template1);
+	$node->stop;
+	system_or_bail('pg_resetwal', '--next-transaction-id', $next_xid, $node->data_dir);
+	$node->start;
+	windows_after('parted', 'SELECT');
+}
+windows_after('parted', 'VACUUM FULL parted_logged');
+windows_after('parted', q{INSERT INTO parted VALUES (at('07:40'), 4)});
+is(sql($node, q{SELECT count, sum FROM parted_hourly WHERE window_start = at('07:00')}), '3|7', 'VACUUM FULL of rows from before a wraparound is no purge');
+
 done_testing();

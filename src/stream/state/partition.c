@@ -161,6 +161,20 @@ partition_times(const Source *source, Oid table, bool *exclusive)
 }
 
 /*
+ * A frozen row keeps its transaction's ID, which after two billion more seems to be one
+ * that is yet to come.
+ */
+static bool
+is_from_before(HeapTupleHeader row, TransactionId xid, TransactionId next_xid)
+{
+	TransactionId writer = HeapTupleHeaderGetRawXmin(row);
+
+	return TransactionIdPrecedes(writer, xid) ||
+		   (HeapTupleHeaderXminFrozen(row) &&
+			TransactionIdFollowsOrEquals(writer, next_xid));
+}
+
+/*
  * Does a table have a row, live or dead, that was written before some transaction began?
  */
 bool
@@ -171,6 +185,7 @@ partition_has_row_from_before(Oid relid, TransactionId xid)
 								table->rd_rel->relam == HEAP_TABLE_AM_OID
 							? RelationGetNumberOfBlocks(table)
 							: 0;
+	TransactionId next_xid = ReadNextTransactionId();
 	bool found = false;
 
 	for (BlockNumber number = 0; !found && number < pages; number++)
@@ -182,10 +197,9 @@ partition_has_row_from_before(Oid relid, TransactionId xid)
 		for (OffsetNumber i = FirstOffsetNumber;
 			 !found && i <= PageGetMaxOffsetNumber(page); i++)
 			found = ItemIdIsNormal(PageGetItemId(page, i)) &&
-					TransactionIdPrecedes(
-						HeapTupleHeaderGetRawXmin(
-							(HeapTupleHeader) PageGetItem(page, PageGetItemId(page, i))),
-						xid);
+					is_from_before(
+						(HeapTupleHeader) PageGetItem(page, PageGetItemId(page, i)), xid,
+						next_xid);
 		UnlockReleaseBuffer(buffer);
 		CHECK_FOR_INTERRUPTS();
 	}
