@@ -102,3 +102,10 @@ ROLLBACK;
 DROP OWNED BY regress_keeper, regress_analyst, regress_other;
 DROP ROLE regress_keeper, regress_analyst, regress_other;
 SELECT 'bookkeeping relations left', count(*) FROM pg_class WHERE relname LIKE '%\_windowing\_%';
+
+-- REVOKE and GRANT take a function's arguments as release 0.1.0 had them, as its dumps do.
+BEGIN;
+REVOKE EXECUTE ON FUNCTION windowing.repair(regclass, timestamptz, timestamptz), windowing.drop_stream(text, boolean) FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION windowing.drop_stream(text, boolean) TO PUBLIC;
+SELECT 'revoked from', proname FROM pg_proc WHERE pronamespace = 'windowing'::regnamespace AND NOT has_function_privilege('public', oid, 'EXECUTE');
+ROLLBACK;

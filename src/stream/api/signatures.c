@@ -12,6 +12,7 @@
 #include "commands/event_trigger.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "utils/memutils.h"
 
 #include "compat.h"
 
@@ -65,15 +66,20 @@ complete_signature(ObjectWithArgs *function)
 		has_released_form(function)
 			? FuncnameGetCandidates(function->objname, -1, NIL, false, false, false, true)
 			: NULL;
+	MemoryContext caller;
 
 	while (found != NULL && !starts_with(found, function->objargs))
 		found = found->next;
 	if (found == NULL)
 		return;
+
+	/* An event trigger's own memory is freed before the statement runs. */
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(function));
 	for (int i = list_length(function->objargs); i < found->nargs; i++)
 		function->objargs =
 			lappend(function->objargs, makeTypeNameFromOid(found->args[i], -1));
 	function->objfuncargs = NIL;
+	MemoryContextSwitchTo(caller);
 }
 
 /*
