@@ -92,3 +92,15 @@ FROM unnest(ARRAY[$$SELECT window_start, sum(pg_temp.same(v)) FROM events, tumbl
                   $$SELECT window_start, count('a'::pg_temp.mood) FROM events, tumble(ts, '1 hour') GROUP BY 1$$]) query;
 SELECT 'relations left', count(*) FROM pg_class WHERE relnamespace = 'test'::regnamespace AND relname <> 'events';
 SELECT 'triggers left', count(*) FROM pg_trigger WHERE tgrelid = 'events'::regclass;
+
+-- An index goes where its table is, since no one checks the right to use the caller's default tablespace.
+SET allow_in_place_tablespaces = on;
+CREATE TABLESPACE regress_space LOCATION '';
+CREATE TABLE readings (k int, ts timestamptz);
+SELECT windowing.create_stream('placed', $$SELECT k, window_start, count(*) FROM readings, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true);
+SET default_tablespace = regress_space;
+SELECT windowing.alter_stream('placed', clock_by => 'k');
+RESET default_tablespace;
+SELECT 'relations in the tablespace', count(*) FROM pg_class JOIN pg_tablespace t ON t.oid = reltablespace WHERE spcname = 'regress_space';
+DROP TABLE placed;
+DROP TABLESPACE regress_space;

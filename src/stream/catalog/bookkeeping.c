@@ -29,6 +29,7 @@
 #include "catalog/pg_rewrite.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
+#include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
@@ -287,6 +288,10 @@ bookkeeping_add_index(Relation table, List *columns, bool primary)
 
 	statement->accessMethod = DEFAULT_INDEX_TYPE;
 	statement->primary = statement->unique = statement->isconstraint = primary;
+
+	/* It goes where its table is, since no right to any other tablespace is checked. */
+	statement->tableSpace = get_tablespace_name(table->rd_rel->reltablespace);
+	statement->reset_default_tblspc = true;
 	foreach (cell, columns)
 	{
 		IndexElem *column = makeNode(IndexElem);
