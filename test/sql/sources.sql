@@ -117,3 +117,18 @@ INSERT INTO parted VALUES (at('10:00'), 2);
 SELECT error_of($$SELECT windowing.refresh('parted_sums')$$);
 ALTER TABLE parted_leaf ENABLE TRIGGER ALL;
 SELECT refreshed('parted_sums');
+
+-- A hypertable is refused, and one in a schema that the caller may not use is in no one's way.  A view stands in for their list.
+BEGIN;
+UPDATE pg_extension SET extname = 'timescaledb' WHERE extname = 'plpgsql';
+CREATE ROLE regress_outsider;
+CREATE SCHEMA closed;
+CREATE SCHEMA timescaledb_information AUTHORIZATION regress_outsider;
+GRANT ALL ON SCHEMA test TO regress_outsider;
+SET ROLE regress_outsider;
+CREATE VIEW timescaledb_information.hypertables (hypertable_schema, hypertable_name) AS VALUES (name 'closed', name 'ordinary'), ('test', 'hyper');
+CREATE TABLE ordinary (ts timestamptz);
+CREATE TABLE hyper (ts timestamptz);
+SELECT source, error_of(format($f$SELECT windowing.create_stream('over_%s', $$SELECT window_start, count(*) FROM %1$s, tumble(ts, '1 hour') GROUP BY 1$$)$f$, source))
+FROM unnest('{ordinary, hyper}'::text[]) source;
+ROLLBACK;

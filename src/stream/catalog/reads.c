@@ -17,6 +17,7 @@
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -120,16 +121,20 @@ reads_to_part(List *tables, List *reads)
 bool
 reads_is_hypertable(Oid relid)
 {
-	Datum argument = ObjectIdGetDatum(relid);
+	Datum names[2];
 	bool found;
 
 	if (!OidIsValid(get_extension_oid("timescaledb", true)))
 		return false;
+
+	/* Looking up the listed names would need the right to use each of their schemas. */
+	names[0] = CStringGetTextDatum(get_namespace_name(get_rel_namespace(relid)));
+	names[1] = CStringGetTextDatum(get_rel_name(relid));
 	SPI_connect();
 	SPI_execute_with_args(
-		"SELECT FROM timescaledb_information.hypertables WHERE $1 OPERATOR(pg_catalog.=) "
-		"pg_catalog.to_regclass(pg_catalog.format('%I.%I', hypertable_schema, hypertable_name))",
-		1, (Oid[]){OIDOID}, &argument, NULL, true, 1);
+		"SELECT FROM timescaledb_information.hypertables "
+		"WHERE hypertable_schema OPERATOR(pg_catalog.=) $1 AND hypertable_name OPERATOR(pg_catalog.=) $2",
+		2, (Oid[]){TEXTOID, TEXTOID}, names, NULL, true, 1);
 	found = SPI_processed > 0;
 	SPI_finish();
 	return found;
