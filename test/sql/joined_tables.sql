@@ -140,3 +140,13 @@ INSERT INTO views VALUES (at('10:07')), (at('11:00'));
 SELECT refreshed('rates');
 SELECT listed('(SELECT source, event_time, reason FROM rates_late)');
 SELECT clock FROM windowing.streams;
+
+-- A view whose column has been renamed can be given its definition again, but no other.
+CREATE TABLE moves (ts timestamptz, v int);
+CREATE VIEW gains AS SELECT ts, v FROM moves;
+CREATE VIEW both_ways AS SELECT ts, v FROM gains UNION ALL SELECT ts, -v FROM moves;
+SELECT windowing.create_stream('balance', $$SELECT window_start, sum(v) FROM both_ways, tumble(ts, '1 hour') GROUP BY 1$$, paused => true);
+ALTER VIEW gains RENAME v TO gain;
+ALTER VIEW both_ways RENAME v TO amount;
+SELECT name, error_of(format('CREATE OR REPLACE VIEW %s AS %s', name, pg_get_viewdef(name))) FROM unnest('{gains, both_ways}'::text[]) name;
+SELECT error_of('CREATE OR REPLACE VIEW gains AS SELECT ts, v + 1 AS gain FROM moves');

@@ -74,6 +74,22 @@ read_old_query(Oid view)
 	return query;
 }
 
+/* Renaming a view's column leaves the old name in its query, so names must not count. */
+static Query *
+forget_names(Query *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->targetList)
+		lfirst_node(TargetEntry, cell)->resname = "column";
+	foreach (cell, query->setOperations ? query->rtable : NIL)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+			(void) forget_names(lfirst_node(RangeTblEntry, cell)->subquery);
+	}
+	return query;
+}
+
 static bool
 has_changed(Oid relid, Query *old)
 {
@@ -88,7 +104,8 @@ has_changed(Oid relid, Query *old)
 			lfirst_node(TargetEntry, cell)->resjunk |=
 				!expression_returns_set((Node *) lfirst_node(TargetEntry, cell)->expr);
 	}
-	return strcmp(pg_get_querydef(old, false), pg_get_querydef(new, false)) != 0;
+	return strcmp(pg_get_querydef(forget_names(copyObject(old)), false),
+				  pg_get_querydef(forget_names(new), false)) != 0;
 }
 
 static bool
