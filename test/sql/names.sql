@@ -59,3 +59,9 @@ SELECT count(make(repeat('y', 54) || n)) FROM generate_series(1, 2) n;
 SELECT count(DISTINCT tgname) FROM pg_trigger WHERE tgrelid = 'events'::regclass AND tgname LIKE '%yyy%';
 SET client_min_messages = warning;
 DROP SCHEMA elsewhere CASCADE;
+
+-- A name whose last word leaves no room for the stream's is the user's own, and stays.
+SELECT windowing.create_stream('z', $$SELECT window_start, count(*) FROM events, tumble(ts, '1 hour') GROUP BY 1$$, paused => true);
+SELECT error_of(format('ALTER TABLE z_windowing_state RENAME TO z_%s', repeat('q', 61)));
+ALTER TABLE z RENAME TO zz;
+SELECT 'name kept', to_regclass('z_' || repeat('q', 61)) IS NOT NULL;

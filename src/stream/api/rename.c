@@ -44,6 +44,10 @@ rename_after(Oid relid, const char *old, Oid other)
 		return;
 	label = strrchr(name, '_');
 	*label++ = '\0';
+
+	/* A label is never cut short, and none of ours is nearly this long. */
+	if (strlen(label) > NAMEDATALEN / 2)
+		return;
 	RenameRelationInternal(relid,
 						   ChooseRelationName(get_rel_name(other),
 											  name[length] ? name + length + 1 : NULL,
