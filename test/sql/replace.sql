@@ -201,3 +201,12 @@ SELECT windowing.alter_stream('best', query => :'ranked' || ', count(*)' || :'fr
 SELECT refreshed('best');
 SELECT error_of($$SELECT windowing.repair('best', at('00:00'), key => '{"taxi": 2}')$$);
 SELECT windowing.repair('best', at('00:00'));
+
+-- PostgreSQL makes some casts unasked that round a value or cut it short.  Those make no column wider.
+CREATE TABLE exact (ts timestamptz, n int, label text);
+INSERT INTO exact VALUES (at('10:00'), 16777217, repeat('x', 70));
+\set typed '$$SELECT window_start, max(n)::%s AS n, sum(n)::%s AS total, max(label)::%s AS label FROM exact, tumble(ts, ''1 hour'') GROUP BY 1$$'
+SELECT windowing.advance(windowing.create_stream('kept', format(:typed, 'int', 'bigint', 'text'), paused => true), at('12:00'));
+SELECT error_of(format('SELECT windowing.alter_stream(''kept'', query => %L)', format(:typed, n, total, label)))
+FROM (VALUES ('real', 'bigint', 'text'), ('int', 'float8', 'text'), ('int', 'bigint', 'name'), ('float8', 'numeric', 'varchar')) types (n, total, label);
+SELECT 'final window', n, total, length(label) FROM kept WHERE is_final;

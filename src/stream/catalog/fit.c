@@ -160,6 +160,16 @@ find_old_output(const Definition *old, const StreamQuery *old_query, const char 
 	return -1;
 }
 
+/* Is this one of the implicit casts that can round a value, or cut it short? */
+static bool
+cast_loses(Oid from, Oid to)
+{
+	if (to == FLOAT4OID || to == FLOAT8OID)
+		return from == INT8OID || from == NUMERICOID ||
+			   (from == INT4OID && to == FLOAT4OID);
+	return to == NAMEOID && from != NAMEOID;
+}
+
 /* Final windows are to keep their values, so a column may only become wider. */
 static void
 widen_column(Oid table, const char *name, Node *expression)
@@ -167,7 +177,9 @@ widen_column(Oid table, const char *name, Node *expression)
 	Oid from = get_atttype(table, get_attnum(table, name));
 	Oid to = exprType(expression);
 
-	if (exprTypmod(expression) >= 0 || !can_coerce_type(1, &from, &to, COERCION_IMPLICIT))
+	if (exprTypmod(expression) >= 0 ||
+		!can_coerce_type(1, &from, &to, COERCION_IMPLICIT) ||
+		cast_loses(getBaseType(from), getBaseType(to)))
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" cannot keep its values as type %s", name,
