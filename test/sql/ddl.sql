@@ -126,3 +126,16 @@ ALTER TABLE views ALTER reviewer DROP DEFAULT;
 INSERT INTO visits VALUES (3);
 SELECT error_of($$SELECT windowing.refresh('views')$$);
 DROP TABLE views;
+
+-- A stream of a partitioned table leaves alone a partition's trigger that has the name it would choose.
+CREATE TABLE clicks (ts timestamptz) PARTITION BY RANGE (ts);
+CREATE TABLE clicks_all PARTITION OF clicks DEFAULT;
+BEGIN;
+CREATE SCHEMA live;
+SELECT windowing.create_stream('live.counts', $$SELECT window_start, count(*) FROM clicks_all, tumble(ts, '1 hour') GROUP BY 1$$, paused => true);
+ALTER SCHEMA live RENAME TO retired;
+CREATE SCHEMA live;
+SELECT windowing.create_stream('live.counts', $$SELECT window_start, count(*) FROM clicks, tumble(ts, '1 hour') GROUP BY 1$$, paused => true);
+INSERT INTO clicks VALUES (at('10:00'));
+SELECT 'old and new stream', refreshed('retired.counts'), refreshed('live.counts');
+ROLLBACK;

@@ -40,15 +40,23 @@ trigger_function(void)
 	return windowing_function("capture", 0, NULL);
 }
 
+/* A partition's trigger counts too, since a copy of ours would replace it. */
 static bool
 is_taken(Oid stream, Oid table, const char *name)
 {
-	Oid trigger = get_trigger_oid(table, name, true);
+	List *own = NIL;
+	ListCell *cell;
 
-	return OidIsValid(trigger) &&
-		   !list_member_oid(
-			   dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL),
-			   trigger);
+	foreach (cell, triggers_read(stream))
+		own = lappend_oid(own, trigger_form(lfirst(cell))->oid);
+	foreach (cell, find_all_inheritors(table, NoLock, NULL))
+	{
+		Oid trigger = get_trigger_oid(lfirst_oid(cell), name, true);
+
+		if (OidIsValid(trigger) && !list_member_oid(own, trigger))
+			return true;
+	}
+	return false;
 }
 
 /*
