@@ -28,10 +28,13 @@ session stepper
 step refresh { SELECT windowing.refresh('s'); }
 step dump { SELECT partitions::text IS NOT NULL AS dumped FROM s_windowing_progress; }
 step show { SELECT sum, max FROM s ORDER BY window_start; }
+step rename { ALTER TABLE s RENAME TO t; }
+step names { SELECT DISTINCT tgname FROM pg_trigger WHERE tgname LIKE 'windowing%rows'; ALTER TABLE t RENAME TO s; }
 
 session other
 step drop { DROP TABLE low; }
 step lock { BEGIN; LOCK low; }
+step add { BEGIN; CREATE TABLE added PARTITION OF e DEFAULT; }
 step unlock { COMMIT; }
 step move { ALTER TABLE staging DETACH PARTITION staged; ALTER TABLE e ATTACH PARTITION staged FOR VALUES IN (2); }
 
@@ -40,3 +43,6 @@ permutation hold refresh move release refresh show
 
 # A dump looks at each partition, but waits for none.
 permutation lock dump unlock
+
+# A partition that is added while the stream is renamed has a trigger of the new name.
+permutation add rename unlock names

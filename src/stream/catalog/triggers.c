@@ -192,11 +192,15 @@ triggers_rename(Oid stream)
 
 	foreach (table, triggers_tables(stream))
 	{
-		List *tree =
-			find_all_inheritors(lfirst_oid(table), ShareUpdateExclusiveLock, NULL);
-		char *for_rows = choose_name(stream, lfirst_oid(table), "rows");
-		char *for_truncate = choose_name(stream, lfirst_oid(table), "truncate");
+		List *tree;
+		char *for_rows;
+		char *for_truncate;
 
+		/* A partition that was added meanwhile would copy the old name. */
+		LockRelationOid(lfirst_oid(table), ShareUpdateExclusiveLock);
+		tree = find_all_inheritors(lfirst_oid(table), ShareUpdateExclusiveLock, NULL);
+		for_rows = choose_name(stream, lfirst_oid(table), "rows");
+		for_truncate = choose_name(stream, lfirst_oid(table), "truncate");
 		foreach (cell, triggers_read(stream))
 		{
 			HeapTuple tuple = lfirst(cell);
