@@ -28,6 +28,7 @@ session stepper
 step refresh { SELECT windowing.refresh('s'); }
 step dump { SELECT partitions::text IS NOT NULL AS dumped FROM s_windowing_progress; }
 step show { SELECT sum, max FROM s ORDER BY window_start; }
+step reset { SELECT windowing.reset('s'); }
 step rename { ALTER TABLE s RENAME TO t; }
 step names { SELECT DISTINCT tgname FROM pg_trigger WHERE tgname LIKE 'windowing%rows'; ALTER TABLE t RENAME TO s; }
 
@@ -46,3 +47,6 @@ permutation lock dump unlock
 
 # A partition that is added while the stream is renamed has a trigger of the new name.
 permutation add rename unlock names
+
+# A reset looks into a partition that was added while it waited.
+permutation add reset unlock refresh show

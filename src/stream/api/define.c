@@ -324,7 +324,7 @@ define_is_empty(Oid source)
 		!OidIsValid(stream_rule(source)) || progress_read_latest(&upstream).loaded;
 	ListCell *cell;
 
-	foreach (cell, find_all_inheritors(source, NoLock, NULL))
+	foreach (cell, find_all_inheritors(source, AccessShareLock, NULL))
 	{
 		Relation table = table_open(lfirst_oid(cell), NoLock);
 
