@@ -1421,7 +1421,7 @@ CREATE FUNCTION windowing.note_partitions() RETURNS event_trigger
     AS 'MODULE_PATHNAME', 'windowing_note_partitions' LANGUAGE c VOLATILE CALLED ON NULL INPUT PARALLEL UNSAFE;
 COMMENT ON FUNCTION windowing.note_partitions IS 'internal: tells streams that a partition has been attached or detached';
 
-CREATE EVENT TRIGGER windowing_note_partitions ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+CREATE EVENT TRIGGER windowing_note_partitions ON ddl_command_end WHEN TAG IN ('ALTER TABLE', 'ALTER TYPE')
     EXECUTE FUNCTION windowing.note_partitions();
 ALTER EVENT TRIGGER windowing_note_partitions ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER windowing_note_partitions IS 'internal: tells streams that a partition has been attached or detached';

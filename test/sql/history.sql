@@ -237,3 +237,15 @@ SELECT shown();
 -- A crash would empty an unlogged table of a stream's own, so it cannot be made so.
 SELECT error_of('ALTER TABLE totals SET UNLOGGED');
 SELECT error_of('ALTER TABLE totals_windowing_state SET UNLOGGED');
+
+-- ALTER TYPE rewrites the partitions of a typed table, which purges nothing.  So the late row repairs its window.
+CREATE TYPE reading AS (ts timestamptz, v int, spare int);
+CREATE TABLE readings OF reading PARTITION BY RANGE (ts);
+CREATE TABLE all_readings PARTITION OF readings DEFAULT;
+INSERT INTO readings VALUES (day(1), 1), (day(5), 2);
+SELECT windowing.refresh(windowing.create_stream('daily_readings', $$SELECT window_start, sum(v) FROM readings, tumble(ts, '1 day') GROUP BY 1$$,
+                                                 on_late => 'repair', paused => true));
+ALTER TYPE reading ALTER ATTRIBUTE spare TYPE bigint CASCADE;
+INSERT INTO readings VALUES (day(1), 10);
+SELECT windowing.refresh('daily_readings');
+SELECT 'first day, late records', sum, (SELECT count(*) FROM daily_readings_late) FROM daily_readings WHERE window_start < day(2);

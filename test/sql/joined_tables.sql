@@ -150,3 +150,8 @@ ALTER VIEW gains RENAME v TO gain;
 ALTER VIEW both_ways RENAME v TO amount;
 SELECT name, error_of(format('CREATE OR REPLACE VIEW %s AS %s', name, pg_get_viewdef(name))) FROM unnest('{gains, both_ways}'::text[]) name;
 SELECT error_of('CREATE OR REPLACE VIEW gains AS SELECT ts, v + 1 AS gain FROM moves');
+
+-- That holds even while a temporary table has the view's name.
+CREATE TEMPORARY TABLE gains ();
+SELECT error_of('CREATE OR REPLACE VIEW gains AS SELECT ts, v + 1 AS gain FROM moves');
+DROP TABLE pg_temp.gains;

@@ -122,22 +122,26 @@ captures_any_table(Oid stream, Query *view)
 	return false;
 }
 
-/* The view whose query a statement may have replaced; or NULL. */
-static RangeVar *
+/* The view whose query a statement may have replaced; or InvalidOid. */
+static Oid
 view_replaced_by(Node *statement)
 {
-	if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace)
-		return ((ViewStmt *) statement)->view;
+	RangeVar *name;
+
 	if (IsA(statement, RuleStmt) && ((RuleStmt *) statement)->event == CMD_SELECT)
-		return ((RuleStmt *) statement)->relation;
-	return NULL;
+		return RangeVarGetRelid(((RuleStmt *) statement)->relation, NoLock, true);
+	if (!IsA(statement, ViewStmt) || !((ViewStmt *) statement)->replace)
+		return InvalidOid;
+
+	/* A search by the name might find a temporary table first. */
+	name = ((ViewStmt *) statement)->view;
+	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));
 }
 
 /* A ddl_command_end event trigger, for CREATE VIEW and CREATE RULE. */
 Datum
 windowing_check_view(PG_FUNCTION_ARGS)
 {
-	RangeVar *name;
 	Oid view;
 	Query *old;
 	List *streams;
@@ -145,8 +149,7 @@ windowing_check_view(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not fired by an event trigger");
-	name = view_replaced_by(((EventTriggerData *) fcinfo->context)->parsetree);
-	view = name ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+	view = view_replaced_by(((EventTriggerData *) fcinfo->context)->parsetree);
 	streams = OidIsValid(view) ? streams_reading(view) : NIL;
 	old = streams != NIL ? read_old_query(view) : NULL;
 	if (old == NULL || !has_changed(view, old))
