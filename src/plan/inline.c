@@ -14,6 +14,7 @@
 
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/planmain.h"
 #include "rewrite/rewriteHandler.h"
@@ -43,6 +44,18 @@ simplify_call(PlannerInfo *root, const FuncExpr *given)
 	return expanded ? expanded : call;
 }
 
+/* Has the rewriter applied row security to any table in a query? */
+static bool
+has_policies(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->securityQuals != NIL;
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, has_policies, context,
+								 QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, has_policies, context);
+}
+
 /* NULL if the function has to run, whether to do its work or to raise an error. */
 static Query *
 find_query(PlannerInfo *root, const RangeTblEntry *rte)
@@ -58,6 +71,10 @@ find_query(PlannerInfo *root, const RangeTblEntry *rte)
 		return NULL;
 
 	query = linitial_node(Query, QueryRewrite(query));
+
+	/* A cached plan is made again for another role, but not if row_security changes. */
+	if (has_policies((Node *) query, NULL))
+		return NULL;
 
 	/* Citus has been through the statement already, and would leave us an empty shell. */
 	if (citus_is_read_by(query))

@@ -111,3 +111,20 @@ CREATE VIEW numbers AS SELECT ts, careful(digits) AS n FROM seconds WHERE digits
 SET parallel_setup_cost = 0;
 SET min_parallel_table_scan_size = 0;
 SELECT window_start, sum((event).n) FROM tumble(NULL::numbers, 'ts', '1 day') GROUP BY 1;
+
+-- With row_security off, a prepared table form fails as a prepared query does, even if the policy is behind a view.
+CREATE ROLE regress_windowing_reader;
+GRANT USAGE ON SCHEMA test TO regress_windowing_reader;
+CREATE VIEW passed_on WITH (security_invoker) AS TABLE events;
+GRANT SELECT ON events, passed_on TO regress_windowing_reader;
+SET ROLE regress_windowing_reader;
+PREPARE plain AS SELECT count(ts) FROM events WHERE isfinite(ts);
+PREPARE of_table AS SELECT count(*) FROM tumble(NULL::events, 'ts', '1 h');
+PREPARE of_view AS SELECT count(*) FROM tumble(NULL::passed_on, 'ts', '1 h');
+EXECUTE plain \; EXECUTE of_table \; EXECUTE of_view;
+SET row_security = off;
+SELECT name, error_of('EXECUTE ' || name) FROM unnest('{plain,of_table,of_view}'::text[]) name;
+RESET row_security;
+RESET ROLE;
+DROP OWNED BY regress_windowing_reader;
+DROP ROLE regress_windowing_reader;
