@@ -141,9 +141,11 @@ can_fail_walker(Node *node, void *spares_arithmetic)
 		case T_Var:
 		case T_PlaceHolderVar:
 		case T_Const:
-		case T_Param:
 		case T_CaseTestExpr:
 			return false;
+		case T_Param:
+			/* It may stand for a subquery, which runs when its value is first read. */
+			return ((Param *) node)->paramkind == PARAM_EXEC;
 		case T_FuncExpr:
 		case T_OpExpr:
 		case T_DistinctExpr:

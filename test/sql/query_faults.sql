@@ -232,3 +232,9 @@ TABLE mismatches;
 -- An error is still raised only for a window that passes.  Each session has 90 rows, and one has a zero divisor.
 SELECT answer(format($$SELECT count(1 / (v - 150)) FROM many, session(ts, '7 s') WHERE v < 300 AND %s GROUP BY window_start$$, condition))
 FROM unnest(ARRAY[$$window_start > '2025-01-01 00:04'$$, $$window_start > '2025-01-01 00:01'$$]) condition;
+
+-- A subquery in an input runs only if a window passes, and its error is then raised.
+CREATE FUNCTION failing() RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN 1 / (SELECT count(*) FROM many WHERE v < -1); END';
+SELECT answer(format($$SELECT sum(v / (%s)) FROM many, session(ts, '7 s') WHERE v < 300 AND window_start > %L GROUP BY window_start$$, subquery, since))
+FROM (VALUES ('SELECT failing()', '2030-01-01'), ('SELECT failing()', '2025-01-01 00:04'),
+             ('SELECT 1 / n FROM generate_series(0, 1) n', '2025-01-01 00:04')) uses (subquery, since);
