@@ -36,12 +36,14 @@
 
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_collation_d.h"
+#include "catalog/pg_constraint.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
+#include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
 #include "utils/selfuncs.h"
 
@@ -269,6 +271,49 @@ lay_out_columns(PanePlanner *planner, RelOptInfo *joined, List *aggregates)
 	place_filter(planner, conditions);
 }
 
+/* Does the primary key of a column's table lie among some expressions? */
+static bool
+depends_on_keys(PlannerInfo *root, const Var *column, List *keys)
+{
+	const RangeTblEntry *rte = root->simple_rte_array[column->varno];
+
+	return rte->rtekind == RTE_RELATION &&
+		   (!rte->inh || rte->relkind == RELKIND_PARTITIONED_TABLE) &&
+		   check_functional_grouping(rte->relid, column->varno, 0, keys, &(List *){NIL});
+}
+
+/*
+ * Before 16, the planner takes the columns that depend on a primary key out of the
+ * query's own GROUP BY.  A copy has them back, so that they can still be compared with a
+ * bound.
+ */
+static Query *
+with_dependent_keys(PlannerInfo *root)
+{
+	Query *query = memcpy(palloc(sizeof(Query)), root->parse, sizeof(Query));
+	List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	ListCell *cell;
+
+	foreach (cell, query->targetList)
+	{
+		const TargetEntry *entry = lfirst_node(TargetEntry, cell);
+		const Var *column = (const Var *) entry->expr;
+		SortGroupClause *clause;
+
+		if (entry->ressortgroupref == 0 || !IsA(column, Var) ||
+			list_member(keys, column) || !depends_on_keys(root, column, keys))
+			continue;
+
+		clause = makeNode(SortGroupClause);
+		clause->tleSortGroupRef = entry->ressortgroupref;
+		get_sort_group_operators(column->vartype, false, false, false, &clause->sortop,
+								 &clause->eqop, NULL, NULL);
+		if (OidIsValid(clause->sortop))
+			query->groupClause = lappend(list_copy(query->groupClause), clause);
+	}
+	return query;
+}
+
 /*
  * Can the pane plan give the query's answer?  This also finds the keys, any regrouping,
  * and the conditions on a window.
@@ -288,7 +333,7 @@ is_plannable(PanePlanner *planner, RelOptInfo *joined)
 		!bms_is_empty(generator->attr_needed[0 - generator->min_attr]) ||
 		!rows_separable(planner->root, windowed))
 		return false;
-	refusal = match_grouping(windowed, planner->root->parse);
+	refusal = match_grouping(windowed, with_dependent_keys(planner->root));
 	planner->sorts_groups = refusal == &only_expressions && !windowed->kind->on_grid;
 	if (refusal != NULL && (windowed->kind->on_grid || planner->sorts_groups))
 	{

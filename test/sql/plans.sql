@@ -108,3 +108,9 @@ RESET client_encoding;
 SET parallel_setup_cost = 10;
 SET min_parallel_table_scan_size = 0;
 SELECT nodes($$SELECT k, sum(v) FROM events, tumble(ts, '1 h') GROUP BY k, window_start$$);
+
+-- A grouped column can be compared with a bound, or mixed with one, even if a grouped primary key determines it.
+CREATE TABLE members (id int PRIMARY KEY, joined timestamptz);
+INSERT INTO members VALUES (0, at('00:00')), (1, at('12:00'));
+SELECT m.id, window_start - joined AS after_joining, count(*) FROM events JOIN members m ON m.id = k, session(ts, '1 h')
+WHERE window_start >= joined GROUP BY m.id, joined, window_start, window_start - joined;
