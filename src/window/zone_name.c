@@ -63,6 +63,20 @@ warn_of_sign(const char *name, long east)
 			errhint("Use a name from pg_timezone_names, such as 'Asia/Kolkata'."));
 }
 
+/* A zone in the POSIX style can be up to a week from UTC: -0100 is a hundred hours. */
+static void
+check_reach(const pg_tz *zone, const char *name)
+{
+	ZoneRule rule = zone_rule(zone, 0);
+	int64 most = Max(Max(rule.offset, rule.next_offset), 0);
+	int64 least = Min(Min(rule.offset, rule.next_offset), 0);
+
+	if (most - least >= ZONE_REACH)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("time zone \"%s\" is too far from UTC", name),
+				errhint("Use a name from pg_timezone_names, such as 'Europe/Paris'."));
+}
+
 /*
  * Returns NULL for UTC, and raises an error for an unknown name.  A name is tried as a
  * zone's before it is tried as an abbreviation, so CET has summer time.
@@ -82,6 +96,8 @@ zone_lookup(const char *name)
 			isdigit((unsigned char) name[0])
 				? errhint("An origin is passed by name, as in origin => '2000-01-03'.")
 				: errhint("Use a name from pg_timezone_names, such as 'Europe/Paris'."));
+
+	check_reach(zone, name);
 
 	if (!pg_get_timezone_offset(zone, &east))
 		return zone;

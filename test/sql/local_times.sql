@@ -94,3 +94,9 @@ SELECT windowing.repair('since_sunday', '2025-09-06', '2025-09-07');
 SELECT count, (SELECT count(*) FROM since_sunday_late) AS late FROM since_sunday WHERE window_start = '2025-09-07';
 SELECT windowing.repair('since_sunday', '2025-09-07', '2025-09-08');
 SELECT count, (SELECT count(*) FROM since_sunday_late) AS late FROM since_sunday WHERE window_start = '2025-09-07';
+
+-- An offset with no colon is in hours.  One of two days or more is refused.
+SET TimeZone = 'UTC';
+SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', '-0100');
+SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', 'AAA+30BBB-30,M3.2.0,M11.1.0');
+SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', 'AAA-47');
