@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rangetypes.h"
 #include "utils/timestamp.h"
 #include "windowapi.h"
@@ -20,6 +21,7 @@ typedef struct Labeller
 	Oid time_type;
 	TypeCacheEntry *range_type;
 	SpecCache *specs;
+	MemoryContext scratch; /* for computing the time of one row ahead */
 } Labeller;
 
 /* Per partition, and zero at its start. */
@@ -44,6 +46,8 @@ labeller_get(FunctionCallInfo fcinfo)
 		labeller->range_type =
 			lookup_type_cache(get_fn_expr_rettype(flinfo), TYPECACHE_RANGE_INFO);
 		labeller->specs = spec_cache_create(&session_kind, labeller->time_type);
+		labeller->scratch = AllocSetContextCreate(flinfo->fn_mcxt, "windowing session",
+												  ALLOCSET_DEFAULT_SIZES);
 		flinfo->fn_extra = labeller;
 		MemoryContextSwitchTo(caller);
 	}
@@ -52,8 +56,10 @@ labeller_get(FunctionCallInfo fcinfo)
 
 /* Read ahead to the end of the session that starts with the current row. */
 static void
-find_session(WindowObject rows, Oid time_type, Timestamp first, CurrentSession *session)
+find_session(WindowObject rows, const Labeller *labeller, Timestamp first,
+			 CurrentSession *session)
 {
+	MemoryContext caller = MemoryContextSwitchTo(labeller->scratch);
 	int64 position = WinGetCurrentPosition(rows);
 	Timestamp last = first;
 
@@ -63,9 +69,10 @@ find_session(WindowObject rows, Oid time_type, Timestamp first, CurrentSession *
 		bool isout;
 		Datum value = WinGetFuncArgInPartition(rows, 0, ahead, WINDOW_SEEK_CURRENT, false,
 											   &isnull, &isout);
-		Timestamp time = isnull ? DT_NOEND : time_from_datum(value, time_type);
+		Timestamp time = isnull ? DT_NOEND : time_from_datum(value, labeller->time_type);
 
 		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(labeller->scratch);
 		session->next = position + ahead;
 		if (isout)
 			break;
@@ -85,6 +92,8 @@ find_session(WindowObject rows, Oid time_type, Timestamp first, CurrentSession *
 			break;
 		last = time;
 	}
+	MemoryContextSwitchTo(caller);
+
 	session->window = (Window){first, time_add(last, session->spec.size.usecs)};
 	window_check_range(session->window);
 }
@@ -117,7 +126,7 @@ windowing_session_of(PG_FUNCTION_ARGS)
 		session->spec = cached->spec;
 	ordered_check_same(&session->spec, &cached->spec, "session_of");
 	if (WinGetCurrentPosition(rows) >= session->next)
-		find_session(rows, labeller->time_type, time, session);
+		find_session(rows, labeller, time, session);
 
 	lower.val = TimestampGetDatum(session->window.start);
 	upper.val = TimestampGetDatum(session->window.end);

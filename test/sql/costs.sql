@@ -151,3 +151,8 @@ INSERT INTO readings SELECT i % 10, at('00:00') FROM generate_series(1, 300000) 
 SELECT setval('peak', 1), memory() AS before \gset
 SELECT windowing.refresh('meters');
 SELECT 'rows, grew by at most 4 MB', (SELECT sum(count) FROM meters), last_value - :before BETWEEN 0 AND 4 * 1024 * 1024 FROM peak;
+
+-- session_of() keeps nothing of computing the times of the rows ahead.
+SELECT memory() AS before \gset
+SELECT 'grew by at most 4 MB', memory() - :before < 4 * 1024 * 1024, upper(visit) - lower(visit)
+FROM (SELECT session_of(rpad('2025-01-01', 1000 + i % 2)::timestamptz, '1 hour') OVER () FROM generate_series(1, 20000) i) s (visit) LIMIT 1;
