@@ -69,6 +69,7 @@ grouping_begin_sort(const Grouping *grouping, TupleDesc desc, int nextra)
 	Oid *operators = palloc(count * sizeof(Oid));
 	Oid *collations = palloc0(count * sizeof(Oid));
 	bool *nulls_first = palloc0(count * sizeof(bool));
+	Tuplesortstate *sort;
 
 	for (int i = 0; i < grouping->ncompared; i++)
 	{
@@ -85,8 +86,14 @@ grouping_begin_sort(const Grouping *grouping, TupleDesc desc, int nextra)
 		operators[grouping->ncompared + i] =
 			lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
 	}
-	return tuplesort_begin_heap(desc, count, columns, operators, collations, nulls_first,
+	sort = tuplesort_begin_heap(desc, count, columns, operators, collations, nulls_first,
 								work_mem, NULL, TUPLESORT_NONE);
+
+	pfree(columns);
+	pfree(operators);
+	pfree(collations);
+	pfree(nulls_first);
+	return sort;
 }
 
 Key

@@ -110,18 +110,22 @@ node_begin(WindowNode *node, EState *estate, int eflags, ExecScanAccessMtd next)
 bool
 node_make_spec(WindowNode *node)
 {
+	ExprContext *econtext = node->scan.ss.ps.ps_ExprContext;
+	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 	const WindowKind *kind = window_kind_lookup(get_func_name(node->settings.generator));
 	NullableDatum arguments[MAX_WINDOW_ARGUMENTS];
+	bool has_windows;
 	ListCell *cell;
 
 	foreach (cell, node->arguments)
 	{
 		NullableDatum *argument = &arguments[foreach_current_index(cell)];
 
-		argument->value = ExecEvalExprSwitchContext(
-			lfirst(cell), node->scan.ss.ps.ps_ExprContext, &argument->isnull);
+		argument->value = ExecEvalExpr(lfirst(cell), econtext, &argument->isnull);
 	}
-	return call_make_spec(&node->spec, kind, node->grouping->time_type, arguments);
+	has_windows = call_make_spec(&node->spec, kind, node->grouping->time_type, arguments);
+	MemoryContextSwitchTo(caller);
+	return has_windows;
 }
 
 void

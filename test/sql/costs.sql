@@ -156,3 +156,8 @@ SELECT 'rows, grew by at most 4 MB', (SELECT sum(count) FROM meters), last_value
 SELECT memory() AS before \gset
 SELECT 'grew by at most 4 MB', memory() - :before < 4 * 1024 * 1024, upper(visit) - lower(visit)
 FROM (SELECT session_of(rpad('2025-01-01', 1000 + i % 2)::timestamptz, '1 hour') OVER () FROM generate_series(1, 20000) i) s (visit) LIMIT 1;
+
+-- A plan that is run again keeps nothing of the runs before.
+SELECT 'grew by at most 256 kB', max(used) - min(used) < 256 * 1024, sum(n)
+FROM (SELECT CASE WHEN i IN (1000, 20000) THEN memory() END, n
+      FROM generate_series(1, 20000) i, LATERAL (SELECT count(*) FROM session(at('00:00') + i * interval '1 s', '1 s') GROUP BY window_start::date) s (n)) runs (used, n);
