@@ -31,12 +31,11 @@
 #include "compat.h"
 #include "stream/api/health.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/base/texts.h"
 #include "stream/base/types.h"
 #include "stream/base/wake.h"
 #include "stream/catalog/ties.h"
-#include "stream/catalog/triggers.h"
 #include "stream/query/tree.h"
 
 PG_FUNCTION_INFO_V1(windowing_call_shards);

@@ -12,9 +12,8 @@
 #include "citus/published.h"
 #include "stream/api/build.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/ties.h"
-#include "stream/catalog/triggers.h"
 #include "stream/query/expand.h"
 #include "stream/query/tree.h"
 
@@ -140,7 +139,7 @@ citus_check_stream(Oid stream)
 
 	if (published ? citus_is_shard(stream) : !metadata_exists())
 		return;
-	tables = list_concat(lcons_oid(stream, triggers_tables(stream)),
+	tables = list_concat(lcons_oid(stream, flow_captured(stream)),
 						 ties_companions(definition_read(stream), &books));
 	if (published)
 	{

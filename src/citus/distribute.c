@@ -17,7 +17,7 @@
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "stream/api/existing.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/fit.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"

@@ -21,11 +21,11 @@
 #include "citus/published.h"
 #include "citus/shard.h"
 #include "plan/match.h"
+#include "stream/base/depends.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/ties.h"
-#include "stream/catalog/triggers.h"
 
 PG_FUNCTION_INFO_V1(windowing_follow_citus);
 

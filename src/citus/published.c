@@ -13,7 +13,7 @@
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 
 /* Is this a distributed stream's progress table, or a shard or a dump of one? */
 bool

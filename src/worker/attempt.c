@@ -19,8 +19,8 @@
 #include "utils/timeout.h"
 
 #include "citus/citus.h"
-#include "stream/base/system.h"
-#include "stream/catalog/triggers.h"
+#include "stream/base/relations.h"
+#include "stream/catalog/flow.h"
 #include "stream/state/trace.h"
 #include "stream/step/prepare.h"
 #include "stream/step/step.h"
@@ -69,7 +69,7 @@ take_up(Oid stream, Bookkeeping *books, Progress *progress)
 {
 	if (!stream_try_lock(stream) || !citus_hold_shard(stream))
 		return false;
-	triggers_lock_sources(stream, AccessShareLock);
+	flow_lock_sources(stream, AccessShareLock);
 	LockRelationOid(stream, AccessShareLock);
 	*books = bookkeeping_find(stream);
 	if (!OidIsValid(stream_rule(stream)) || (!books->tied && restore_is_running()))
@@ -103,7 +103,7 @@ step(void *arg)
 	if (progress.paused)
 		prepare_only(attempt->stream);
 	else
-		step_run(attempt->stream, &plain_step);
+		step_run(attempt->stream, &ordinary_request);
 	return true;
 }
 

@@ -15,9 +15,10 @@
 #include "citus/citus.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/definition.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/triggers.h"
 #include "worker/attempt.h"
 #include "worker/jobs.h"
@@ -102,7 +103,7 @@ find_job(Oid stream)
 static Job *
 describe_job(Oid stream)
 {
-	List *members = lcons_oid(stream, triggers_inner_streams(stream));
+	List *members = lcons_oid(stream, flow_inner_streams(stream));
 	Job *job = palloc(sizeof(Job));
 
 	*job = find_job(stream);

@@ -27,8 +27,8 @@
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
 #include "stream/base/local_time.h"
-#include "stream/base/system.h"
 #include "stream/base/wake.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/locks.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/reads.h"
@@ -131,7 +131,7 @@ take_last_step(void *relid)
 	Bookkeeping books = bookkeeping_find(*(Oid *) relid);
 
 	if (progress_read_latest(&books).loaded)
-		step_run(books.stream, &plain_step);
+		step_run(books.stream, &ordinary_request);
 }
 
 /*
@@ -141,12 +141,12 @@ take_last_step(void *relid)
 static void
 stop_and_drain(const Change *change, const char *call)
 {
-	List *tables = list_concat_unique_oid(
-		list_difference_oid(triggers_all_tables(change->stream),
-							triggers_inner_streams(change->stream)),
-		change->new_tables);
+	List *tables =
+		list_concat_unique_oid(list_difference_oid(flow_all_captured(change->stream),
+												   flow_inner_streams(change->stream)),
+							   change->new_tables);
 	bool drops_triggers =
-		change->query != NULL && triggers_inner_streams(change->stream) != NIL;
+		change->query != NULL && flow_inner_streams(change->stream) != NIL;
 	ErrorData *error;
 
 	require_read_committed(call);

@@ -21,14 +21,14 @@
 #include "citus/citus.h"
 #include "stream/api/ddl.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/base/wake.h"
 #include "stream/capture/capture.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/definition.h"
 #include "stream/catalog/triggers.h"
+#include "stream/state/census.h"
 #include "stream/state/partition.h"
-#include "stream/state/partitions.h"
 
 PG_FUNCTION_INFO_V1(windowing_note_partitions);
 
@@ -58,7 +58,7 @@ inquire(void *arg)
 		return;
 	snapshot = snapshot_take();
 	progress = progress_read(&books, snapshot);
-	seen = partitions_include(&progress, inquiry->table) ||
+	seen = census_includes(&progress, inquiry->table) ||
 		   queue_has_spare(inquiry->stream, snapshot);
 	foreach (cell, queue_read_notes(&books, snapshot))
 		seen |= ((Note *) lfirst(cell))->table == inquiry->table &&

@@ -17,7 +17,7 @@
 
 #include "stream/api/build.h"
 #include "stream/base/plans.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/reads.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/tables.h"

@@ -12,7 +12,7 @@
 #include "stream/api/arguments.h"
 #include "stream/base/local_time.h"
 #include "stream/base/wake.h"
-#include "stream/catalog/triggers.h"
+#include "stream/catalog/flow.h"
 #include "stream/step/prepare.h"
 #include "stream/step/step.h"
 
@@ -37,7 +37,7 @@ add_with_upstream(List *chain, List *below, Oid relid)
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach (cell, triggers_sources(relid))
+	foreach (cell, flow_sources(relid))
 	{
 		Oid source = lfirst_oid(cell);
 
@@ -104,7 +104,7 @@ step_chain(List *chain, TimestampTz advance_to)
 
 	foreach (cell, chain)
 	{
-		step_run(lfirst_oid(cell), &step_by_hand);
+		step_run(lfirst_oid(cell), &request_by_hand);
 		if (advance_to != DT_NOBEGIN)
 			advance_own_clock(lfirst_oid(cell), advance_to);
 	}
@@ -113,7 +113,7 @@ step_chain(List *chain, TimestampTz advance_to)
 	for (int i = list_length(chain) - 2; i >= 0; i--)
 	{
 		if (definition_read(list_nth_oid(chain, i))->options.retention != NULL)
-			step_run(list_nth_oid(chain, i), &plain_step);
+			step_run(list_nth_oid(chain, i), &ordinary_request);
 	}
 
 	/* The step may have left a timer running. */
@@ -149,7 +149,7 @@ windowing_advance(PG_FUNCTION_ARGS)
 	/* If the chain goes on above what the caller owns, so does its clock. */
 	if (timing_of(linitial_oid(chain)).source == TIME_FROM_UPSTREAM)
 	{
-		foreach (cell, triggers_sources(linitial_oid(chain)))
+		foreach (cell, flow_sources(linitial_oid(chain)))
 			stream_check_owner(lfirst_oid(cell));
 	}
 	step_chain(chain, DatumGetTimestampTz(to.value));
@@ -160,7 +160,7 @@ Datum
 windowing_repair(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
-	StepRequest request = step_by_hand;
+	StepRequest request = request_by_hand;
 	List *chain;
 	Timing timing;
 

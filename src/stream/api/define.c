@@ -16,9 +16,10 @@
 #include "stream/base/extension.h"
 #include "stream/base/local_time.h"
 #include "stream/base/plans.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/clock_by.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/reads.h"
 #include "stream/catalog/stream.h"
@@ -28,7 +29,7 @@
 #include "stream/input/join.h"
 #include "stream/output/condition.h"
 #include "stream/query/tree.h"
-#include "stream/state/partitions.h"
+#include "stream/state/census.h"
 #include "stream/step/reread.h"
 
 static const Interval default_grace = {.time = 10 * USECS_PER_MINUTE};
@@ -161,8 +162,7 @@ void
 define_check_sources(List *drafts)
 {
 	Oid stream = ((Draft *) llast(drafts))->definition->stream;
-	List *below =
-		OidIsValid(stream) ? lcons_oid(stream, triggers_downstream(stream)) : NIL;
+	List *below = OidIsValid(stream) ? lcons_oid(stream, flow_downstream(stream)) : NIL;
 	ListCell *draft;
 	ListCell *cell;
 
@@ -373,6 +373,6 @@ define_first_progress(const Draft *draft)
 			queue_nudge(((Source *) lfirst(cell))->relid);
 	}
 	if (!query->composite)
-		partitions_save(partitions_review(&progress, query, NIL, false, NULL), DT_NOEND);
+		census_save(census_take(&progress, query, NIL, false, NULL), DT_NOEND);
 	return progress;
 }

@@ -24,7 +24,8 @@
 #include "citus/citus.h"
 #include "stream/api/arguments.h"
 #include "stream/api/ddl.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/locks.h"
 #include "stream/catalog/parse.h"
 #include "stream/catalog/shared.h"
@@ -143,7 +144,7 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	}
 	stream_check_owner(relid);
 
-	locks_take_together(relid, triggers_all_tables(relid), AccessExclusiveLock);
+	locks_take_together(relid, flow_all_captured(relid), AccessExclusiveLock);
 
 	/* It may have been restored, and not have taken a step since. */
 	foreach (cell,

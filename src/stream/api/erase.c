@@ -15,10 +15,10 @@
 #include "compat.h"
 #include "stream/api/admit.h"
 #include "stream/api/arguments.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/base/wake.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/selection.h"
-#include "stream/catalog/triggers.h"
 #include "stream/step/step.h"
 
 PG_FUNCTION_INFO_V1(windowing_erase);
@@ -32,7 +32,7 @@ take_downstream(Oid relid)
 	List *owned = NIL;
 	ListCell *cell;
 
-	foreach (cell, triggers_downstream(relid))
+	foreach (cell, flow_downstream(relid))
 	{
 		if (object_ownercheck(RelationRelationId, lfirst_oid(cell), GetUserId()))
 		{
@@ -55,7 +55,7 @@ Datum
 windowing_erase(PG_FUNCTION_ARGS)
 {
 	Oid relid = argument_stream(fcinfo);
-	StepRequest request = step_by_hand;
+	StepRequest request = request_by_hand;
 	List *downstream;
 	ListCell *cell;
 

@@ -27,7 +27,7 @@
 #include "stream/api/existing.h"
 #include "stream/base/extension.h"
 #include "stream/base/local_time.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/fit.h"
 #include "stream/state/kind.h"
 

@@ -22,7 +22,7 @@
 #include "stream/api/define.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/clock_by.h"
 #include "stream/catalog/parse.h"
 #include "stream/input/scan.h"

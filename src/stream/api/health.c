@@ -15,10 +15,12 @@
 #include "stream/api/health.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
+#include "stream/base/snapshots.h"
 #include "stream/base/texts.h"
 #include "stream/base/wake.h"
 #include "stream/capture/queue.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
 #include "stream/input/aggregation.h"
@@ -71,13 +73,13 @@ check_definition(void *arg)
 
 	extension_check_current();
 	citus_check_stream(stream);
-	if (triggers_sources(stream) == NIL)
+	if (flow_sources(stream) == NIL)
 		definition_damaged(stream, "Its source has no capture triggers.");
 	foreach (member, lappend_oid(stream_inner_streams(definition), stream))
 	{
 		List *triggers = triggers_read(lfirst_oid(member));
 
-		foreach (cell, triggers_tables(lfirst_oid(member)))
+		foreach (cell, flow_captured(lfirst_oid(member)))
 			triggers_check(lfirst_oid(member), &(Source){.relid = lfirst_oid(cell)},
 						   triggers);
 	}
@@ -92,7 +94,7 @@ find_backlog(const Bookkeeping *books, const Progress *progress, Snapshot snapsh
 	ListCell *cell;
 
 	/* Inner streams that read one table each have its rows. */
-	foreach (cell, triggers_inner_streams(books->stream))
+	foreach (cell, flow_inner_streams(books->stream))
 	{
 		Bookkeeping inner = bookkeeping_find(lfirst_oid(cell));
 		Progress theirs = progress_read(&inner, snapshot);

@@ -23,8 +23,8 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "stream/base/depends.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
 #include "stream/catalog/tables.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"

@@ -27,14 +27,15 @@
 #include "stream/api/arguments.h"
 #include "stream/api/define.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
+#include "stream/base/snapshots.h"
 #include "stream/base/wake.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/queue.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/locks.h"
 #include "stream/catalog/shared.h"
 #include "stream/catalog/ties.h"
-#include "stream/catalog/triggers.h"
 #include "stream/step/prepare.h"
 #include "stream/step/step.h"
 
@@ -160,7 +161,7 @@ sources_are_empty(Oid relid)
 	bool empty = true;
 	ListCell *cell;
 
-	foreach (cell, triggers_sources(relid))
+	foreach (cell, flow_sources(relid))
 		empty &= define_is_empty(lfirst_oid(cell));
 	return empty;
 }
@@ -173,7 +174,7 @@ windowing_reset(PG_FUNCTION_ARGS)
 
 	if (leave_to_shards(fcinfo, "windowing.reset()"))
 		PG_RETURN_VOID();
-	locks_take_together(relid, triggers_sources(relid), AccessShareLock);
+	locks_take_together(relid, flow_sources(relid), AccessShareLock);
 	take_stream(relid, "windowing.reset()");
 	prepare_only(relid);
 
@@ -183,8 +184,8 @@ windowing_reset(PG_FUNCTION_ARGS)
 
 	/* As for a new stream, conditions and the feed then see every row that comes. */
 	if (!IsolationUsesXactSnapshot() && sources_are_empty(relid))
-		step_run(relid, &plain_step);
-	below = triggers_downstream(relid);
+		step_run(relid, &ordinary_request);
+	below = flow_downstream(relid);
 	if (below != NIL)
 		ereport(
 			NOTICE,

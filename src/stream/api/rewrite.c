@@ -16,11 +16,12 @@
 #include "utils/memutils.h"
 
 #include "stream/api/ddl.h"
-#include "stream/base/system.h"
+#include "stream/base/depends.h"
 #include "stream/base/wake.h"
 #include "stream/capture/layout.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/definition.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/triggers.h"
 #include "stream/state/partition.h"
 
@@ -70,7 +71,7 @@ reads_column(Oid stream, const char *name)
 {
 	ListCell *cell;
 
-	foreach (cell, triggers_tables(stream))
+	foreach (cell, flow_captured(stream))
 	{
 		Layout *layout = layout_create(stream_rule(stream), lfirst_oid(cell));
 

@@ -18,8 +18,8 @@
 #include "stream/base/local_time.h"
 #include "stream/base/row.h"
 #include "stream/base/wake.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/stream.h"
-#include "stream/catalog/triggers.h"
 
 PG_FUNCTION_INFO_V1(windowing_status);
 PG_FUNCTION_INFO_V1(windowing_details_of);
@@ -74,7 +74,7 @@ describe_definition(void *arg)
 {
 	Status *status = arg;
 	Definition *definition = stream_lock_definition(status->stream);
-	List *sources = triggers_sources(status->stream);
+	List *sources = flow_sources(status->stream);
 
 	set(status, "source", ObjectIdGetDatum(sources ? linitial_oid(sources) : InvalidOid),
 		sources != NIL);

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/base/wake.h"
 #include "stream/step/prepare.h"
 

@@ -21,10 +21,12 @@
 #include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 
+#include "stream/base/btree.h"
+#include "stream/base/depends.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/bookkeeping.h"
-#include "stream/catalog/triggers.h"
+#include "stream/catalog/flow.h"
 #include "stream/query/expand.h"
 #include "stream/query/tree.h"
 
@@ -111,7 +113,7 @@ has_changed(Oid relid, Query *old)
 static bool
 captures_any_table(Oid stream, Query *view)
 {
-	List *captured = triggers_all_tables(stream);
+	List *captured = flow_all_captured(stream);
 	ListCell *cell;
 
 	foreach (cell, tree_tables(expand_query(view, EXPAND_TO_RUN)))

@@ -24,8 +24,8 @@
 
 #include "compat.h"
 #include "engine/batch.h"
+#include "stream/base/btree.h"
 #include "stream/base/plans.h"
-#include "stream/base/system.h"
 #include "window/epoch.h"
 
 /* What the planner is told to expect in a tuplestore. */

@@ -1,16 +1,12 @@
 /*
  * tally.h
- *	  Telling rows apart by their bytes, and counting those that are the same.
+ *	  Counting the rows that have the same bytes, as packer.c makes them.
  */
 #ifndef WINDOWING_TALLY_H
 #define WINDOWING_TALLY_H
 
-#include "access/tupdesc.h"
 #include "nodes/pg_list.h"
 
-#include "stream/base/row.h"
-
-typedef struct Packer Packer;
 typedef struct Tally Tally;
 
 typedef struct TallyEntry
@@ -19,10 +15,6 @@ typedef struct TallyEntry
 	int64 count; /* these two are the caller's, and start as zero */
 	int64 mark;
 } TallyEntry;
-
-extern Packer *packer_create(TupleDesc desc, List *columns);
-extern bytea *packer_pack(Packer *packer, Row row);
-extern void packer_unpack(const Packer *packer, const bytea *bytes, Row row);
 
 extern Tally *tally_create(void);
 extern TallyEntry *tally_find(Tally *tally, const bytea *bytes, bool create);

@@ -20,14 +20,15 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "stream/base/depends.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
 #include "stream/base/wake.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/capture.h"
 #include "stream/capture/chunk.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/definition.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/triggers.h"
 
 PG_FUNCTION_INFO_V1(windowing_capture);
@@ -86,7 +87,7 @@ capture_build(Capture *capture, const Trigger *trigger, Oid table)
 	Oid source = original_table(capture->trigger);
 
 	capture->stream = InvalidOid;
-	if (!OidIsValid(rule) || !list_member_oid(triggers_tables(stream), source))
+	if (!OidIsValid(rule) || !list_member_oid(flow_captured(stream), source))
 		return;
 
 	/*

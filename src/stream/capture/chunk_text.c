@@ -23,7 +23,7 @@
 #include "citus/citus.h"
 #include "stream/base/extension.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/base/texts.h"
 #include "stream/base/types.h"
 #include "stream/capture/chunk.h"

@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "stream/base/system.h"
+#include "stream/base/depends.h"
 #include "stream/capture/layout.h"
 
 static Bitmapset *

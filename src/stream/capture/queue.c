@@ -34,8 +34,8 @@
 
 #include "citus/citus.h"
 #include "lib/qunique.h"
+#include "stream/base/btree.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
 #include "stream/base/wake.h"
 #include "stream/capture/chunk.h"
 #include "stream/capture/queue.h"

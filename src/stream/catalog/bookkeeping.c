@@ -37,7 +37,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "stream/base/system.h"
+#include "stream/base/btree.h"
+#include "stream/base/depends.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/bookkeeping.h"
 #include "stream/catalog/definition.h"
 #include "stream/catalog/rules.h"

@@ -10,7 +10,7 @@
 #include "access/table.h"
 #include "nodes/nodeFuncs.h"
 
-#include "stream/base/system.h"
+#include "stream/base/btree.h"
 #include "stream/catalog/columns.h"
 
 bool

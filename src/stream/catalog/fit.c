@@ -18,7 +18,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "stream/base/system.h"
+#include "stream/base/btree.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/columns.h"
 #include "stream/catalog/fit.h"
 #include "stream/catalog/parse.h"

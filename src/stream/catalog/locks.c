@@ -18,8 +18,8 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "stream/base/depends.h"
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
 #include "stream/catalog/locks.h"
 #include "stream/catalog/stream.h"
 

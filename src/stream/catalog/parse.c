@@ -14,7 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/varlena.h"
 
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/parse.h"
 
 RangeVar *

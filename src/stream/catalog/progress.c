@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/catalog/options.h"
 #include "stream/catalog/progress.h"
 #include "stream/catalog/shared.h"

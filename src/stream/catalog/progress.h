@@ -70,7 +70,7 @@ typedef struct Progress
 
 	/* What has left the source unseen.  The first two may be toasted. */
 	struct varlena *purges;		/* see purges.c */
-	struct varlena *partitions; /* see partitions.c, as for the next two */
+	struct varlena *partitions; /* see census.c, as for the next two */
 	int64 next_xid;
 	TimestampTz statistics_reset;
 	Timestamp unsurveyed; /* windows final by here have no marks; see survey.c */

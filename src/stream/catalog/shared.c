@@ -10,8 +10,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "stream/base/btree.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/catalog/shared.h"
 
 /* Each table has the stream as its first column, and an index that starts with it. */

@@ -17,7 +17,8 @@
 #include "utils/memutils.h"
 
 #include "citus/citus.h"
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
 
@@ -87,7 +88,7 @@ fix_setting(const char *name, const char *value)
 Definition *
 stream_lock_definition(Oid relid)
 {
-	triggers_lock_sources(relid, AccessShareLock);
+	flow_lock_sources(relid, AccessShareLock);
 	return definition_read(relid);
 }
 

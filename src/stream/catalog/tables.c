@@ -18,7 +18,7 @@
 #include "utils/ruleutils.h"
 #include "utils/typcache.h"
 
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/bookkeeping.h"
 #include "stream/catalog/columns.h"
 #include "stream/catalog/parse.h"

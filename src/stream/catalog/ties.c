@@ -24,8 +24,10 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
-#include "stream/base/system.h"
+#include "stream/base/depends.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/columns.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
@@ -79,7 +81,7 @@ tie_companions(const Definition *definition, const Bookkeeping *books)
 void
 ties_record_owned(const Definition *definition, const Bookkeeping *books)
 {
-	tie_triggers(definition, triggers_tables(definition->stream));
+	tie_triggers(definition, flow_captured(definition->stream));
 	tie_companions(definition, books);
 }
 

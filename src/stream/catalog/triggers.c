@@ -19,7 +19,6 @@
 #include "catalog/partition.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_rewrite_d.h"
 #include "commands/defrem.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
@@ -30,8 +29,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
-#include "stream/base/system.h"
+#include "stream/base/depends.h"
+#include "stream/base/relations.h"
 #include "stream/catalog/definition.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/triggers.h"
 
 static Oid
@@ -190,7 +191,7 @@ triggers_rename(Oid stream)
 	ListCell *table;
 	ListCell *cell;
 
-	foreach (table, triggers_tables(stream))
+	foreach (table, flow_captured(stream))
 	{
 		List *tree;
 		char *for_rows;
@@ -250,9 +251,9 @@ trigger_stream(const char *when)
 	return DatumGetObjectId(stream->constvalue);
 }
 
-/* The rows in pg_trigger of those of some triggers that capture. */
-static List *
-read_triggers(List *oids)
+/* The rows in pg_trigger of the capture triggers among some OIDs. */
+List *
+triggers_read_among(List *oids)
 {
 	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
 	Oid function = trigger_function();
@@ -275,8 +276,8 @@ read_triggers(List *oids)
 List *
 triggers_read(Oid stream)
 {
-	List *found =
-		read_triggers(dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL));
+	List *found = triggers_read_among(
+		dependents_on_table(stream, TriggerRelationId, DEPENDENCY_NORMAL));
 
 	/* A copy depends only on its original. */
 	for (int i = 0; i < list_length(found); i++)
@@ -284,123 +285,11 @@ triggers_read(Oid stream)
 		Form_pg_trigger trigger = trigger_form(list_nth(found, i));
 
 		if (get_rel_relkind(trigger->tgrelid) == RELKIND_PARTITIONED_TABLE)
-			found = list_concat(found, read_triggers(dependents_on(
+			found = list_concat(found, triggers_read_among(dependents_on(
 										   TriggerRelationId, trigger->oid,
 										   TriggerRelationId, DEPENDENCY_PARTITION_PRI)));
 	}
 	return found;
-}
-
-/*
- * A stream's sources, and if asked the tables that it follows, found without a lock on
- * anything.  Anyone can make a trigger that names a stream, so once its own are tied to
- * its rule, no others are believed.
- */
-static List *
-find_tables(Oid stream, bool with_followed)
-{
-	List *tied = NIL;
-	List *tables = NIL;
-	ListCell *cell;
-
-	foreach (cell, dependencies_of(RewriteRelationId, stream_rule(stream)))
-	{
-		if (((Form_pg_depend) lfirst(cell))->refclassid == TriggerRelationId)
-			tied = lappend_oid(tied, ((Form_pg_depend) lfirst(cell))->refobjid);
-	}
-	foreach (cell, tied != NIL ? read_triggers(tied) : triggers_read(stream))
-	{
-		Form_pg_trigger trigger = trigger_form(lfirst(cell));
-
-		/* Streams over this one have triggers too, which are on its own table. */
-		if (!OidIsValid(trigger->tgparentid) && trigger->tgrelid != stream &&
-			(with_followed || trigger->tgnargs != 1))
-			tables = list_append_unique_oid(tables, trigger->tgrelid);
-	}
-	return tables;
-}
-
-/* The tables that have a stream's triggers. */
-List *
-triggers_tables(Oid stream)
-{
-	return find_tables(stream, true);
-}
-
-/*
- * Add to a list the tables that have a stream's triggers.  An inner stream comes after
- * the tables that it reads in turn.  "seen" guards against a loop.
- */
-static List *
-add_tables(List *found, List **seen, Oid stream, bool with_followed)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	*seen = lappend_oid(*seen, stream);
-	foreach (cell, find_tables(stream, with_followed))
-	{
-		if (stream_is_inner(lfirst_oid(cell)) &&
-			!list_member_oid(*seen, lfirst_oid(cell)))
-			found = add_tables(found, seen, lfirst_oid(cell), with_followed);
-		found = list_append_unique_oid(found, lfirst_oid(cell));
-	}
-	return found;
-}
-
-/* The inner streams below a stream, or else the other sources that it or they have. */
-static List *
-find_below(Oid stream, bool inner)
-{
-	List *found = NIL;
-	ListCell *cell;
-
-	foreach (cell, add_tables(NIL, &(List *){NIL}, stream, false))
-	{
-		if (stream_is_inner(lfirst_oid(cell)) == inner)
-			found = lappend_oid(found, lfirst_oid(cell));
-	}
-	return found;
-}
-
-/* The sources as users know them: those of a stream and of its inner streams. */
-List *
-triggers_sources(Oid stream)
-{
-	return find_below(stream, false);
-}
-
-List *
-triggers_inner_streams(Oid stream)
-{
-	return find_below(stream, true);
-}
-
-/* All the tables whose changes reach a stream, however indirectly. */
-List *
-triggers_all_tables(Oid stream)
-{
-	return add_tables(NIL, &(List *){NIL}, stream, true);
-}
-
-/*
- * Lock all the tables whose changes reach a stream.  Users' tables come before any inner
- * stream's, which is the order of a writer that goes on to refresh.
- */
-void
-triggers_lock_sources(Oid stream, LOCKMODE lock)
-{
-	List *tables = triggers_all_tables(stream);
-	ListCell *cell;
-
-	for (int inner = 0; inner < 2; inner++)
-	{
-		foreach (cell, tables)
-		{
-			if (stream_is_inner(lfirst_oid(cell)) == inner)
-				LockRelationOid(lfirst_oid(cell), lock);
-		}
-	}
 }
 
 /* Has someone disabled a capture trigger, or enabled it again? */
@@ -597,33 +486,4 @@ triggers_on_partitioned_tables(void)
 	systable_endscan(scan);
 	table_close(triggers, AccessShareLock);
 	return found;
-}
-
-/*
- * Put a stream at the head of a list, before all that have it as a source, however
- * indirectly.
- */
-static List *
-add_downstream(List *found, List **seen, Oid stream)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	*seen = lappend_oid(*seen, stream);
-	foreach (cell, definition_list())
-	{
-		if (!list_member_oid(*seen, lfirst_oid(cell)) &&
-			list_member_oid(triggers_sources(lfirst_oid(cell)), stream))
-			found = add_downstream(found, seen, lfirst_oid(cell));
-	}
-	return lcons_oid(stream, found);
-}
-
-/*
- * The streams below a table in any chain, each after those that it reads.  Takes no lock.
- */
-List *
-triggers_downstream(Oid stream)
-{
-	return list_delete_first(add_downstream(NIL, &(List *){NIL}, stream));
 }

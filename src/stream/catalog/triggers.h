@@ -35,12 +35,8 @@ extern void triggers_create_reset(Oid stream);
 extern void triggers_rename(Oid stream);
 extern void triggers_drop(Oid stream, List *tables);
 extern Oid trigger_stream(const char *when);
+extern List *triggers_read_among(List *oids);
 extern List *triggers_read(Oid stream);
-extern List *triggers_tables(Oid stream);
-extern List *triggers_sources(Oid stream);
-extern List *triggers_inner_streams(Oid stream);
-extern List *triggers_all_tables(Oid stream);
-extern void triggers_lock_sources(Oid stream, LOCKMODE lock);
 extern bool triggers_are_disturbed(Oid stream);
 extern void triggers_check_source(Oid source, Oid owner);
 extern void triggers_check(Oid stream, Source *source, List *triggers);
@@ -48,6 +44,5 @@ extern bool triggers_arm(List *tuples);
 extern const Trigger *triggers_find_for_rows(Relation table, Oid stream);
 extern List *triggers_streams_over(Oid relid);
 extern List *triggers_on_partitioned_tables(void);
-extern List *triggers_downstream(Oid stream);
 
 #endif

@@ -11,6 +11,7 @@
 
 #include "miscadmin.h"
 
+#include "stream/base/packer.h"
 #include "stream/base/plans.h"
 #include "stream/input/earlier.h"
 #include "stream/query/tree.h"

@@ -7,6 +7,7 @@
 
 #include "utils/queryenvironment.h"
 
+#include "stream/base/tally.h"
 #include "stream/input/input.h"
 #include "stream/input/table_rows.h"
 

@@ -2,8 +2,8 @@
  * join.h
  *	  Evaluating source rows with the executor, when the query reads other tables.
  */
-#ifndef WINDOWING_JOIN_H
-#define WINDOWING_JOIN_H
+#ifndef WINDOWING_INPUT_JOIN_H
+#define WINDOWING_INPUT_JOIN_H
 
 #include "stream/input/earlier.h"
 

@@ -9,6 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
 
+#include "stream/base/packer.h"
 #include "stream/base/plans.h"
 #include "stream/input/table_rows.h"
 

@@ -8,7 +8,7 @@
 #include "utils/snapshot.h"
 #include "utils/tuplestore.h"
 
-#include "stream/base/tally.h"
+#include "stream/base/packer.h"
 #include "stream/capture/layout.h"
 #include "stream/query/links.h"
 

@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "stream/base/tally.h"
+#include "stream/base/packer.h"
 #include "stream/output/differ.h"
 #include "stream/output/result.h"
 

@@ -10,7 +10,8 @@
 
 #include "stream/base/json.h"
 #include "stream/base/local_time.h"
-#include "stream/base/system.h"
+#include "stream/base/packer.h"
+#include "stream/base/relations.h"
 #include "stream/base/tally.h"
 #include "stream/capture/drain.h"
 #include "stream/output/late.h"

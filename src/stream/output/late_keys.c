@@ -14,8 +14,8 @@
 
 #include "stream/base/guard.h"
 #include "stream/base/json.h"
-#include "stream/base/system.h"
-#include "stream/catalog/triggers.h"
+#include "stream/base/relations.h"
+#include "stream/catalog/flow.h"
 #include "stream/input/evaluate.h"
 #include "stream/output/late_keys.h"
 
@@ -101,7 +101,7 @@ late_keys_create(const Selector *selector, List *inputs, const Targets *targets,
 		keys->inspectors =
 			lappend(keys->inspectors, inspector_create(selector, lfirst(cell), snapshot));
 	foreach (cell, columns_late_has_source(targets->definition)
-					   ? triggers_sources(targets->definition->stream)
+					   ? flow_sources(targets->definition->stream)
 					   : NIL)
 		keys->source_names = lappend(keys->source_names,
 									 makeString(relation_usual_name(lfirst_oid(cell))));

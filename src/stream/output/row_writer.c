@@ -16,6 +16,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "stream/base/packer.h"
 #include "stream/base/tally.h"
 #include "stream/output/row_writer.h"
 

@@ -26,7 +26,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/output/table_writer.h"
 
 struct TableWriter

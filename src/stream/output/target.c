@@ -26,7 +26,9 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "stream/base/system.h"
+#include "stream/base/btree.h"
+#include "stream/base/relations.h"
+#include "stream/base/snapshots.h"
 #include "stream/base/types.h"
 #include "stream/catalog/slices.h"
 #include "stream/output/target.h"

@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/query/expand.h"
 #include "stream/query/tree.h"
 

@@ -218,8 +218,7 @@ flatten_pull_up(Query *query, int item)
 	query->hasSubLinks = has_sublinks;
 	query_append_items(query, subquery);
 
-	/* A condition may read the items to its left, which are in reach only from the top.
-	 */
+	/* A condition may read items to its left, which are in reach only at the top. */
 	foreach (cell, original.lateral ? take_conditions((Node *) subquery->jointree) : NIL)
 		query->jointree->quals = make_and_qual(query->jointree->quals, lfirst(cell));
 	(void) graft((Node *) query->jointree, item, (Node *) subquery->jointree);

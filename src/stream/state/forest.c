@@ -19,8 +19,9 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "stream/base/btree.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/state/forest.h"
 
 /* The first two are the primary key. */

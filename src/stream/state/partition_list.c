@@ -19,8 +19,8 @@
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/definition.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/progress.h"
-#include "stream/catalog/triggers.h"
 #include "stream/state/partition.h"
 #include "stream/state/partition_list.h"
 
@@ -117,7 +117,7 @@ bring_up_to_date(List *list, Oid stream)
 {
 	Bookkeeping books = bookkeeping_find(stream);
 	Progress progress = progress_read(&books, GetActiveSnapshot());
-	List *sources = triggers_tables(stream);
+	List *sources = flow_captured(stream);
 	ListCell *cell;
 
 	foreach (cell, list)

@@ -22,7 +22,8 @@
 #include "utils/snapmgr.h"
 
 #include "engine/plan_reader.h"
-#include "stream/base/system.h"
+#include "stream/base/btree.h"
+#include "stream/base/snapshots.h"
 #include "stream/state/recent.h"
 
 /* A scan of one of the two indexes, each of which ends with the time. */

@@ -27,9 +27,10 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
+#include "stream/base/btree.h"
 #include "stream/base/extension.h"
 #include "stream/base/row.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/state/store.h"
 
 /*

@@ -10,7 +10,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "stream/base/system.h"
+#include "stream/base/relations.h"
 #include "stream/base/types.h"
 #include "stream/state/trace.h"
 

@@ -33,8 +33,9 @@
 #include "utils/tuplestore.h"
 
 #include "compat.h"
+#include "stream/base/btree.h"
 #include "stream/base/row.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/input/keymap.h"
 #include "stream/state/value_clocks.h"
 

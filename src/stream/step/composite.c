@@ -17,7 +17,7 @@
 
 #include "utils/snapmgr.h"
 
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/capture/drain.h"
 #include "stream/output/retention.h"
 #include "stream/step/composite.h"

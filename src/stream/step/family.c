@@ -18,7 +18,7 @@
 
 #include "miscadmin.h"
 
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/catalog/selection.h"
 #include "stream/catalog/triggers.h"
 #include "stream/state/kind.h"

@@ -21,7 +21,9 @@
 #include "utils/memutils.h"
 
 #include "stream/base/extension.h"
+#include "stream/base/packer.h"
 #include "stream/base/plans.h"
+#include "stream/base/tally.h"
 #include "stream/capture/drain.h"
 #include "stream/input/scan.h"
 #include "stream/step/follow.h"

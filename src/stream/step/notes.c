@@ -4,7 +4,7 @@
  *
  * None of it says which rows have changed, so the open windows are recomputed.  Notes
  * that take rows away, or leave them as they were, are the business of
- * state/partitions.c.
+ * state/census.c.
  */
 #include "postgres.h"
 
@@ -131,7 +131,7 @@ apply_attach(Refusals *refusals, Window times)
 
 /* Call before the step takes any row. */
 void
-notes_apply(List *notes, const Partitions *partitions, Refusals *refusals)
+notes_apply(List *notes, const Census *census, Refusals *refusals)
 {
 	Timestamp attached_late = DT_NOEND;
 	ListCell *cell;
@@ -142,8 +142,7 @@ notes_apply(List *notes, const Partitions *partitions, Refusals *refusals)
 
 		if (note->tag == NOTE_ATTACH)
 		{
-			Timestamp late =
-				apply_attach(refusals, partitions_times_of(partitions, note->table));
+			Timestamp late = apply_attach(refusals, census_times_of(census, note->table));
 
 			attached_late = Min(attached_late, late);
 		}

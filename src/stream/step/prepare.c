@@ -13,9 +13,10 @@
 
 #include "compat.h"
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/queue.h"
+#include "stream/catalog/flow.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"
 #include "stream/output/condition.h"
@@ -224,10 +225,10 @@ need_indexes(Stream *stream)
 void
 prepare_indexes(Oid relid)
 {
-	List *streams = lappend_oid(triggers_inner_streams(relid), relid);
+	List *streams = lappend_oid(flow_inner_streams(relid), relid);
 	ListCell *cell;
 
-	foreach (cell, triggers_sources(relid))
+	foreach (cell, flow_sources(relid))
 	{
 		if (OidIsValid(stream_rule(lfirst_oid(cell))) &&
 			object_ownercheck(RelationRelationId, lfirst_oid(cell), GetUserId()) &&

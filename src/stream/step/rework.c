@@ -13,11 +13,10 @@
 #include "utils/snapmgr.h"
 
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
 #include "stream/base/types.h"
 #include "stream/capture/queue.h"
 #include "stream/catalog/stream.h"
-#include "stream/state/partitions.h"
+#include "stream/state/census.h"
 #include "stream/state/recent.h"
 #include "stream/state/store.h"
 #include "stream/step/reread.h"
@@ -89,9 +88,9 @@ survey_plain(const Stream *stream, Timestamp needed_from, Legacy *legacy)
 	Purges *purges = purges_open(&progress, aggregation);
 
 	if (!stream->query->processing_time)
-		(void) partitions_review(&progress, stream->query,
-								 queue_read_notes(&stream->books, GetActiveSnapshot()),
-								 InvalidTransactionId, purges);
+		(void) census_take(&progress, stream->query,
+						   queue_read_notes(&stream->books, GetActiveSnapshot()),
+						   InvalidTransactionId, purges);
 	check_open_windows(stream, aggregation, purges);
 	if (needed_from < progress.stable_before &&
 		(stream->query->processing_time
@@ -140,9 +139,8 @@ forget_tables(const Stream *stream, Progress *progress)
 		return;
 	progress->partitions = NULL;
 	progress->unsurveyed = Max(progress->horizon, progress->fastest_horizon);
-	partitions_save(
-		partitions_review(progress, stream->query, NIL, InvalidTransactionId, NULL),
-		DT_NOEND);
+	census_save(census_take(progress, stream->query, NIL, InvalidTransactionId, NULL),
+				DT_NOEND);
 }
 
 /*

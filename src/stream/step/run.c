@@ -12,8 +12,8 @@
 #include "stream/state/trace.h"
 #include "stream/step/family.h"
 
-const StepRequest plain_step = {.advance_to = DT_NOBEGIN};
-const StepRequest step_by_hand = {.by_hand = true, .advance_to = DT_NOBEGIN};
+const StepRequest ordinary_request = {.advance_to = DT_NOBEGIN};
+const StepRequest request_by_hand = {.by_hand = true, .advance_to = DT_NOBEGIN};
 
 static bool stepping;
 

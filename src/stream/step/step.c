@@ -14,7 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/base/extension.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/capture/queue.h"
 #include "stream/output/catch_up.h"
 #include "stream/output/retention.h"
@@ -44,7 +44,7 @@ typedef struct Step
 	Sources sources;
 	Settler settler;
 	Purges *purges;
-	Partitions *partitions; /* NULL on processing time */
+	Census *census; /* NULL on processing time */
 	List *notes;
 	Refusals *refusals;
 	bool bounds_moved; /* have a zone's rules changed since the last step? */
@@ -135,12 +135,12 @@ take_over(Step *step)
 	prepare_queue(step->stream, progress, step->snapshot);
 	step->notes = queue_take_notes(&step->stream->books, step->snapshot, restored);
 	if (!query->processing_time)
-		step->partitions = partitions_review(
+		step->census = census_take(
 			progress, query, step->notes,
 			restored ? queue_first_writer_here(&step->stream->books, step->snapshot)
 					 : InvalidTransactionId,
 			step->purges);
-	if (step->partitions != NULL && partitions_change_joins(step->partitions))
+	if (step->census != NULL && census_changes_joins(step->census))
 		step->notes = lappend(step->notes, &unknown_change);
 }
 
@@ -158,11 +158,11 @@ take_queue(Step *step, Refusals *refusals)
 	if (progress->rebuild || (settler->query->keeps_recent && !progress->has_recent))
 		requests_add(settler->requests, SCOPE_OPEN, NULL,
 					 (Window){clock_least(settler->clock).prior_horizon, DT_NOEND});
-	if (step->partitions != NULL)
-		notes_apply(step->notes, step->partitions, refusals);
+	if (step->census != NULL)
+		notes_apply(step->notes, step->census, refusals);
 	earliest = intake_run(&step->stream->books, progress, refusals);
-	if (step->partitions != NULL && earliest != DT_NOEND)
-		partitions_note_row(step->partitions, earliest);
+	if (step->census != NULL && earliest != DT_NOEND)
+		census_note_row(step->census, earliest);
 }
 
 /* Take in the queue, or the next slice of the first load, and move the clock. */
@@ -256,7 +256,7 @@ repair(Step *step, Refusals *refusals)
 	if (keys != NULL)
 		late_keys_destroy(keys);
 	else
-		partitions_forget(step->partitions, times);
+		census_forget(step->census, times);
 }
 
 /*
@@ -408,10 +408,10 @@ end_step(Step *step)
 	Progress *progress = &step->progress;
 	Settler *settler = &step->settler;
 
-	if (step->partitions != NULL)
-		partitions_save(step->partitions, partitions_have_losses(step->partitions)
-											  ? find_end_of_rows(settler)
-											  : DT_NOEND);
+	if (step->census != NULL)
+		census_save(step->census, census_has_losses(step->census)
+									  ? find_end_of_rows(settler)
+									  : DT_NOEND);
 	purges_save(step->purges, progress->stable_before);
 	adopt_note_zones(progress, step->aggregation->zones);
 	progress->last_step_at = settler->clock->now;

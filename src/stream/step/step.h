@@ -38,8 +38,8 @@ typedef struct StepOutcome
 	float8 load_fraction;
 } StepOutcome;
 
-extern const StepRequest plain_step;
-extern const StepRequest step_by_hand;
+extern const StepRequest ordinary_request;
+extern const StepRequest request_by_hand;
 
 static inline bool
 step_is_repair(const StepRequest *request)

@@ -22,7 +22,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/base/guard.h"
-#include "stream/base/system.h"
+#include "stream/base/snapshots.h"
 #include "stream/base/types.h"
 #include "stream/catalog/shared.h"
 #include "stream/catalog/triggers.h"

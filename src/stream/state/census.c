@@ -1,10 +1,11 @@
 /*
- * partitions.c
+ * census.c
  *	  Noticing that a table of the source has lost all its rows at once.
  *
  * No trigger fires when a partition is dropped or truncated, or when a crash empties an
  * unlogged table.  So the progress has a list of all the source's tables, each with
- * the range of time that it can hold, and every step compares that with the catalogs.
+ * the range of time that it can hold, and every step takes a census: it compares that
+ * with the catalogs.
  *
  * A detached partition stays in the list, as "away".  Its rows count as lost only for as
  * long as it is, and are known not to be new if it comes back with any.
@@ -20,11 +21,11 @@
 #include "utils/syscache.h"
 
 #include "stream/capture/layout.h"
+#include "stream/state/census.h"
 #include "stream/state/partition.h"
 #include "stream/state/partition_list.h"
-#include "stream/state/partitions.h"
 
-struct Partitions
+struct Census
 {
 	Progress *progress;
 	List *sources; /* with the followed tables */
@@ -71,7 +72,7 @@ find(List *list, Oid table)
 
 /* Has the stream counted the rows of a table, as one of its source's now or before? */
 bool
-partitions_include(const Progress *progress, Oid table)
+census_includes(const Progress *progress, Oid table)
 {
 	return find(partition_list_read(progress->partitions), table) != NULL;
 }
@@ -125,7 +126,7 @@ file_after_rewrites(Oid file, List *notes)
  * TRUNCATE of the source itself is captured.
  */
 static bool
-was_truncated(const Partitions *partitions, const Partition *was, const Partition *is,
+was_truncated(const Census *census, const Partition *was, const Partition *is,
 			  List *notes)
 {
 	if (is->file == (was ? was->file : is->table) || is->table == is->root ||
@@ -135,7 +136,7 @@ was_truncated(const Partitions *partitions, const Partition *was, const Partitio
 		return false;
 	return !partition_has_row_from_before(
 		is->table, was && is_away(was) ? was->away_since
-									   : partition_oldest_unseen(partitions->progress));
+									   : partition_oldest_unseen(census->progress));
 }
 
 /* No trigger sees what is done to a table while it is detached. */
@@ -163,20 +164,18 @@ find_present(List *old, Oid table)
  * know whose it was.
  */
 static void
-lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
+lose(Census *census, const Partition *gone, List *old, Ranges *lost)
 {
-	MemoryContext memory = GetMemoryChunkContext(partitions);
+	MemoryContext memory = GetMemoryChunkContext(census);
 	Ranges times = {0};
 	ListCell *cell;
 
-	partitions->changed = true;
-	partitions->joins_changed |= window_equal(gone->times, NO_TIMES);
+	census->changed = true;
+	census->joins_changed |= window_equal(gone->times, NO_TIMES);
 	if (gone->times.start >= gone->times.end)
 		return;
 	ranges_add(&times, gone->times, memory);
-	foreach (cell, is_away(gone) || list_length(partitions->sources) > 1
-					   ? NIL
-					   : partitions->list)
+	foreach (cell, is_away(gone) || list_length(census->sources) > 1 ? NIL : census->list)
 	{
 		const Partition *other = lfirst(cell);
 		const Partition *was = find_present(old, other->table);
@@ -184,29 +183,28 @@ lose(Partitions *partitions, const Partition *gone, List *old, Ranges *lost)
 
 		if (other->table != gone->table && was != NULL &&
 			window_equal(was->times, other->times) && ranges_meet(&times, other->times))
-			(void) partition_times(linitial(partitions->sources), other->table,
-								   &exclusive);
+			(void) partition_times(linitial(census->sources), other->table, &exclusive);
 		if (exclusive)
 			ranges_remove(&times, other->times, memory);
 	}
 	for (int i = 0; i < times.count; i++)
 	{
 		ranges_add(lost, times.ranges[i], memory);
-		purges_mark_for_now(partitions->purges, times.ranges[i]);
+		purges_mark_for_now(census->purges, times.ranges[i]);
 	}
 }
 
 /* Two branches of a UNION ALL may take different columns of a table for the time. */
 static Window
-find_times(const Partitions *partitions, Oid root, Oid table)
+find_times(const Census *census, Oid root, Oid table)
 {
 	Window times = NO_TIMES;
 	ListCell *cell;
 
-	foreach (cell, partitions->sources)
+	foreach (cell, census->sources)
 	{
 		if (((Source *) lfirst(cell))->relid == root &&
-			(foreach_current_index(cell) < partitions->nsources ||
+			(foreach_current_index(cell) < census->nsources ||
 			 partition_is_by_range(root)))
 			times =
 				window_hull(times, partition_times(lfirst(cell), table, &(bool){false}));
@@ -216,7 +214,7 @@ find_times(const Partitions *partitions, Oid root, Oid table)
 
 /* Add to the list the tables that a source has now, given the old list. */
 static void
-list_present(Partitions *partitions, Oid root, List *old, List *notes)
+list_present(Census *census, Oid root, List *old, List *notes)
 {
 	ListCell *cell;
 
@@ -227,42 +225,42 @@ list_present(Partitions *partitions, Oid root, List *old, List *notes)
 		Partition *is = make_partition(table, partition_file(table),
 									   was != NULL && !has_note(notes, NOTE_LEAVE, table)
 										   ? was->times
-										   : find_times(partitions, root, table));
+										   : find_times(census, root, table));
 
 		is->root = root;
-		partitions->joins_changed |=
+		census->joins_changed |=
 			window_equal(is->times, NO_TIMES) && has_note(notes, NOTE_ATTACH, table);
-		partitions->list = lappend(partitions->list, is);
-		partitions->changed |=
+		census->list = lappend(census->list, is);
+		census->changed |=
 			was == NULL || was->file != is->file || !window_equal(was->times, is->times);
 	}
 }
 
 /* Look among the tables that the sources have now for any that has been emptied. */
 static void
-find_emptied(Partitions *partitions, List *old, List *notes)
+find_emptied(Census *census, List *old, List *notes)
 {
-	Progress *progress = partitions->progress;
+	Progress *progress = census->progress;
 	ListCell *cell;
 
-	foreach (cell, partitions->list)
+	foreach (cell, census->list)
 	{
 		const Partition *is = lfirst(cell);
 		const Partition *was = find(old, is->table);
 
 		if (was != NULL &&
 			(partition_was_emptied_by_crash(is->table, progress) ||
-			 was_truncated(partitions, was, is, notes) || came_back_empty(was, notes)))
-			lose(partitions, was, old, &partitions->lost);
-		else if (was == NULL && old != NIL && was_truncated(partitions, NULL, is, notes))
-			lose(partitions, is, old, &partitions->brief);
+			 was_truncated(census, was, is, notes) || came_back_empty(was, notes)))
+			lose(census, was, old, &census->lost);
+		else if (was == NULL && old != NIL && was_truncated(census, NULL, is, notes))
+			lose(census, is, old, &census->brief);
 	}
 	progress->statistics_reset = partition_last_recovery();
 }
 
 /* Deal with the tables that the source has had, and no longer does. */
 static void
-find_absent(Partitions *partitions, List *old, List *notes)
+find_absent(Census *census, List *old, List *notes)
 {
 	ListCell *cell;
 
@@ -270,17 +268,17 @@ find_absent(Partitions *partitions, List *old, List *notes)
 	{
 		Partition *was = lfirst(cell);
 
-		if (find(partitions->list, was->table) != NULL)
+		if (find(census->list, was->table) != NULL)
 			continue;
 		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(was->table)))
 		{
-			lose(partitions, was, old, &partitions->lost);
+			lose(census, was, old, &census->lost);
 			continue;
 		}
-		partitions->changed |= !is_away(was);
-		partitions->joins_changed |= !is_away(was) && window_equal(was->times, NO_TIMES);
-		purges_mark_for_now(partitions->purges, was->times);
-		partitions->away = lappend(partitions->away, was);
+		census->changed |= !is_away(was);
+		census->joins_changed |= !is_away(was) && window_equal(was->times, NO_TIMES);
+		purges_mark_for_now(census->purges, was->times);
+		census->away = lappend(census->away, was);
 	}
 
 	/* One may have come and gone since the last step.  Its bounds went with it. */
@@ -289,9 +287,9 @@ find_absent(Partitions *partitions, List *old, List *notes)
 		const Note *note = lfirst(cell);
 
 		if (note->tag == NOTE_LEAVE && find(old, note->table) == NULL &&
-			find(partitions->list, note->table) == NULL)
-			lose(partitions, make_partition(note->table, note->table, ALL_TIME), old,
-				 &partitions->brief);
+			find(census->list, note->table) == NULL)
+			lose(census, make_partition(note->table, note->table, ALL_TIME), old,
+				 &census->brief);
 	}
 }
 
@@ -301,12 +299,12 @@ find_absent(Partitions *partitions, List *old, List *notes)
  * restore.
  */
 static void
-match_by_times(Partitions *partitions, List *old, TransactionId first_writer)
+match_by_times(Census *census, List *old, TransactionId first_writer)
 {
 	List *unmatched = NIL;
 	ListCell *cell;
 
-	foreach (cell, partitions->list)
+	foreach (cell, census->list)
 	{
 		if (partition_has_row_from_before(((Partition *) lfirst(cell))->table,
 										  first_writer))
@@ -325,7 +323,7 @@ match_by_times(Partitions *partitions, List *old, TransactionId first_writer)
 		if (i < list_length(unmatched) && !is_away(was))
 			unmatched = list_delete_nth_cell(unmatched, i);
 		else
-			lose(partitions, was, NIL, &partitions->lost);
+			lose(census, was, NIL, &census->lost);
 	}
 }
 
@@ -333,70 +331,69 @@ match_by_times(Partitions *partitions, List *old, TransactionId first_writer)
  * Compare the list with the catalogs, and tell "purges" what is missing.  "first_writer"
  * is valid only after a restore, and later than any transaction that loaded the source.
  */
-Partitions *
-partitions_review(Progress *progress, const StreamQuery *query, List *notes,
-				  TransactionId first_writer, Purges *purges)
+Census *
+census_take(Progress *progress, const StreamQuery *query, List *notes,
+			TransactionId first_writer, Purges *purges)
 {
-	Partitions *partitions = palloc(sizeof(Partitions));
+	Census *census = palloc(sizeof(Census));
 	List *stored = partition_list_read(progress->partitions);
 	bool restored = stored != NIL && !OidIsValid(((Partition *) linitial(stored))->table);
 	List *old = restored ? NIL : stored;
 	ListCell *cell;
 
-	*partitions =
-		(Partitions){progress, list_concat_copy(query->sources, query->followed),
-					 list_length(query->sources), purges};
-	foreach (cell, sources_oids(partitions->sources))
-		list_present(partitions, lfirst_oid(cell), old, notes);
-	list_sort(partitions->list, compare_tables);
-	find_emptied(partitions, old, notes);
+	*census = (Census){progress, list_concat_copy(query->sources, query->followed),
+					   list_length(query->sources), purges};
+	foreach (cell, sources_oids(census->sources))
+		list_present(census, lfirst_oid(cell), old, notes);
+	list_sort(census->list, compare_tables);
+	find_emptied(census, old, notes);
 	if (!restored)
-		find_absent(partitions, old, notes);
+		find_absent(census, old, notes);
 	else
-		match_by_times(partitions, stored,
+		match_by_times(census, stored,
 					   TransactionIdIsValid(first_writer) ? first_writer
 														  : ReadNextTransactionId());
-	return partitions;
+	return census;
 }
 
 /* Must the open windows be recomputed, for what has happened to a followed table? */
 bool
-partitions_change_joins(const Partitions *partitions)
+census_changes_joins(const Census *census)
 {
-	return partitions->joins_changed;
+	return census->joins_changed;
 }
 
 /* All of time if the table is not known, and none if it is no longer the source's. */
 Window
-partitions_times_of(const Partitions *partitions, Oid table)
+census_times_of(const Census *census, Oid table)
 {
-	const Partition *partition = find(partitions->list, table);
+	const Partition *partition = find(census->list, table);
 
 	return !OidIsValid(table) ? ALL_TIME : partition ? partition->times : (Window){0};
 }
 
 /* Give the earliest time of the step's new rows.  A new table can have lost no others. */
 void
-partitions_note_row(Partitions *partitions, Timestamp earliest)
+census_note_row(Census *census, Timestamp earliest)
 {
-	for (int i = 0; i < partitions->brief.count; i++)
+	for (int i = 0; i < census->brief.count; i++)
 	{
-		Window times = partitions->brief.ranges[i];
+		Window times = census->brief.ranges[i];
 
 		if (earliest < times.end)
-			ranges_add(&partitions->lost, (Window){Max(times.start, earliest), times.end},
-					   GetMemoryChunkContext(partitions));
+			ranges_add(&census->lost, (Window){Max(times.start, earliest), times.end},
+					   GetMemoryChunkContext(census));
 	}
 }
 
 /* After a repair, no window counts the rows that a table took away from those times. */
 void
-partitions_forget(Partitions *partitions, Window times)
+census_forget(Census *census, Window times)
 {
 	ListCell *cell;
 
-	ranges_remove(&partitions->lost, times, GetMemoryChunkContext(partitions));
-	foreach (cell, partitions->away)
+	ranges_remove(&census->lost, times, GetMemoryChunkContext(census));
+	foreach (cell, census->away)
 	{
 		Window *held = &((Partition *) lfirst(cell))->times;
 
@@ -404,32 +401,32 @@ partitions_forget(Partitions *partitions, Window times)
 			held->start = Min(Max(held->start, times.end), held->end);
 		else if (times.end >= held->end)
 			held->end = Min(held->end, times.start);
-		partitions->changed = true;
+		census->changed = true;
 	}
 }
 
-/* Does partitions_save() need to know how late any row has been? */
+/* Does census_save() need to know how late any row has been? */
 bool
-partitions_have_losses(const Partitions *partitions)
+census_has_losses(const Census *census)
 {
-	return partitions->changed && (partitions->lost.count > 0 || partitions->away != NIL);
+	return census->changed && (census->lost.count > 0 || census->away != NIL);
 }
 
 /* Put what has changed in the progress.  No row has been seen from "rows_before" on. */
 void
-partitions_save(Partitions *partitions, Timestamp rows_before)
+census_save(Census *census, Timestamp rows_before)
 {
 	ListCell *cell;
 
-	partitions->progress->next_xid =
+	census->progress->next_xid =
 		(int64) U64FromFullTransactionId(ReadNextFullTransactionId());
-	if (!partitions->changed)
+	if (!census->changed)
 		return;
-	for (int i = 0; i < partitions->lost.count; i++)
-		purges_mark(partitions->purges, MARK_LOST, NULL,
-					(Window){partitions->lost.ranges[i].start,
-							 Min(partitions->lost.ranges[i].end, rows_before)});
-	foreach (cell, partitions->away)
+	for (int i = 0; i < census->lost.count; i++)
+		purges_mark(census->purges, MARK_LOST, NULL,
+					(Window){census->lost.ranges[i].start,
+							 Min(census->lost.ranges[i].end, rows_before)});
+	foreach (cell, census->away)
 	{
 		Partition *partition = lfirst(cell);
 
@@ -438,8 +435,8 @@ partitions_save(Partitions *partitions, Timestamp rows_before)
 		partition->times.end = Min(partition->times.end, rows_before);
 		partition->away_since = ReadNextTransactionId();
 	}
-	partitions->list = list_concat(partitions->list, partitions->away);
-	list_sort(partitions->list, compare_tables);
-	partitions->progress->partitions =
-		partition_list_write(partitions->progress->stream, partitions->list);
+	census->list = list_concat(census->list, census->away);
+	list_sort(census->list, compare_tables);
+	census->progress->partitions =
+		partition_list_write(census->progress->stream, census->list);
 }
