@@ -65,9 +65,10 @@ handle_missed(Intake *intake, const Batch *batch, int row, Timestamp time, bool 
 	}
 	refusals_note_late(intake->refusals, image, repair ? &time : NULL);
 
-	/* The window's rows may stand under a key that they no longer have, and count twice. */
+	/* Its rows may stand under a key that they no longer have, and count twice. */
 	if (repair)
-		requests_add(settler->requests, SCOPE_LATE, intake->query->keys_follow ? NULL : &intake->key,
+		requests_add(settler->requests, SCOPE_LATE,
+					 intake->query->keys_follow ? NULL : &intake->key,
 					 settler->rules->touched_by(intake->query, time));
 
 	if (image_tag(image) == RECORD_ATTACH)
