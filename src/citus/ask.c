@@ -8,25 +8,17 @@
 #include "catalog/pg_type_d.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/snapmgr.h"
 
 #include "citus/metadata.h"
+#include "stream/base/settings.h"
 
 typedef struct KeptPlan
 {
 	const char *query;
 	SPIPlanPtr plan;
 } KeptPlan;
-
-/* Change a setting until the current level of settings ends. */
-void
-setting_fix(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
-}
 
 /* Have SQL text mean the same on every node, until AtEOXact_GUC() is given the result. */
 int
@@ -38,6 +30,7 @@ settings_make_plain(void)
 	setting_fix("DateStyle", "ISO");
 	setting_fix("IntervalStyle", "postgres");
 	setting_fix("extra_float_digits", "1");
+	setting_fix("array_nulls", "on");
 	setting_fix("standard_conforming_strings", "on");
 	setting_fix("quote_all_identifiers", "off");
 	return level;

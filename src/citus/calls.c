@@ -22,7 +22,6 @@
 #include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -32,6 +31,7 @@
 #include "stream/api/health.h"
 #include "stream/base/guard.h"
 #include "stream/base/relations.h"
+#include "stream/base/settings.h"
 #include "stream/base/texts.h"
 #include "stream/base/types.h"
 #include "stream/base/wake.h"

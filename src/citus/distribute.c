@@ -10,7 +10,6 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
@@ -18,6 +17,7 @@
 #include "citus/published.h"
 #include "stream/api/existing.h"
 #include "stream/base/relations.h"
+#include "stream/base/settings.h"
 #include "stream/catalog/fit.h"
 #include "stream/catalog/ties.h"
 #include "stream/catalog/triggers.h"

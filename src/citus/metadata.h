@@ -26,7 +26,6 @@ typedef struct Distribution
 
 /* ask.c */
 extern int settings_make_plain(void);
-extern void setting_fix(const char *name, const char *value);
 extern List *metadata_ask(const char *query, const char *first, const char *second);
 extern List *metadata_ask_about(const char *query, int64 first, int64 second);
 

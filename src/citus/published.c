@@ -7,13 +7,13 @@
 #include "access/table.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "citus/metadata.h"
 #include "citus/published.h"
 #include "stream/base/extension.h"
 #include "stream/base/relations.h"
+#include "stream/base/settings.h"
 
 /* Is this a distributed stream's progress table, or a shard or a dump of one? */
 bool

@@ -155,3 +155,14 @@ SELECT error_of('CREATE OR REPLACE VIEW gains AS SELECT ts, v + 1 AS gain FROM m
 CREATE TEMPORARY TABLE gains ();
 SELECT error_of('CREATE OR REPLACE VIEW gains AS SELECT ts, v + 1 AS gain FROM moves');
 DROP TABLE pg_temp.gains;
+
+-- A view can be named as a lookup if the query reads it, even through another.  Any other could be dropped from under the option.
+CREATE TABLE depots (id int, depot text);
+CREATE VIEW known_depots AS TABLE depots;
+CREATE VIEW named_depots AS TABLE known_depots;
+CREATE VIEW unread_depots AS TABLE depots;
+\set query 'SELECT depot, window_start, count(*) FROM moves JOIN named_depots ON id = v, tumble(ts, ''1 hour'') GROUP BY 1, 2'
+SELECT windowing.create_stream('by_depot', :'query', lookups => '{known_depots}', paused => true),
+       windowing.create_stream('ranked', format('SELECT *, rank() OVER (PARTITION BY window_start ORDER BY count) FROM (%s) counts', :'query'),
+                               lookups => '{named_depots}', paused => true);
+SELECT error_of($$SELECT windowing.alter_stream('by_depot', lookups => '{unread_depots}')$$);

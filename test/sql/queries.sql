@@ -193,3 +193,10 @@ INSERT INTO events SELECT n, at('10:00') FROM generate_series(1, 20000) n;
 SELECT windowing.refresh(windowing.create_stream('numbers', $$SELECT k::numeric FROM events, tumble(ts, '1 hour')$$, paused => true));
 DELETE FROM numbers WHERE k = 77;
 SELECT 'stored, expected key', stored, expected->'k' FROM windowing.verify('numbers');
+
+-- A NULL in an array stays one, although the session that makes and steps the stream would read it back as a word.
+SELECT $$SELECT k, window_start, ('{a,NULL}'::text[])[2] IS NULL AS is_null FROM events, tumble(ts, '1 hour') WHERE k = 1$$ AS query \gset
+CREATE VIEW with_null AS :query;
+SET array_nulls = off;
+SELECT kept('TABLE with_null');
+RESET array_nulls;

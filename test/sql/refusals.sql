@@ -48,6 +48,11 @@ SELECT error_of(format($$SELECT windowing.create_stream('refused', 'SELECT windo
 -- A condition is refused for a query that does not group.
 SELECT error_of($$SELECT windowing.create_stream('refused', 'SELECT k FROM events, tumble(ts, ''1 hour'')', close_when => 'k > 1')$$);
 
+-- With its bound, this has one grouping column too many.
+SELECT error_of(format($$SELECT windowing.create_stream('refused', %L)$$,
+                       format($$SELECT count(*) FROM events, tumble(ts, '1 hour') GROUP BY window_start, %s$$, string_agg('k + ' || n, ', '))))
+FROM generate_series(1, 32) n;
+
 -- These names are malformed, taken, temporary, too long or missing.
 SELECT error_of(format($$SELECT windowing.create_stream(%L, 'SELECT window_start FROM events, tumble(ts, ''1 hour'') GROUP BY 1')$$, name))
 FROM unnest(ARRAY['two words', 'events', 'pg_temp.refused', repeat('x', 60), NULL]) name;

@@ -19,7 +19,6 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "citus/citus.h"
@@ -28,6 +27,7 @@
 #include "stream/base/extension.h"
 #include "stream/base/local_time.h"
 #include "stream/base/relations.h"
+#include "stream/base/settings.h"
 #include "stream/catalog/fit.h"
 #include "stream/state/kind.h"
 
@@ -56,8 +56,7 @@ run_on_table(const Draft *own, const char *statement, Timestamp bound)
 	int settings = NewGUCNestLevel();
 
 	/* Fail, rather than overlook rows that a policy hides. */
-	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
+	setting_fix("row_security", "off");
 	if (SPI_execute_with_args(statement, 1, &type, &value, NULL, false, 0) < 0)
 		elog(ERROR, "could not run \"%s\"", statement);
 	AtEOXact_GUC(false, settings);

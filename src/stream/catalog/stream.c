@@ -18,6 +18,7 @@
 
 #include "citus/citus.h"
 #include "stream/base/relations.h"
+#include "stream/base/settings.h"
 #include "stream/catalog/flow.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/triggers.h"
@@ -71,15 +72,6 @@ stream_try_lock(Oid relid)
 	return acquire(relid, true);
 }
 
-static void
-fix_setting(const char *name, const char *value)
-{
-	/* Setting the abbreviations reads a file. */
-	if (value != NULL && strcmp(value, GetConfigOption(name, false, false)) != 0)
-		(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-								 true, 0, false);
-}
-
 /*
  * The source is locked before the stream's table, here and when dropping, because
  * a writer that goes on to refresh takes them in that order.  It must also be
@@ -128,16 +120,17 @@ stream_open(Oid relid)
 													  SECURITY_LOCAL_USERID_CHANGE |
 													  SECURITY_RESTRICTED_OPERATION);
 	stream->caller_settings = NewGUCNestLevel();
-	fix_setting("search_path", "pg_catalog, pg_temp");
-	fix_setting("TimeZone", option_text(stream->options, OPTION_TIME_ZONE));
-	fix_setting("DateStyle", option_text(stream->options, OPTION_DATE_STYLE));
-	fix_setting("timezone_abbreviations",
+	setting_fix("search_path", "pg_catalog, pg_temp");
+	setting_fix("TimeZone", option_text(stream->options, OPTION_TIME_ZONE));
+	setting_fix("DateStyle", option_text(stream->options, OPTION_DATE_STYLE));
+	setting_fix("timezone_abbreviations",
 				option_text(stream->options, OPTION_ABBREVIATIONS));
-	fix_setting("IntervalStyle", "postgres");
-	fix_setting("extra_float_digits", "1");
-	fix_setting("bytea_output", "hex");
-	fix_setting("row_security", "on");
-	fix_setting("jit", "off");
+	setting_fix("IntervalStyle", "postgres");
+	setting_fix("extra_float_digits", "1");
+	setting_fix("array_nulls", "on");
+	setting_fix("bytea_output", "hex");
+	setting_fix("row_security", "on");
+	setting_fix("jit", "off");
 
 	stream->query = definition_analyze(stream->definition);
 	stream->books = bookkeeping_find(relid);

@@ -45,6 +45,12 @@ outer_join_reads_above(Node *node, void *context)
 	return expression_tree_walker(node, outer_join_reads_above, context);
 }
 
+bool
+flatten_has_lateral_outer_join(const RangeTblEntry *rte)
+{
+	return rte->lateral && outer_join_reads_above((Node *) rte->subquery->jointree, NULL);
+}
+
 /* Take out the conditions of a join tree that are under no outer join. */
 static List *
 take_conditions(Node *jointree)
@@ -73,9 +79,7 @@ flatten_can_pull_up(const Query *query, int item)
 	/* One that does nothing but call a set-returning function is as flat as can be. */
 	return rte->rtekind == RTE_SUBQUERY && tree_is_row_by_row(rte->subquery) &&
 		   !(rte->subquery->hasTargetSRFs && rte->subquery->jointree->fromlist == NIL) &&
-		   !hides_rows(rte) &&
-		   !(rte->lateral &&
-			 outer_join_reads_above((Node *) rte->subquery->jointree, NULL)) &&
+		   !hides_rows(rte) && !flatten_has_lateral_outer_join(rte) &&
 		   list_member_int(inner_join_members((Node *) query->jointree), item);
 }
 

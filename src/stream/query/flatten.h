@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
+extern bool flatten_has_lateral_outer_join(const RangeTblEntry *rte);
 extern bool flatten_can_pull_up(const Query *query, int item);
 extern void flatten_pull_up(Query *query, int item);
 extern void flatten_set_returning(Query *query);

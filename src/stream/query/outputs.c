@@ -221,4 +221,10 @@ outputs_find(StreamQuery *query, bool is_inner)
 							   : list_make2_int(query->start_output, query->end_output);
 	query->index_outputs =
 		list_concat(list_delete_int(query->index_outputs, -1), query->key_outputs);
+	if (list_length(query->index_outputs) > INDEX_MAX_KEYS)
+		ereport(
+			ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+			errmsg("a stream can group by at most %d columns, counting its bounds",
+				   INDEX_MAX_KEYS),
+			errhint("Group by an array or a jsonb value that holds several of them."));
 }

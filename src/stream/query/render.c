@@ -19,6 +19,7 @@
 #include "utils/ruleutils.h"
 
 #include "stream/base/plans.h"
+#include "stream/base/settings.h"
 #include "stream/query/render.h"
 #include "stream/query/tree.h"
 
@@ -164,10 +165,9 @@ render_query(const Query *query)
 		prepare_level(lfirst(cell));
 
 	/* As in a dump, so that every constant is read back as it was. */
-	(void) set_config_option("extra_float_digits", "3", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-	(void) set_config_option("DateStyle", "ISO", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
+	setting_fix("extra_float_digits", "3");
+	setting_fix("DateStyle", "ISO");
+	setting_fix("array_nulls", "on");
 	source = pg_get_querydef(copy, false);
 	copy = parse_analyze_fixedparams(linitial(raw_parser(source, RAW_PARSE_DEFAULT)),
 									 source, NULL, 0, NULL);

@@ -36,6 +36,9 @@ static const Refusal no_table = {"its time is not computed from columns of a tab
 static const Refusal not_row_by_row = {
 	"its time comes from a subquery whose rows can depend on rows at other times",
 	"Give the generator the time of the table's own rows. Then group, rank or drop duplicates within each window, as in SELECT DISTINCT ON (window_start, id) ... FROM events, tumble(ts, '1 day')."};
+static const Refusal lateral_outer_join = {
+	"its time comes from a LATERAL subquery whose outer join reads the tables to its left",
+	"Write the subquery's joins in the outer FROM, with no LATERAL."};
 static const Refusal nullable_source = {
 	"its source is on the nullable side of an outer join",
 	"Put the source on the left of LEFT JOIN."};
@@ -429,6 +432,8 @@ follow_time(StreamQuery *query, Query *rows, List *columns)
 			return &hidden_join;
 		else if (rte->rtekind == RTE_SUBQUERY && tree_is_union_all(rte->subquery))
 			return follow_branches(query, rows, columns, item);
+		else if (rte->rtekind == RTE_SUBQUERY && flatten_has_lateral_outer_join(rte))
+			return &lateral_outer_join;
 		else
 			return &not_row_by_row;
 	}

@@ -94,6 +94,24 @@ tree_tables(Query *query)
 	return tables;
 }
 
+/* Does an expanded query read a view, be it through others? */
+bool
+tree_reads_view(Query *query, Oid view)
+{
+	ListCell *level;
+	ListCell *cell;
+
+	foreach (level, tree_levels(query))
+	{
+		foreach (cell, lfirst_node(Query, level)->rtable)
+		{
+			if (lfirst_node(RangeTblEntry, cell)->relid == view)
+				return true;
+		}
+	}
+	return false;
+}
+
 /* The items of a level that are generators. */
 List *
 tree_generators(const Query *query)

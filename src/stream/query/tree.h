@@ -13,6 +13,7 @@ pg_noreturn extern void query_refuse(const char *reason, const char *hint);
 extern List *tree_levels(Query *query);
 extern List *tree_subqueries(Query *query);
 extern List *tree_tables(Query *query);
+extern bool tree_reads_view(Query *query, Oid view);
 extern List *tree_generators(const Query *query);
 extern int tree_count_generators(Query *query);
 extern bool tree_has_generator(Query *query);
