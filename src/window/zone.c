@@ -12,6 +12,9 @@
 
 #define UNIX_EPOCH_SECS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
+/* A zone in the POSIX style can be a week from UTC: -0100 is a hundred hours. */
+#define MAX_OFFSET (8 * USECS_PER_DAY)
+
 ZoneRule
 zone_rule(const pg_tz *zone, Timestamp time)
 {
@@ -45,7 +48,7 @@ zone_rule(const pg_tz *zone, Timestamp time)
 Timestamp
 zone_first_showing(const pg_tz *zone, Timestamp wall)
 {
-	Timestamp from = time_add(wall, -ZONE_REACH);
+	Timestamp from = time_add(wall, -MAX_OFFSET);
 
 	for (;;)
 	{

@@ -8,7 +8,7 @@
 #include "datatype/timestamp.h"
 #include "pgtime.h"
 
-/* No zone's clock is this far from UTC, and none jumps by as much. */
+/* No zone's clock jumps by this much. */
 #define ZONE_REACH (2 * USECS_PER_DAY)
 
 /* The rule in force at some instant, and the one that follows it. */

@@ -63,17 +63,16 @@ warn_of_sign(const char *name, long east)
 			errhint("Use a name from pg_timezone_names, such as 'Asia/Kolkata'."));
 }
 
-/* A zone in the POSIX style can be up to a week from UTC: -0100 is a hundred hours. */
+/* Only a rule in the POSIX style can fail this, and all its jumps are alike. */
 static void
 check_reach(const pg_tz *zone, const char *name)
 {
 	ZoneRule rule = zone_rule(zone, 0);
-	int64 most = Max(Max(rule.offset, rule.next_offset), 0);
-	int64 least = Min(Min(rule.offset, rule.next_offset), 0);
 
-	if (most - least >= ZONE_REACH)
+	if (Max(rule.offset, rule.next_offset) - Min(rule.offset, rule.next_offset) >=
+		ZONE_REACH)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("time zone \"%s\" is too far from UTC", name),
+				errmsg("time zone \"%s\" moves its clock by two days or more", name),
 				errhint("Use a name from pg_timezone_names, such as 'Europe/Paris'."));
 }
 

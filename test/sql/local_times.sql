@@ -95,8 +95,11 @@ SELECT count, (SELECT count(*) FROM since_sunday_late) AS late FROM since_sunday
 SELECT windowing.repair('since_sunday', '2025-09-07', '2025-09-08');
 SELECT count, (SELECT count(*) FROM since_sunday_late) AS late FROM since_sunday WHERE window_start = '2025-09-07';
 
--- An offset with no colon is in hours.  One of two days or more is refused.
+-- An offset with no colon is in hours, so it can be days from UTC.  A clock that jumps by two days is refused.
 SET TimeZone = 'UTC';
-SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', '-0100');
+SET client_min_messages = error;
+SELECT zone, count(*) AS windows, count(*) FILTER (WHERE window_start <> date_trunc(unit, ts, zone)) AS wrong
+FROM unnest('{-0100, +0100, AAA-167, AAA+167}'::text[]) zone, unnest('{hour, day, month}'::text[]) unit,
+     generate_series(timestamptz '2025-01-20', '2025-02-10', '5 hours') ts, tumble(ts, ('1 ' || unit)::interval, zone)
+GROUP BY zone ORDER BY zone COLLATE "C";
 SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', 'AAA+30BBB-30,M3.2.0,M11.1.0');
-SELECT window_start FROM tumble(timestamptz '2025-07-01 12:00Z', '1 day', 'AAA-47');
