@@ -210,3 +210,12 @@ SELECT windowing.advance(windowing.create_stream('kept', format(:typed, 'int', '
 SELECT error_of(format('SELECT windowing.alter_stream(''kept'', query => %L)', format(:typed, n, total, label)))
 FROM (VALUES ('real', 'bigint', 'text'), ('int', 'float8', 'text'), ('int', 'bigint', 'name'), ('float8', 'numeric', 'varchar')) types (n, total, label);
 SELECT 'final window', n, total, length(label) FROM kept WHERE is_final;
+
+-- So do casts of an array's elements, to a domain with a scale, and to a time with a zone.
+CREATE INDEX ON exact (ts);
+CREATE DOMAIN tenths AS numeric(5, 1);
+\set typed '$$SELECT window_start, array_agg(n::%s) AS ns, avg(n)::%s AS mean, max(ts AT TIME ZONE ''UTC'')::%s AS last FROM exact, tumble(ts, ''1 hour'') GROUP BY 1$$'
+SELECT windowing.advance(windowing.create_stream('kept_too', format(:typed, 'int', 'numeric', 'timestamp'), paused => true), at('12:00'));
+SELECT error_of(format('SELECT windowing.alter_stream(''kept_too'', query => %L)', format(:typed, ns, mean, last)))
+FROM (VALUES ('real', 'numeric', 'timestamp'), ('int', 'tenths', 'timestamp'), ('int', 'numeric', 'timestamptz'), ('bigint', 'numeric', 'timestamp')) types (ns, mean, last);
+SELECT 'final window', ns, pg_typeof(ns) FROM kept_too WHERE is_final;

@@ -13,7 +13,6 @@
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -161,14 +160,40 @@ find_old_output(const Definition *old, const StreamQuery *old_query, const char 
 	return -1;
 }
 
-/* Is this one of the implicit casts that can round a value, or cut it short? */
+/*
+ * Does every value of one type stay as it is in another?  PostgreSQL's implicit casts
+ * will not do as a test: some round a value, cut it short, or go by the time zone.
+ */
 static bool
-cast_loses(Oid from, Oid to)
+is_wider(Oid from, Oid to, int32 typmod)
 {
-	if (to == FLOAT4OID || to == FLOAT8OID)
-		return from == INT8OID || from == NUMERICOID ||
-			   (from == INT4OID && to == FLOAT4OID);
-	return to == NAMEOID && from != NAMEOID;
+	from = getBaseType(from);
+	to = getBaseTypeAndTypmod(to, &typmod);
+	if (typmod >= 0)
+		return false;
+	if (type_is_array(from) && type_is_array(to))
+		return is_wider(get_element_type(from), get_element_type(to), -1);
+
+	switch (from)
+	{
+		case INT2OID:
+			return to == INT2OID || to == FLOAT4OID || is_wider(INT4OID, to, -1);
+		case INT4OID:
+			return to == INT4OID || to == FLOAT8OID || is_wider(INT8OID, to, -1);
+		case INT8OID:
+			return to == INT8OID || to == NUMERICOID;
+		case FLOAT4OID:
+			return to == FLOAT4OID || to == FLOAT8OID;
+		case DATEOID:
+			return to == DATEOID || to == TIMESTAMPOID;
+		case BPCHAROID:
+		case NAMEOID:
+		case TEXTOID:
+		case VARCHAROID:
+			return to == from || to == TEXTOID || to == VARCHAROID;
+		default:
+			return to == from;
+	}
 }
 
 /* Final windows are to keep their values, so a column may only become wider. */
@@ -178,9 +203,7 @@ widen_column(Oid table, const char *name, Node *expression)
 	Oid from = get_atttype(table, get_attnum(table, name));
 	Oid to = exprType(expression);
 
-	if (exprTypmod(expression) >= 0 ||
-		!can_coerce_type(1, &from, &to, COERCION_IMPLICIT) ||
-		cast_loses(getBaseType(from), getBaseType(to)))
+	if (!is_wider(from, to, exprTypmod(expression)))
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" cannot keep its values as type %s", name,
