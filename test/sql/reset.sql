@@ -47,6 +47,9 @@ SELECT 'TRUNCATE ' || string_agg(quote_ident(tablename), ', ') AS everything FRO
 INSERT INTO events VALUES (1, at('08:00'), 3), (1, at('10:00'), 3);
 SELECT refreshed('sums');
 
+-- That has also forgotten that the stream was paused.
+SELECT windowing.pause('sums');
+
 -- Rows that are put back by hand before the next step stay, though the source lacks theirs.
 CREATE TEMP TABLE saved AS TABLE sums;
 DELETE FROM events WHERE ts = at('08:00');
