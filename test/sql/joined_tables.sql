@@ -156,13 +156,60 @@ CREATE TEMPORARY TABLE gains ();
 SELECT error_of('CREATE OR REPLACE VIEW gains AS SELECT ts, v + 1 AS gain FROM moves');
 DROP TABLE pg_temp.gains;
 
--- A view can be named as a lookup if the query reads it, even through another.  Any other could be dropped from under the option.
-CREATE TABLE depots (id int, depot text);
+-- A view that is named as a lookup cannot be dropped from under the option, even if the query does not read it.
+CREATE TABLE depots AS SELECT 1 AS id, 'north' AS depot, interval '5 min' AS skew UNION ALL SELECT 2, 'south', '0';
 CREATE VIEW known_depots AS TABLE depots;
-CREATE VIEW named_depots AS TABLE known_depots;
-CREATE VIEW unread_depots AS TABLE depots;
-\set query 'SELECT depot, window_start, count(*) FROM moves JOIN named_depots ON id = v, tumble(ts, ''1 hour'') GROUP BY 1, 2'
-SELECT windowing.create_stream('by_depot', :'query', lookups => '{known_depots}', paused => true),
-       windowing.create_stream('ranked', format('SELECT *, rank() OVER (PARTITION BY window_start ORDER BY count) FROM (%s) counts', :'query'),
-                               lookups => '{named_depots}', paused => true);
-SELECT error_of($$SELECT windowing.alter_stream('by_depot', lookups => '{unread_depots}')$$);
+CREATE TEMPORARY VIEW brief_depots AS TABLE depots;
+CREATE VIEW depot_moves AS SELECT depot, window_start FROM moves JOIN depots ON id = v, tumble(ts, '1 hour');
+SELECT windowing.create_stream('by_depot', 'TABLE depot_moves', lookups => '{depot_moves, known_depots}', paused => true);
+SELECT error_of('DROP VIEW known_depots');
+SELECT error_of($$SELECT windowing.alter_stream('by_depot', lookups => '{brief_depots}')$$);
+SELECT windowing.alter_stream('by_depot', lookups => '{}');
+DROP VIEW known_depots, brief_depots;
+DROP TABLE by_depot;
+
+-- A view that turns out to be temporary can be made with no schema in the path.
+CREATE TEMPORARY TABLE scratch (n int);
+SET search_path = '';
+CREATE OR REPLACE VIEW scratch_view AS TABLE scratch;
+SET search_path = test, public;
+DROP TABLE scratch CASCADE;
+
+-- Of the tables that the time is computed from, the source is the first in FROM.  One that only steers a LATERAL subquery is not among them.
+CREATE FUNCTION source_of(from_list text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    found text;
+BEGIN
+    PERFORM windowing.create_stream('traced', format('SELECT window_start, count(*) FROM %s GROUP BY 1', from_list), paused => true);
+    SELECT source INTO found FROM windowing.streams WHERE name = 'traced';
+    DROP TABLE traced;
+    RETURN found;
+EXCEPTION WHEN feature_not_supported THEN
+    RETURN SQLERRM;
+END $$;
+SELECT source_of($$depots JOIN moves ON id = v, tumble(skew + ts, '1 hour')$$);
+SELECT source_of($$depots JOIN moves ON id = v, unnest(ARRAY[ts]) t, tumble(t, '1 hour')$$);
+SELECT source_of($$moves, LATERAL (SELECT skew + ts AS t FROM depots WHERE id = v LIMIT 1) own, tumble(t, '1 hour')$$);
+SELECT source_of($$depots, LATERAL (SELECT ts FROM moves WHERE v = id UNION ALL SELECT ts FROM moves WHERE v = -id) own, tumble(ts, '1 hour')$$);
+SELECT source_of($$depots, LATERAL (SELECT ts FROM moves LEFT JOIN teams ON teams.id = depots.id) own, tumble(ts, '1 hour')$$);
+SELECT source_of($$depots, LATERAL (SELECT ts FROM moves WHERE v = id ORDER BY ts LIMIT 1) own, tumble(ts, '1 hour')$$);
+
+-- A late row repairs only its own key if that comes from a lookup, whatever other table is followed.  So north keeps its name.
+CREATE TABLE open_depots AS SELECT id FROM depots;
+INSERT INTO moves VALUES (at('09:00'), 1), (at('09:10'), 2), (at('12:00'), 2);
+SELECT refreshed(windowing.create_stream('by_depot', $$
+    SELECT depot, window_start, count(*) FROM moves JOIN depots d ON d.id = v JOIN open_depots o ON o.id = v, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+    on_late => 'repair', lookups => '{depots}', paused => true));
+UPDATE depots SET depot = 'renamed' WHERE id = 1;
+INSERT INTO moves VALUES (at('09:20'), 2);
+SELECT refreshed('by_depot');
+DROP TABLE by_depot;
+
+-- If a followed table leads to the lookup, it can change a row's key, and no row may count under both.
+CREATE TABLE routes AS SELECT 2 AS route, 2 AS depot_id;
+SELECT refreshed(windowing.create_stream('by_depot', $$
+    SELECT depot, window_start, count(*) FROM moves JOIN routes ON route = v JOIN depots ON id = depot_id, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+    on_late => 'repair', lookups => '{depots}', paused => true));
+UPDATE routes SET depot_id = 1;
+INSERT INTO moves VALUES (at('09:30'), 2);
+SELECT refreshed('by_depot');

@@ -43,6 +43,13 @@ advise_on_generator(const StreamQuery *query)
 static void
 advise_on_source(const StreamQuery *query, const Source *source)
 {
+	if (source_shares_time(source))
+		ereport(
+			NOTICE,
+			errmsg("the time is computed from several tables, and the source is \"%s\"",
+				   get_rel_name(source->relid)),
+			errdetail("Only its rows move the clock, or are recorded as late."),
+			errhint("If another table has the events, put that one first in FROM."));
 	if (query->copies_output >= 0)
 		ereport(
 			NOTICE,

@@ -395,19 +395,6 @@ add_reads(List *reads, const StreamQuery *query)
 	return reads;
 }
 
-/* Only the query's use of a view keeps it from being dropped while an option names it. */
-static bool
-is_unread_view(List *drafts, Oid relid)
-{
-	bool unread = get_rel_relkind(relid) == RELKIND_VIEW;
-	ListCell *cell;
-
-	foreach (cell, drafts)
-		unread =
-			unread && !tree_reads_view(((Draft *) lfirst(cell))->query->query, relid);
-	return unread;
-}
-
 static void
 check_lookups(List *drafts, const Options *options)
 {
@@ -425,9 +412,8 @@ check_lookups(List *drafts, const Options *options)
 		const char *name = get_rel_name(lfirst_oid(cell));
 		Options one = {.lookups = list_make1_oid(lfirst_oid(cell))};
 
-		if (is_unread_view(drafts, lfirst_oid(cell)) ||
-			list_length(list_difference_oid(joined, reads_named_lookups(&one))) ==
-				list_length(joined))
+		if (list_length(list_difference_oid(joined, reads_named_lookups(&one))) ==
+			list_length(joined))
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("lookup \"%s\" is not a table that the query joins",

@@ -135,8 +135,12 @@ view_replaced_by(Node *statement)
 	if (!IsA(statement, ViewStmt) || !((ViewStmt *) statement)->replace)
 		return InvalidOid;
 
-	/* A search by the name might find a temporary table first. */
+	/* A view of temporary tables is itself one, and so needs no schema to be made in. */
 	name = ((ViewStmt *) statement)->view;
+	if (name->schemaname == NULL && fetch_search_path(false) == NIL)
+		return InvalidOid;
+
+	/* A search by the name might find a temporary table first. */
 	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));
 }
 

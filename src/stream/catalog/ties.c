@@ -9,6 +9,7 @@
  *	- The rule needs the triggers, the indexes, the bookkeeping's labels and the rules of
  *	  any inner streams, so that they cannot be dropped alone, and so that a restore makes
  *	  it last.
+ *	- The rule needs the views that are named as lookups, which its query may not read.
  *	- The result table needs the extension.
  */
 #include "postgres.h"
@@ -77,6 +78,20 @@ tie_companions(const Definition *definition, const Bookkeeping *books)
 	}
 }
 
+static List *
+named_views(const Definition *definition)
+{
+	List *views = NIL;
+	ListCell *cell;
+
+	foreach (cell, definition->options.lookups)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_VIEW)
+			views = lappend_oid(views, lfirst_oid(cell));
+	}
+	return views;
+}
+
 /* Record enough for DROP TABLE to take the rest along.  The query need not be sound. */
 void
 ties_record_owned(const Definition *definition, const Bookkeeping *books)
@@ -100,6 +115,9 @@ ties_record(const Definition *definition, const StreamQuery *query, Bookkeeping 
 	foreach (cell, stream_inner_streams(definition))
 		dependency_record(RewriteRelationId, definition->rule, RewriteRelationId,
 						  stream_rule(lfirst_oid(cell)), DEPENDENCY_NORMAL);
+	foreach (cell, named_views(definition))
+		dependency_record(RewriteRelationId, definition->rule, RelationRelationId,
+						  lfirst_oid(cell), DEPENDENCY_NORMAL);
 
 	dependency_record(RelationRelationId, definition->stream, ExtensionRelationId,
 					  get_extension_oid("windowing", false), DEPENDENCY_NORMAL);
@@ -187,6 +205,10 @@ check_lasting(const ObjectAddress *object, ObjectAddresses *seen)
 void
 ties_check_lasting(const Definition *definition)
 {
-	check_lasting(&(ObjectAddress){RewriteRelationId, definition->rule, 0},
-				  new_object_addresses());
+	ObjectAddresses *seen = new_object_addresses();
+	ListCell *cell;
+
+	check_lasting(&(ObjectAddress){RewriteRelationId, definition->rule, 0}, seen);
+	foreach (cell, named_views(definition))
+		check_lasting(&(ObjectAddress){RelationRelationId, lfirst_oid(cell), 0}, seen);
 }

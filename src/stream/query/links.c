@@ -299,3 +299,42 @@ links_find(Query *rows, Index source)
 	}
 	return links;
 }
+
+/*
+ * Could a change to a followed table give a source's row another key?  It could if the
+ * keys read that table, or one that conditions tie to it other than through the source.
+ */
+bool
+links_reach_keys(const StreamQuery *query, const Source *source)
+{
+	Query *rows = source->rows;
+	List *reached = list_make1(source_translate(source, (Node *) query->windowed.keys));
+	List *conditions = NIL;
+	Bitmapset *items = NULL;
+	ListCell *cell;
+
+	(void) tree_collect_conditions(rows, (Node *) rows->jointree, &conditions);
+	for (int i = 0; i < list_length(reached); i++)
+	{
+		if (checkExprHasSubLink(list_nth(reached, i)))
+			return true;
+		items =
+			bms_del_member(bms_join(items, tree_items_read(rows, list_nth(reached, i))),
+						   (int) source->index);
+		foreach (cell, conditions)
+		{
+			if (bms_overlap(items, tree_items_read(rows, lfirst(cell))))
+				reached = list_append_unique_ptr(reached, lfirst(cell));
+		}
+	}
+
+	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
+	{
+		const RangeTblEntry *rte = rt_fetch(item, rows->rtable);
+
+		if (rte->rtekind != RTE_RELATION ||
+			list_member_oid(sources_oids(query->followed), rte->relid))
+			return true;
+	}
+	return false;
+}

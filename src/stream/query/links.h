@@ -26,5 +26,6 @@ typedef struct Link
 } Link;
 
 extern List *links_find(Query *rows, Index source);
+extern bool links_reach_keys(const StreamQuery *query, const Source *source);
 
 #endif

@@ -19,6 +19,7 @@
 #include "stream/query/bounds.h"
 #include "stream/query/expand.h"
 #include "stream/query/flatten.h"
+#include "stream/query/links.h"
 #include "stream/query/outputs.h"
 #include "stream/query/query.h"
 #include "stream/query/repeatable.h"
@@ -291,20 +292,6 @@ find_aggregates(StreamQuery *result)
 	return NULL;
 }
 
-static bool
-has_joined_key(const StreamQuery *query, const Source *source)
-{
-	Node *keys = source_translate(source, (Node *) query->windowed.keys);
-	ListCell *cell;
-
-	foreach (cell, pull_vars_of_level(keys, 0))
-	{
-		if ((Index) lfirst_node(Var, cell)->varno != source->index)
-			return true;
-	}
-	return checkExprHasSubLink(keys);
-}
-
 /* Work out what can be known of a row that has been evaluated before. */
 static void
 judge_sources(StreamQuery *result, List *followed)
@@ -320,7 +307,7 @@ judge_sources(StreamQuery *result, List *followed)
 
 	/* Other kinds of window are too costly to recompute for all keys. */
 	foreach (cell, followed != NIL && result->spec.kind->on_grid ? result->sources : NIL)
-		result->keys_follow |= has_joined_key(result, lfirst(cell));
+		result->keys_follow |= links_reach_keys(result, lfirst(cell));
 
 	result->repeatable = !result->has_lookups;
 	foreach (cell, result->sources)

@@ -131,6 +131,7 @@ extern const Refusal source_read_again;
 
 extern Source *source_create(Oid relid);
 extern const Refusal *sources_find(StreamQuery *query);
+extern bool source_shares_time(const Source *source);
 extern Node *source_translate(const Source *source, Node *expression);
 extern List *sources_joined_tables(const StreamQuery *query);
 extern List *sources_distinct(List *sources);

@@ -239,6 +239,41 @@ choose_branch(Query *query, int branch)
 	query->sortClause = NIL;
 }
 
+static bool
+has_tables(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_RELATION || rte->rtekind == RTE_CTE ||
+		   (rte->rtekind == RTE_SUBQUERY && tree_tables(rte->subquery) != NIL);
+}
+
+/*
+ * The items that an expression's value comes from.  A LATERAL subquery that only looks
+ * for its rows by a table to its left does not have its value from that table.
+ */
+static Bitmapset *
+find_origins(const Query *rows, Node *expression)
+{
+	List *columns = pull_vars_of_level(expression, 0);
+	Bitmapset *items = NULL;
+
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		const Var *column = list_nth_node(Var, columns, i);
+		const RangeTblEntry *rte = rt_fetch(column->varno, rows->rtable);
+
+		if (rte->rtekind == RTE_SUBQUERY && has_tables(rte))
+			columns = list_concat_unique(
+				columns,
+				pull_vars_of_level((Node *) get_tle_by_resno(rte->subquery->targetList,
+															 column->varattno),
+								   1));
+		else
+			columns = list_concat_unique(columns, tree_item_columns(rte));
+		items = bms_add_member(items, column->varno);
+	}
+	return items;
+}
+
 /*
  * The items that the time comes from, which is the first column of "rows".  On processing
  * time, that is the first thing in FROM.
@@ -249,7 +284,7 @@ items_of_time(const StreamQuery *query, const Query *rows)
 	ListCell *cell;
 
 	if (!query->processing_time)
-		return tree_items_read(rows, linitial(rows->targetList));
+		return find_origins(rows, linitial(rows->targetList));
 	foreach (cell, inner_join_members((Node *) rows->jointree))
 	{
 		if (lfirst_int(cell) != (int) query->windowed.generator &&
@@ -285,29 +320,6 @@ check_table(const Query *rows, RangeTblEntry *rte)
 			"Read the table itself, with the policy's condition in WHERE.");
 }
 
-/* Returns how many items a join tree has, and adds its conditions to a list. */
-static int
-collect_conditions(const Query *rows, Node *jointree, List **conditions)
-{
-	List *members;
-	int count = 0;
-	ListCell *cell;
-
-	if (IsA(jointree, RangeTblRef))
-		return rt_fetch(((RangeTblRef *) jointree)->rtindex, rows->rtable)->rtekind !=
-			   RTE_RESULT;
-	members = IsA(jointree, FromExpr) ? ((FromExpr *) jointree)->fromlist
-									  : list_make2(((JoinExpr *) jointree)->larg,
-												   ((JoinExpr *) jointree)->rarg);
-	foreach (cell, members)
-		count += collect_conditions(rows, lfirst(cell), conditions);
-	*conditions =
-		list_concat(*conditions, tree_conjuncts(IsA(jointree, FromExpr)
-													? ((FromExpr *) jointree)->quals
-													: ((JoinExpr *) jointree)->quals));
-	return count;
-}
-
 /* With only the table and the generator in FROM, all conditions can be in WHERE. */
 static void
 note_joins(const StreamQuery *query, Source *source)
@@ -315,8 +327,9 @@ note_joins(const StreamQuery *query, Source *source)
 	Query *rows = source->rows;
 	List *conditions = NIL;
 
-	source->joined = collect_conditions(rows, (Node *) rows->jointree, &conditions) > 2 ||
-					 !projection_supports(list_concat_copy(conditions, rows->targetList));
+	source->joined =
+		tree_collect_conditions(rows, (Node *) rows->jointree, &conditions) > 2 ||
+		!projection_supports(list_concat_copy(conditions, rows->targetList));
 	if (!source->joined)
 		rows->jointree =
 			makeFromExpr(list_make2(tree_reference((int) source->index),
@@ -378,6 +391,22 @@ add_source(StreamQuery *query, Query *rows, List *columns, int index)
 	return NULL;
 }
 
+/* Is the time computed from another table too? */
+bool
+source_shares_time(const Source *source)
+{
+	Node *time = linitial(source->rows->targetList);
+	Bitmapset *items = find_origins(source->rows, time);
+
+	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
+	{
+		if (item != (int) source->index &&
+			has_tables(rt_fetch(item, source->rows->rtable)))
+			return true;
+	}
+	return checkExprHasSubLink(time);
+}
+
 static const Refusal *follow_time(StreamQuery *query, Query *rows, List *columns);
 
 static const Refusal *
@@ -421,8 +450,7 @@ follow_time(StreamQuery *query, Query *rows, List *columns)
 	{
 		const RangeTblEntry *rte = rt_fetch(item, rows->rtable);
 
-		if (rte->rtekind != RTE_RELATION && rte->rtekind != RTE_CTE &&
-			(rte->rtekind != RTE_SUBQUERY || tree_tables(rte->subquery) == NIL))
+		if (!has_tables(rte))
 			continue;
 		if (!list_member_int(members, item))
 			refusal = &nullable_source;

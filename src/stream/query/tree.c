@@ -94,24 +94,6 @@ tree_tables(Query *query)
 	return tables;
 }
 
-/* Does an expanded query read a view, be it through others? */
-bool
-tree_reads_view(Query *query, Oid view)
-{
-	ListCell *level;
-	ListCell *cell;
-
-	foreach (level, tree_levels(query))
-	{
-		foreach (cell, lfirst_node(Query, level)->rtable)
-		{
-			if (lfirst_node(RangeTblEntry, cell)->relid == view)
-				return true;
-		}
-	}
-	return false;
-}
-
 /* The items of a level that are generators. */
 List *
 tree_generators(const Query *query)
@@ -261,6 +243,29 @@ tree_conjuncts(Node *condition)
 	foreach (cell, ((BoolExpr *) condition)->args)
 		conjuncts = list_concat(conjuncts, tree_conjuncts(lfirst(cell)));
 	return conjuncts;
+}
+
+/* Returns how many items a join tree has, and adds its conditions to a list. */
+int
+tree_collect_conditions(const Query *rows, Node *jointree, List **conditions)
+{
+	List *members;
+	int count = 0;
+	ListCell *cell;
+
+	if (IsA(jointree, RangeTblRef))
+		return rt_fetch(((RangeTblRef *) jointree)->rtindex, rows->rtable)->rtekind !=
+			   RTE_RESULT;
+	members = IsA(jointree, FromExpr) ? ((FromExpr *) jointree)->fromlist
+									  : list_make2(((JoinExpr *) jointree)->larg,
+												   ((JoinExpr *) jointree)->rarg);
+	foreach (cell, members)
+		count += tree_collect_conditions(rows, lfirst(cell), conditions);
+	*conditions =
+		list_concat(*conditions, tree_conjuncts(IsA(jointree, FromExpr)
+													? ((FromExpr *) jointree)->quals
+													: ((JoinExpr *) jointree)->quals));
+	return count;
 }
 
 /* The TargetEntries of the select list proper. */
