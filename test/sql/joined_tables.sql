@@ -191,6 +191,12 @@ SELECT source_of($$depots JOIN moves ON id = v, tumble(skew + ts, '1 hour')$$);
 SELECT source_of($$depots JOIN moves ON id = v, unnest(ARRAY[ts]) t, tumble(t, '1 hour')$$);
 SELECT source_of($$moves, LATERAL (SELECT skew + ts AS t FROM depots WHERE id = v LIMIT 1) own, tumble(t, '1 hour')$$);
 SELECT source_of($$depots, LATERAL (SELECT ts FROM moves WHERE v = id UNION ALL SELECT ts FROM moves WHERE v = -id) own, tumble(ts, '1 hour')$$);
+SET client_min_messages = warning;
+SELECT source_of($$gains JOIN depots ON id = gain, tumble(skew + ts, '1 hour')$$);
+SELECT source_of($$moves, LATERAL (SELECT skew + ts AS t FROM depots WHERE id = v UNION SELECT ts) own, tumble(t, '1 hour')$$);
+SELECT source_of($$moves, LATERAL (SELECT min(t) AS t FROM depots, unnest(ARRAY[ts]) t WHERE id = v) own, tumble(t, '1 hour')$$);
+SELECT source_of($$depots JOIN moves ON id = v, LATERAL (SELECT ts AS t WHERE skew < '1 hour' LIMIT 1) own, tumble(t, '1 hour')$$);
+RESET client_min_messages;
 SELECT source_of($$depots, LATERAL (SELECT ts FROM moves LEFT JOIN teams ON teams.id = depots.id) own, tumble(ts, '1 hour')$$);
 SELECT source_of($$depots, LATERAL (SELECT ts FROM moves WHERE v = id ORDER BY ts LIMIT 1) own, tumble(ts, '1 hour')$$);
 
@@ -212,4 +218,13 @@ SELECT refreshed(windowing.create_stream('by_depot', $$
     on_late => 'repair', lookups => '{depots}', paused => true));
 UPDATE routes SET depot_id = 1;
 INSERT INTO moves VALUES (at('09:30'), 2);
+SELECT refreshed('by_depot');
+DROP TABLE by_depot;
+
+-- The same goes if a followed table decides whether an outer join finds the lookup's row.
+SELECT refreshed(windowing.create_stream('by_depot', $$
+    SELECT depot, window_start, count(*) FROM moves JOIN routes ON route = v LEFT JOIN depots ON id = v AND depot_id = 1, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+    on_late => 'repair', lookups => '{depots}', paused => true));
+UPDATE routes SET depot_id = 2;
+INSERT INTO moves VALUES (at('09:40'), 2);
 SELECT refreshed('by_depot');

@@ -303,6 +303,7 @@ links_find(Query *rows, Index source)
 /*
  * Could a change to a followed table give a source's row another key?  It could if the
  * keys read that table, or one that conditions tie to it other than through the source.
+ * Where that is hard to tell, the answer is yes.
  */
 bool
 links_reach_keys(const StreamQuery *query, const Source *source)
@@ -332,7 +333,9 @@ links_reach_keys(const StreamQuery *query, const Source *source)
 	{
 		const RangeTblEntry *rte = rt_fetch(item, rows->rtable);
 
+		/* Any part of an outer join's condition can turn the key into NULL. */
 		if (rte->rtekind != RTE_RELATION ||
+			!list_member_int(inner_join_members((Node *) rows->jointree), item) ||
 			list_member_oid(sources_oids(query->followed), rte->relid))
 			return true;
 	}

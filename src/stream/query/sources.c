@@ -25,6 +25,7 @@
 #include "stream/base/extension.h"
 #include "stream/base/plans.h"
 #include "stream/query/flatten.h"
+#include "stream/query/origins.h"
 #include "stream/query/query.h"
 #include "stream/query/tree.h"
 
@@ -246,32 +247,15 @@ has_tables(const RangeTblEntry *rte)
 		   (rte->rtekind == RTE_SUBQUERY && tree_tables(rte->subquery) != NIL);
 }
 
-/*
- * The items that an expression's value comes from.  A LATERAL subquery that only looks
- * for its rows by a table to its left does not have its value from that table.
- */
-static Bitmapset *
-find_origins(const Query *rows, Node *expression)
+static bool
+any_has_tables(const Query *rows, const Bitmapset *items)
 {
-	List *columns = pull_vars_of_level(expression, 0);
-	Bitmapset *items = NULL;
-
-	for (int i = 0; i < list_length(columns); i++)
+	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
 	{
-		const Var *column = list_nth_node(Var, columns, i);
-		const RangeTblEntry *rte = rt_fetch(column->varno, rows->rtable);
-
-		if (rte->rtekind == RTE_SUBQUERY && has_tables(rte))
-			columns = list_concat_unique(
-				columns,
-				pull_vars_of_level((Node *) get_tle_by_resno(rte->subquery->targetList,
-															 column->varattno),
-								   1));
-		else
-			columns = list_concat_unique(columns, tree_item_columns(rte));
-		items = bms_add_member(items, column->varno);
+		if (has_tables(rt_fetch(item, rows->rtable)))
+			return true;
 	}
-	return items;
+	return false;
 }
 
 /*
@@ -284,7 +268,7 @@ items_of_time(const StreamQuery *query, const Query *rows)
 	ListCell *cell;
 
 	if (!query->processing_time)
-		return find_origins(rows, linitial(rows->targetList));
+		return origins_find(rows, linitial(rows->targetList));
 	foreach (cell, inner_join_members((Node *) rows->jointree))
 	{
 		if (lfirst_int(cell) != (int) query->windowed.generator &&
@@ -395,16 +379,9 @@ add_source(StreamQuery *query, Query *rows, List *columns, int index)
 bool
 source_shares_time(const Source *source)
 {
-	Node *time = linitial(source->rows->targetList);
-	Bitmapset *items = find_origins(source->rows, time);
+	Bitmapset *items = origins_find(source->rows, linitial(source->rows->targetList));
 
-	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
-	{
-		if (item != (int) source->index &&
-			has_tables(rt_fetch(item, source->rows->rtable)))
-			return true;
-	}
-	return checkExprHasSubLink(time);
+	return any_has_tables(source->rows, bms_del_member(items, (int) source->index));
 }
 
 static const Refusal *follow_time(StreamQuery *query, Query *rows, List *columns);
@@ -435,8 +412,7 @@ static const Refusal *
 follow_time(StreamQuery *query, Query *rows, List *columns)
 {
 	Bitmapset *items = items_of_time(query, rows);
-	List *members = inner_join_members((Node *) rows->jointree);
-	const Refusal *refusal = &no_table;
+	ListCell *cell;
 
 	check_stack_depth();
 	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
@@ -446,26 +422,26 @@ follow_time(StreamQuery *query, Query *rows, List *columns)
 		flatten_pull_up(rows, item);
 		return follow_time(query, rows, columns);
 	}
-	for (int item = -1; (item = bms_next_member(items, item)) >= 0;)
+
+	/* The first in FROM is the source.  A view's tables stand where the view did. */
+	foreach (cell, inner_join_members((Node *) rows->jointree))
 	{
+		int item = lfirst_int(cell);
 		const RangeTblEntry *rte = rt_fetch(item, rows->rtable);
 
-		if (!has_tables(rte))
+		if (!bms_is_member(item, items) || !has_tables(rte))
 			continue;
-		if (!list_member_int(members, item))
-			refusal = &nullable_source;
-		else if (rte->rtekind == RTE_RELATION)
+		if (rte->rtekind == RTE_RELATION)
 			return add_source(query, rows, columns, item);
-		else if (rte->security_barrier)
+		if (rte->security_barrier)
 			return &hidden_join;
-		else if (rte->rtekind == RTE_SUBQUERY && tree_is_union_all(rte->subquery))
+		if (rte->rtekind == RTE_SUBQUERY && tree_is_union_all(rte->subquery))
 			return follow_branches(query, rows, columns, item);
-		else if (rte->rtekind == RTE_SUBQUERY && flatten_has_lateral_outer_join(rte))
+		if (rte->rtekind == RTE_SUBQUERY && flatten_has_lateral_outer_join(rte))
 			return &lateral_outer_join;
-		else
-			return &not_row_by_row;
+		return &not_row_by_row;
 	}
-	return refusal;
+	return any_has_tables(rows, items) ? &nullable_source : &no_table;
 }
 
 /* Call once the rest of a plain query has been analysed.  Returns NULL if all is well. */
