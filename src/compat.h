@@ -146,6 +146,9 @@ typedef int DateTimeErrorExtra;
 #define query_forget_group_rte(query) ((void) 0)
 #define forget_grouping_nulls(root, node) (node)
 
+/* 18 has NOT NULL constraints in pg_constraint. */
+#define findNotNullConstraintAttnum(table, column) ((HeapTuple) NULL)
+
 /* 18 changed these arguments. */
 #define expandRTE(rte, index, levels, returning, ...)                                    \
 	expandRTE(rte, index, levels, __VA_ARGS__)

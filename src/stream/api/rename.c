@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_rewrite.h"
 #include "commands/defrem.h"
 #include "commands/event_trigger.h"
@@ -92,6 +93,33 @@ rename_indexes(const Definition *definition, Oid relid, const char *old,
 	}
 }
 
+/* From 18, a NOT NULL constraint has a name, which by default starts with its table's. */
+static void
+rename_constraints(Oid relid, const char *old)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	char *new = get_rel_name(relid);
+
+	for (int i = 0; strcmp(old, new) != 0 && i < RelationGetNumberOfAttributes(table);
+		 i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+		char *name = pstrdup(NameStr(column->attname));
+		HeapTuple tuple = findNotNullConstraintAttnum(relid, column->attnum);
+		Form_pg_constraint constraint =
+			tuple ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
+
+		if (constraint == NULL || strcmp(NameStr(constraint->conname),
+										 makeObjectName(old, name, "not_null")) != 0)
+			continue;
+		RenameConstraintById(
+			constraint->oid,
+			ChooseConstraintName(new, name, "not_null", constraint->connamespace, NIL));
+		CommandCounterIncrement();
+	}
+	table_close(table, NoLock);
+}
+
 static void
 move_table(Oid relid, Oid schema)
 {
@@ -147,10 +175,16 @@ follow(Oid stream, const char *old)
 		if (stream_is_inner(table) && !definition->is_inner)
 			follow(table, old ? name : NULL);
 		else if (old != NULL)
+		{
 			rename_indexes(definition, table, name, suffix != NULL);
+			rename_constraints(table, name);
+		}
 	}
 	if (old != NULL)
+	{
 		rename_indexes(definition, stream, old, !definition->is_inner);
+		rename_constraints(stream, old);
+	}
 	triggers_rename(stream);
 }
 
