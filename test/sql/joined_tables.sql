@@ -117,6 +117,30 @@ UPDATE teams SET name = 'payments';
 SELECT refreshed('by_team');
 INSERT INTO tickets VALUES (1, at('09:20'));
 SELECT refreshed('by_team');
+
+-- Once a ticket is purged, the window cannot move to a third name.  It stays whole, and late changes are recorded:
+-- first a ticket that leaves the window, then one that comes into it.
+DELETE FROM tickets WHERE ts = at('09:00');
+SELECT refreshed('by_team');
+UPDATE teams SET name = 'finance';
+SELECT refreshed('by_team');
+UPDATE tickets SET ts = at('12:10') WHERE ts = at('09:10');
+SELECT refreshed('by_team');
+INSERT INTO tickets VALUES (1, at('09:30'));
+SELECT refreshed('by_team');
+SELECT operation, reason FROM by_team_late ORDER BY 1;
+DROP TABLE by_team;
+
+-- A ticket that is purged after the renaming goes on counting under the old name.
+SELECT refreshed(windowing.create_stream('by_team', $$SELECT name, window_start, count(*) FROM tickets JOIN teams ON id = team, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+                                         on_late => 'repair', paused => true));
+UPDATE teams SET name = 'treasury';
+SELECT refreshed('by_team');
+DELETE FROM tickets WHERE ts = at('09:20');
+SELECT refreshed('by_team');
+INSERT INTO tickets VALUES (1, at('09:40'));
+SELECT refreshed('by_team');
+SELECT operation, reason FROM by_team_late ORDER BY 1;
 DROP TABLE by_team;
 
 -- A table that cannot be followed is a lookup.
