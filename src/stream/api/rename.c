@@ -97,11 +97,13 @@ rename_indexes(const Definition *definition, Oid relid, const char *old,
 static void
 rename_constraints(Oid relid, const char *old)
 {
-	Relation table = table_open(relid, AccessShareLock);
 	char *new = get_rel_name(relid);
+	Relation table;
 
-	for (int i = 0; strcmp(old, new) != 0 && i < RelationGetNumberOfAttributes(table);
-		 i++)
+	if (strcmp(old, new) == 0)
+		return;
+	table = table_open(relid, AccessShareLock);
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 		char *name = pstrdup(NameStr(column->attname));

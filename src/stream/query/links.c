@@ -310,6 +310,7 @@ links_reach_keys(const StreamQuery *query, const Source *source)
 {
 	Query *rows = source->rows;
 	List *reached = list_make1(source_translate(source, (Node *) query->windowed.keys));
+	List *inner_joined = inner_join_members((Node *) rows->jointree);
 	List *conditions = NIL;
 	Bitmapset *items = NULL;
 	ListCell *cell;
@@ -334,8 +335,7 @@ links_reach_keys(const StreamQuery *query, const Source *source)
 		const RangeTblEntry *rte = rt_fetch(item, rows->rtable);
 
 		/* Any part of an outer join's condition can turn the key into NULL. */
-		if (rte->rtekind != RTE_RELATION ||
-			!list_member_int(inner_join_members((Node *) rows->jointree), item) ||
+		if (rte->rtekind != RTE_RELATION || !list_member_int(inner_joined, item) ||
 			list_member_oid(sources_oids(query->followed), rte->relid))
 			return true;
 	}

@@ -76,7 +76,9 @@ trace(List *levels, Node *expression)
 	return items;
 }
 
-/* The query must have come from expand_query(), and the expression be of its top level.
+/*
+ * The query must have come from expand_query(), and the expression be of its top level.
+ * For the items that can change the value in any way, see tree_items_read().
  */
 Bitmapset *
 origins_find(const Query *query, Node *expression)
