@@ -143,6 +143,31 @@ SELECT refreshed('by_team');
 SELECT operation, reason FROM by_team_late ORDER BY 1;
 DROP TABLE by_team;
 
+-- A delete that open windows have taken is no purge, though it is behind the clock.  So a late ticket is repaired.
+TRUNCATE tickets;
+INSERT INTO tickets VALUES (1, at('09:10')), (1, at('10:10')), (1, at('10:30'));
+SELECT refreshed(windowing.create_stream('by_team', $$SELECT name, window_start, count(*) FROM tickets JOIN teams ON id = team, tumble(ts, '1 hour') GROUP BY 1, 2$$,
+                                         on_late => 'repair', paused => true));
+DELETE FROM tickets WHERE ts = at('10:10');
+INSERT INTO tickets VALUES (1, at('12:00'));
+SELECT refreshed('by_team');
+INSERT INTO tickets VALUES (1, at('10:20'));
+SELECT refreshed('by_team');
+SELECT count(*) AS refused FROM by_team_late;
+DROP TABLE by_team;
+
+-- With a zone from the table too, a ticket that cannot leave the old name's window is recorded.
+ALTER TABLE teams ADD zone text DEFAULT 'UTC';
+SELECT refreshed(windowing.create_stream('by_team', $$SELECT name, window_start, count(*) FROM tickets JOIN teams ON id = team, tumble(ts, '1 hour', zone) GROUP BY 1, 2$$,
+                                         on_late => 'repair', paused => true));
+DELETE FROM tickets WHERE ts = at('10:20');
+UPDATE teams SET name = 'accounts';
+SELECT refreshed('by_team');
+UPDATE tickets SET ts = at('12:10') WHERE ts = at('10:30');
+SELECT refreshed('by_team');
+SELECT operation, reason FROM by_team_late;
+DROP TABLE by_team;
+
 -- A table that cannot be followed is a lookup.
 CREATE MATERIALIZED VIEW plans AS TABLE customers;
 SELECT refreshed(windowing.create_stream('planned', $$SELECT window_start, plan FROM orders JOIN plans p ON p.id = customer, tumble(ts, '1 hour') GROUP BY 1, 2$$, paused => true));

@@ -33,6 +33,23 @@ handle_unknown_change(Intake *intake)
 	intake->refusals->counts_differ = true;
 }
 
+/* Could a row at some time be in a window that was final, whatever its key? */
+static bool
+may_be_in_final_window(const Intake *intake, Timestamp time)
+{
+	const Clock *clock = intake->settler->clock;
+	const WindowSpec *spec = &intake->query->spec;
+	Timestamp horizon = clock_most(clock).prior_horizon;
+	WindowCursor first;
+
+	if (!IS_VALID_TIMESTAMP(time) || time >= horizon)
+		return false;
+	if (!spec->kind->on_grid || intake->query->per_row || clock_has_closed_windows(clock))
+		return true;
+	spec->kind->seek(spec, time, &first);
+	return clock_is_past(clock, first.window, horizon);
+}
+
 /* Before a batch is evaluated, deal with the changes that evaluating would not show. */
 static void
 watch_queue(void *arg, const Batch *images, bool unknown)
@@ -53,8 +70,7 @@ watch_queue(void *arg, const Batch *images, bool unknown)
 								 ? evaluator_time(intake->evaluator, image)
 								 : (NullableDatum){.isnull = true};
 
-		if (!time.isnull && DatumGetTimestamp(time.value) <
-								clock_most(intake->settler->clock).prior_horizon)
+		if (!time.isnull && may_be_in_final_window(intake, DatumGetTimestamp(time.value)))
 			intake_note_ignored(intake, NULL, DatumGetTimestamp(time.value));
 	}
 }

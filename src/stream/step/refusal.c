@@ -143,9 +143,9 @@ add_window(Refusals *refusals, Refused kind, Key key, Window extent)
 
 /*
  * May late rows at some times bear on a window that neither the table nor the source
- * tells of?  So it is if their own partition has just gone, or if a window of purged rows
- * is hidden by HAVING or stands under an old key.  A late row is itself a session, so
- * none of those is missed.  A NULL key stands for any.
+ * tells of?  So it is if their own partition has just gone, or if HAVING hides a window
+ * of purged rows.  A late row is itself a session, so none of those is missed.  A NULL
+ * key stands for any.
  */
 bool
 refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
@@ -156,12 +156,9 @@ refusals_may_be_unseen(Refusals *refusals, const Key *key, Window times)
 	if (query->spec.kind->on_grid && !query->per_row)
 		reach.end = Min(reach.end, Max(clock_most(refusals->settler->clock).prior_horizon,
 									   clock_closed_until(refusals->settler->clock)));
-	if (purges_are_marked_for_now(refusals->purges, times))
-		return true;
-	if (query->keys_follow)
-		return purges_affect(refusals->purges, NULL, reach, true);
-	return query->having != NIL && !query->spec.kind->merges &&
-		   purges_affect(refusals->purges, key, reach, true);
+	return purges_are_marked_for_now(refusals->purges, times) ||
+		   (query->having != NIL && !query->spec.kind->merges &&
+			purges_affect(refusals->purges, key, reach, true));
 }
 
 /* The source may now have rows that a window does not count, and must not subtract. */

@@ -61,6 +61,22 @@ is_refused(const Replay *replay, Refused kind, Timestamp time)
 		   regions_meet(windows, replay->key, (Window){time, time + 1});
 }
 
+/* Has a row's repair been refused, or might it have been if its window were known? */
+static bool
+repair_is_refused(const Replay *replay, Image image, Timestamp time)
+{
+	Refusals *refusals = replay->refusals;
+	Regions *windows = refusals->windows[REFUSED_LATE];
+	Window at = {time, time + 1};
+
+	/* A row that is to be taken out may count under a key that it no longer has. */
+	if (windows != NULL && image_is_removed(image) &&
+		refusals->settler->query->keys_follow && ranges_meet(&windows->rows, at))
+		return true;
+	return is_refused(replay, REFUSED_LATE, time) ||
+		   refusals_may_be_unseen(refusals, &replay->key, at);
+}
+
 static void
 replay_row(Replay *replay, const Batch *batch, int row, Timestamp time)
 {
@@ -75,8 +91,7 @@ replay_row(Replay *replay, const Batch *batch, int row, Timestamp time)
 			  (is_refused(replay, REFUSED_REVISIONS, time) &&
 			   refusals_is_revision(refusals, image, replay->key, time));
 	if (!by_open && !((flags_of(refusals, image) & EVENT_REPAIRS(image)) &&
-					  (is_refused(replay, REFUSED_LATE, time) ||
-					   refusals_may_be_unseen(refusals, &replay->key, at))))
+					  repair_is_refused(replay, image, time)))
 		return;
 	record(replay, image, time);
 
